@@ -1,0 +1,1 @@
+"""Berth, a secondary Kubernetes scheduler."""

@@ -1,0 +1,1 @@
+"""Decisions: objects and the time go in, values come out."""

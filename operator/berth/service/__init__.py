@@ -1,0 +1,1 @@
+"""The operator: loops that drive the engine and carry out its decisions."""
