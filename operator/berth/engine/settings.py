@@ -1,0 +1,12 @@
+"""What an installation chooses once, at start."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    scheduler_names: frozenset[str] = frozenset({"berth"})
+    """Pods with one of these as their `schedulerName` are Berth's."""
+
+    seed: int | None = None
+    """Makes the choice between equally good nodes repeatable."""
