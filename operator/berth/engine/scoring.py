@@ -1,0 +1,42 @@
+"""Which of the feasible nodes is best."""
+
+from random import Random
+
+import numpy as np
+
+from berth.engine.profile import Profile
+from berth.model.pod import Pod
+from berth.plugins import Cluster, Ints, Mask
+
+
+class Ranking:
+    """Every plugin's weighted score. Valid until the cluster next changes."""
+
+    def __init__(self, pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask) -> None:
+        self._feasible = feasible
+        self.scores: dict[str, Ints | int] = {}
+        for plugin, weight in profile.scorers:
+            score = plugin.score(pod, cluster, feasible)
+            if score is not None:
+                self.scores[plugin.name] = score if weight == 1 else score * weight
+
+    def of(self, row: int) -> dict[str, int]:
+        return {name: s if isinstance(s, int) else int(s[row]) for name, s in self.scores.items()}
+
+    def best(self) -> Ints:
+        """The rows with the highest total."""
+        # Starting from 1 lifts every feasible node above the others, which the mask then sets to 0.
+        total = np.ones(len(self._feasible), np.int64)
+        for score in self.scores.values():
+            if not isinstance(score, int):
+                total += score
+        total *= self._feasible
+        return (total == total.max()).nonzero()[0]
+
+
+def choose(pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random) -> int:
+    """The row of a best node. At least one node must be feasible."""
+    if np.count_nonzero(feasible) == 1:
+        return int(feasible.argmax())
+    best = Ranking(pod, profile, cluster, feasible).best()
+    return int(best[random.randrange(len(best))])

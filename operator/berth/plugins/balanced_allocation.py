@@ -1,0 +1,42 @@
+import numpy as np
+
+from berth.model.quantity import Resources
+from berth.plugins import MAX_SCORE, Args, Cluster, Ints, Mask, Plugin, Pod, Rows
+from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, WeightedResource, is_scored
+
+
+class BalancedArgs(Args, frozen=True):
+    resources: tuple[WeightedResource, ...] = DEFAULT_RESOURCES
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    """Prefers nodes whose resources would be evenly used, so that none runs out while others sit idle."""
+
+    args: BalancedArgs = BalancedArgs()
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | None:
+        requests = pod.requests
+        names = [r.name for r in self.args.resources or DEFAULT_RESOURCES if is_scored(r.name, requests)]
+        if not any(requests.get(name) for name in names):
+            return None
+        return cluster.nodes.by_load((self, requests), lambda rows: _balance(names, requests, cluster, rows))
+
+
+def _balance(names: list[str], requests: Resources, cluster: Cluster, rows: Rows) -> Ints:
+    fractions, present = [], []
+    for name in names:
+        allocatable = cluster.nodes.allocatable(name)[rows]
+        used = np.minimum(cluster.pods.requested(name)[rows] + requests.get(name, 0), allocatable)
+        fractions.append(used / np.maximum(allocatable, 1))
+        present.append(allocatable > 0)
+    if len(names) == 2:
+        deviation = np.abs(fractions[0] - fractions[1]) / 2 * (present[0] & present[1])
+    else:
+        # The order of these operations is kube-scheduler's, so that the rounding is too.
+        table, has = np.array(fractions), np.array(present)
+        count = np.maximum(has.sum(axis=0), 1)
+        squares = np.square(table - table.sum(axis=0) / count) * has
+        gap = table.max(axis=0) - np.where(has, table, 1).min(axis=0)
+        deviation = np.where(count == 2, gap / 2, np.sqrt(squares.sum(axis=0) / count))
+    scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+    return scores

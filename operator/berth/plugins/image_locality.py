@@ -1,0 +1,25 @@
+import numpy as np
+
+from berth.plugins import MAX_SCORE, Cluster, Ints, Mask, Plugin, Pod
+
+_MIB = 2**20
+_NEGLIGIBLE, _PLENTY = 23 * _MIB, 1000 * _MIB
+
+
+class ImageLocality(Plugin):
+    """Prefers nodes that already have the pod's images.
+
+    An image counts for less when few nodes have it, or its pods would all crowd onto those.
+    """
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int:
+        nodes = cluster.nodes
+        cached = [(image, size) for image in pod.spec.images if (size := nodes.image_size(image))]
+        if not cached:
+            return 0
+        total = np.zeros(len(nodes), np.int64)
+        for image, size in cached:
+            having = nodes.with_image(image)
+            total += having * int(size * (np.count_nonzero(having) / len(nodes)))
+        plenty = _PLENTY * len(pod.spec.images)
+        return MAX_SCORE * (total.clip(_NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)

@@ -1,0 +1,69 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.model import wire
+from berth.model.constraints import ANY_NODE, parse_node_affinity
+from berth.model.selector import NodeTerms
+from berth.plugins import Args, Change, Cluster, Event, Ints, Mask, Plugin, Pod, Rejection, scaled
+
+MISMATCH = "node(s) didn't match Pod's node affinity/selector"
+
+
+class NodeAffinityArgs(Args, frozen=True):
+    added_affinity: wire.NodeAffinity | None = None
+    """Applies to every pod, on top of its own."""
+
+
+class NodeAffinity(Plugin):
+    """Honours a pod's `nodeSelector` and node affinity."""
+
+    weight = 2
+    wakes_on = Change.NODE_ADDED | Change.NODE_LABELS
+    args: NodeAffinityArgs = NodeAffinityArgs()
+
+    def __init__(self, args: NodeAffinityArgs | None = None) -> None:
+        super().__init__(args)
+        self._required, self._preferred = parse_node_affinity(self.args.added_affinity)
+
+    def precheck(self, pod: Pod, cluster: Cluster) -> str | Rejection | None:
+        terms = pod.spec.required_nodes.terms
+        names = _named_nodes(terms) if terms else None
+        if names is None:
+            return None
+        if not names:
+            return "pod affinity terms conflict"
+        return Rejection(~cluster.nodes.named(*names), "node(s) didn't satisfy plugin(s) [NodeAffinity]")
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        if self._required is not ANY_NODE:
+            outside = ~cluster.nodes.matching(self._required)
+            yield Rejection(outside, "node(s) didn't match scheduler-enforced node affinity")
+        if pod.spec.required_nodes is not ANY_NODE:
+            yield Rejection(~cluster.nodes.matching(pod.spec.required_nodes), MISMATCH)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
+        preferences = self._preferred + pod.spec.preferred_nodes
+        if not preferences:
+            return None
+        raw = np.zeros(len(cluster.nodes), np.int64)
+        for weight, term in preferences:
+            raw += weight * cluster.nodes.matching(term)
+        return scaled(raw, feasible)
+
+    def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        node = event.node
+        return node is not None and all(
+            required.matches(node.name, node.labels) for required in (self._required, pod.spec.required_nodes)
+        )
+
+
+def _named_nodes(terms: NodeTerms) -> set[str] | None:
+    """The only nodes possible when every term names its nodes, as a DaemonSet's pods do."""
+    names: set[str] = set()
+    for term in terms:
+        named = [r.values for r in term.fields.requirements if (r.key, r.operator) == ("metadata.name", "In")]
+        if not named:
+            return None
+        names |= frozenset.intersection(*named)
+    return names

@@ -1,0 +1,59 @@
+"""A property of nodes, such as a label's value, as small integers that numpy can compare and count."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from berth.model.node import Node
+from berth.model.selector import Requirement
+from berth.state.table import Column, Ints, Mask, Table
+
+V = TypeVar("V", bound=Hashable)
+
+
+class Domains(Generic[V]):
+    """Nodes with the same value share a code. Code 0 is for nodes that have no value."""
+
+    def __init__(self, table: Table, nodes: Iterable[Node], value_of: Callable[[Node], V | None]) -> None:
+        self.values: list[V | None] = [None]
+        """Indexed by code. It may still hold values that no node has any more."""
+        self._codes: dict[V | None, int] = {None: 0}
+        self._value_of = value_of
+        self._column = Column(table, np.int64)
+        for row, node in enumerate(nodes):
+            self.set(row, node)
+
+    @property
+    def codes(self) -> Ints:
+        return self._column.read()
+
+    def set(self, row: int, node: Node) -> None:
+        value = self._value_of(node)
+        code = self._column.cells[row] = self._codes.setdefault(value, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+
+    def among(self, values: Iterable[V | None]) -> Mask:
+        """The nodes that have one of these values."""
+        wanted = np.zeros(len(self.values), np.bool_)
+        wanted[[self._codes[value] for value in values if value in self._codes]] = True
+        return wanted.take(self.codes)
+
+    def totals(self, amounts: Ints | Mask) -> Ints:
+        """The sum of a column over each domain, indexed by code. Nodes with no value add to nothing."""
+        totals = np.bincount(self.codes, weights=amounts, minlength=len(self.values)).astype(np.int64)
+        totals[0] = 0
+        return totals
+
+    def shared(self, amounts: Ints) -> Ints:
+        """For each node, the sum of a column over the node's domain."""
+        return self.totals(amounts).take(self.codes)
+
+
+def meeting(domains: Domains[str], requirement: Requirement) -> Mask:
+    if requirement.operator == "In":
+        return domains.among(requirement.values)
+    if requirement.operator == "NotIn":
+        return ~domains.among(requirement.values)
+    return domains.among(filter(requirement.accepts, domains.values))

@@ -1,0 +1,183 @@
+"""All nodes at once, as columns. Every array here has one row for each node, in the same order."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.model.constraints import NodeConstraint
+from berth.model.node import Node
+from berth.model.selector import NodeTerm, Selector
+from berth.model.taint import Taint, Toleration, untolerated
+from berth.state.domains import Domains, meeting
+from berth.state.lru import Lru
+from berth.state.table import Column, Derived, Ints, Mask, Rows, Table, frozen
+from berth.state.tallies import Tallies
+
+_TAINTS, _NAME = ("taints",), ("name",)
+
+
+class Nodes:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._nodes: list[Node] = []
+        self._cordoned = Column(table, np.bool_)
+        self._allocatable = Tallies(table, np.int64, columns=128)
+        self._images = Tallies(table, np.int32, columns=256)
+        self._image_sizes: dict[str, int] = {}
+        self._domains: Lru[Hashable, Domains[Any]] = Lru(128)
+        self._by_layout: Lru[Hashable, Any] = Lru(1024)
+        self._by_node = Derived(table, limit=256)
+        self._by_load = Derived(table, limit=256)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._nodes)
+
+    def __getitem__(self, row: int) -> Node:
+        return self._nodes[row]
+
+    def row(self, name: str) -> int | None:
+        return self._table.rows.get(name)
+
+    def get(self, name: str) -> Node | None:
+        row = self.row(name)
+        return None if row is None else self._nodes[row]
+
+    def at(self, rows: Rows) -> list[Node]:
+        return self._nodes[rows] if isinstance(rows, slice) else [self._nodes[row] for row in rows]
+
+    @property
+    def cordoned(self) -> Mask:
+        return self._cordoned.read()
+
+    def allocatable(self, resource: str) -> Ints:
+        """Millicores for cpu, bytes or a count for the rest."""
+        return self._allocatable.column(resource)
+
+    def label(self, key: str) -> Domains[str]:
+        return self._domains_of(key, lambda node: node.labels.get(key))
+
+    def matching(self, wanted: Selector | NodeTerm | NodeConstraint) -> Mask:
+        mask: Mask = self.by_layout(wanted, lambda: frozen(self._match(wanted)))
+        return mask
+
+    def named(self, *names: str) -> Mask:
+        return self._names().among(names)
+
+    def untolerated(self, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]) -> Ints:
+        """How many of each node's taints with these effects are not tolerated."""
+
+        def count() -> Ints:
+            sets = self.taints
+            counts = [len(untolerated(taints or (), tolerations, effects)) for taints in sets.values]
+            return frozen(np.array(counts).take(sets.codes))
+
+        counts: Ints = self.by_layout((tolerations, effects), count)
+        return counts
+
+    @property
+    def taints(self) -> Domains[tuple[Taint, ...]]:
+        """Nodes grouped by their list of taints."""
+        return self._domains_of(_TAINTS, lambda node: node.taints or None)
+
+    def image_size(self, image: str) -> int | None:
+        """As the first node to report the image gave it. None when no node has it."""
+        return self._image_sizes.get(image)
+
+    def with_image(self, image: str) -> Mask:
+        return self._images.column(image) > 0
+
+    def by_layout(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Remembers a result that depends only on which nodes exist, their labels and their taints."""
+        result = self._by_layout.use(key)
+        if result is None:
+            result = compute()
+            self._by_layout.add(key, result)
+        return result
+
+    def by_node(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
+        """Remembers a column in which each row depends only on the key and that row's Node."""
+        return self._by_node.read(key, compute)
+
+    def by_load(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
+        """Like `by_node`, but a row may also depend on the pods of its own node."""
+        return self._by_load.read(key, compute)
+
+    def _names(self) -> Domains[str]:
+        return self._domains_of(_NAME, lambda node: node.name)
+
+    def _domains_of(self, key: Hashable, value_of: Callable[[Node], Any]) -> Domains[Any]:
+        domains = self._domains.use(key)
+        if domains is None:
+            domains = Domains(self._table, self._nodes, value_of)
+            self._domains.add(key, domains)
+        return domains
+
+    def _match(self, wanted: Selector | NodeTerm | NodeConstraint) -> Mask:
+        mask = np.ones(len(self), np.bool_)
+        if isinstance(wanted, Selector):
+            for requirement in wanted.requirements:
+                mask &= meeting(self.label(requirement.key), requirement)
+        elif isinstance(wanted, NodeTerm):
+            mask &= self.matching(wanted.labels)
+            for requirement in wanted.fields.requirements:
+                mask &= meeting(self._names(), requirement) & (requirement.key == "metadata.name")
+        else:
+            if wanted.terms is not None:
+                mask[:] = False
+                for term in wanted.terms:
+                    mask |= self.matching(term)
+            mask &= self.matching(wanted.selector)
+        return mask
+
+    # The rest is for Cluster alone.
+
+    def _put(self, node: Node) -> Node | None:
+        old, row = self.get(node.name), self.row(node.name)
+        if old == node:
+            return old
+        if row is None:
+            row = self._table.append(node.name)
+            self._nodes.append(node)
+        self._nodes[row] = node
+        self._cordoned.cells[row] = node.cordoned
+        self._tally(node, +1)
+        if old is not None:
+            self._tally(old, -1)
+        if old is None or old.labels != node.labels or old.taints != node.taints:
+            self._by_layout.clear()
+            for key, domains in list(self._domains.items()):
+                domains.set(row, node)
+                # Values of departed nodes pile up. Starting afresh sheds them.
+                if len(domains.values) > 2 * len(self) + 64:
+                    del self._domains[key]
+        self._by_node.touch(row)
+        self._by_load.touch(row)
+        return old
+
+    def _remove(self, node: Node) -> None:
+        self._tally(node, -1)
+        row = self._table.remove(node.name)
+        self._nodes[row] = self._nodes[-1]
+        self._nodes.pop()
+        self._by_layout.clear()
+        self._by_node.touch(row)
+        self._by_load.touch(row)
+
+    def _load_changed(self, name: str) -> None:
+        if (row := self._table.rows.get(name)) is not None:
+            self._by_load.touch(row)
+
+    def _tally(self, node: Node, sign: int) -> None:
+        for resource, amount in node.allocatable.items():
+            self._allocatable.add(resource, node.name, sign * amount)
+        for image, size in node.images.items():
+            self._images.add(image, node.name, sign)
+            if self._images.by_node(image):
+                self._image_sizes.setdefault(image, size)
+            else:
+                del self._image_sizes[image]

@@ -1,0 +1,55 @@
+"""Everything other than pods and nodes, by type, namespace and name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from berth.model.frozen import EMPTY, Labels
+from berth.model.groupings import Namespace, Selecting
+from berth.model.record import Record
+from berth.state.selector_index import SelectorIndex
+
+R = TypeVar("R", bound=Record)
+S = TypeVar("S", bound=Selecting)
+
+
+class Objects:
+    def __init__(self) -> None:
+        self._records: dict[type[Record], dict[tuple[str, str], Any]] = {}
+        self._selecting: dict[type[Record], SelectorIndex[tuple[str, str]]] = {}
+
+    def get(self, kind: type[R], name: str, namespace: str = "") -> R | None:
+        records = self._records.get(kind)
+        return records.get((namespace, name)) if records else None
+
+    def all(self, kind: type[R]) -> Iterator[R]:
+        return iter(self._records.get(kind, {}).values())
+
+    def selecting(self, kind: type[S], namespace: str, labels: Mapping[str, str]) -> list[S]:
+        """The objects of this type that select a pod with these labels."""
+        index = self._selecting.get(kind)
+        if index is None:
+            return []
+        nearby = (self._records[kind][key] for key in index.candidates(labels) if key[0] == namespace)
+        return [record for record in nearby if record.selector.matches(labels)]
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.get(Namespace, name)
+        return namespace.labels if namespace else EMPTY
+
+    # The rest is for Cluster alone.
+
+    def _put(self, record: Record) -> Record | None:
+        old = self.get(type(record), record.name, record.namespace)
+        if old is not None:
+            self._remove(old)
+        key = (record.namespace, record.name)
+        self._records.setdefault(type(record), {})[key] = record
+        if isinstance(record, Selecting):
+            self._selecting.setdefault(type(record), SelectorIndex()).add(key, record.selector)
+        return old
+
+    def _remove(self, record: Record) -> None:
+        key = (record.namespace, record.name)
+        del self._records[type(record)][key]
+        if isinstance(record, Selecting):
+            self._selecting[type(record)].remove(key)

@@ -1,0 +1,126 @@
+"""The pods that hold room on nodes, whichever scheduler put them there, as sums for each node."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from berth.model.constraints import PodTerm
+from berth.model.pod import Pod
+from berth.model.quantity import CPU, MEMORY, PODS
+from berth.model.selector import PodMatcher
+from berth.model.spec import HostPort
+from berth.model.volumes import ClaimUse, Disk
+from berth.state.matches import Matches
+from berth.state.objects import Objects
+from berth.state.selector_index import SelectorIndex
+from berth.state.table import Ints, Table
+from berth.state.tallies import Tallies
+
+Holding = HostPort | PodTerm | Disk | ClaimUse
+"""Something that a pod brings to its node, and that other pods may have to keep clear of."""
+
+
+class PlacedPods:
+    def __init__(self, table: Table, objects: Objects) -> None:
+        self._objects = objects
+        self._by_node: dict[str, dict[str, Pod]] = {}
+        self._amounts = Tallies(table, np.int64, columns=512)
+        self._holdings = Tallies(table, np.int32, columns=1024)
+        self._matches = Matches(table, objects)
+        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+        self._priorities: dict[int, int] = {}
+
+    def __iter__(self) -> Iterator[Pod]:
+        for pods in self._by_node.values():
+            yield from pods.values()
+
+    def on(self, node_name: str) -> Collection[Pod]:
+        pods = self._by_node.get(node_name)
+        return pods.values() if pods else ()
+
+    def requested(self, resource: str) -> Ints:
+        """What each node's pods hold of a resource. For `pods`, how many they are."""
+        return self._amounts.column(resource)
+
+    def scored(self, resource: str) -> Ints:
+        """Like `requested`, but containers with no cpu or memory request count for a default."""
+        return self._amounts.column((resource,) if resource in (CPU, MEMORY) else resource)
+
+    def priorities(self) -> list[int]:
+        """The priorities in use, lowest first."""
+        return sorted(self._priorities)
+
+    def requested_at(self, priority: int, resource: str) -> Ints:
+        return self._amounts.column((priority, resource))
+
+    def matching(self, *matchers: PodMatcher, terminating: bool = True) -> Ints:
+        """How many pods on each node match all the matchers."""
+        return self._matches.count((matchers, terminating))
+
+    def holding(self, holding: Holding) -> Ints:
+        """How many pods on each node hold this port, disk, claim or affinity term."""
+        return self._holdings.column(holding)
+
+    def holders(self, holding: Holding) -> Mapping[str, int]:
+        """The same by node name, for only the nodes that have any. Cheaper when it is asked once."""
+        return self._holdings.by_node(holding)
+
+    def terms_about(self, pod: Pod) -> list[PodTerm]:
+        """The affinity and anti-affinity terms of placed pods that match this pod."""
+        return [term for term in self._terms.candidates(pod.labels) if self.matches(term.pods, pod)]
+
+    def matches(self, matcher: PodMatcher, pod: Pod) -> bool:
+        return matcher.matches(pod.namespace, self._objects.namespace_labels(pod.namespace), pod.labels)
+
+    # The rest is for Cluster alone.
+
+    def _replace(self, old: Pod | None, new: Pod | None) -> bool:
+        """Returns whether any sum may have changed. Most updates of a running pod change none."""
+        if old is not None and new is not None and _footprint(old) == _footprint(new):
+            self._by_node[new.node_name][new.uid] = new
+            return False
+        if old is not None:
+            self._tally(old, -1)
+            del self._by_node[old.node_name][old.uid]
+            if not self._by_node[old.node_name]:
+                del self._by_node[old.node_name]
+        if new is not None:
+            self._by_node.setdefault(new.node_name, {})[new.uid] = new
+            self._tally(new, +1)
+        return True
+
+    def _tally(self, pod: Pod, sign: int) -> None:
+        node, priority, add = pod.node_name, pod.spec.priority, self._amounts.add
+        for resource, amount in (*pod.load.held.items(), (PODS, 1)):
+            add(resource, node, sign * amount)
+            add((priority, resource), node, sign * amount)
+        for resource in (CPU, MEMORY):
+            add((resource,), node, sign * pod.load.scored.get(resource, 0))
+        self._priorities[priority] = self._priorities.get(priority, 0) + sign
+        if not self._priorities[priority]:
+            del self._priorities[priority]
+        self._matches.change(pod, sign)
+        for port in pod.spec.host_ports:
+            self._holdings.add(port, node, sign)
+            self._holdings.add(HostPort(port.protocol, port.port, None), node, sign)
+        for disk in pod.volumes.disks:
+            self._holdings.add(disk, node, sign)
+        for claim in pod.volumes.claims:
+            self._holdings.add(ClaimUse(claim.namespace, claim.name), node, sign)
+        for term in pod.spec.pod_terms:
+            if not self.holders(term):
+                self._terms.add(term, term.pods.selector)
+            self._holdings.add(term, node, sign)
+            if not self.holders(term):
+                self._terms.remove(term)
+
+    def _node_added(self, name: str, row: int) -> None:
+        for tallies in (self._amounts, self._holdings, self._matches.tallies):
+            tallies.node_added(name, row)
+
+    def _namespace_relabelled(self) -> None:
+        self._matches.namespace_relabelled()
+
+
+def _footprint(pod: Pod) -> tuple[object, ...]:
+    return pod.node_name, pod.spec, pod.load, pod.labels, pod.annotations, pod.volumes, pod.terminating

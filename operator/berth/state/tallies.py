@@ -1,0 +1,57 @@
+"""Sums per node, under any key: a resource, a host port, an image, an affinity term.
+
+The sums are kept sparse and exact, by node name, so a pod may be counted before its node is known. The
+keys that plugins ask about also get a column, which every later change keeps up to date.
+"""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from berth.state.lru import Lru
+from berth.state.table import Column, Ints, Table
+
+# A cell saturates here, where adding a request to it cannot overflow.
+_FULL = 2**62
+_NONE: Mapping[str, int] = {}
+
+
+class Tallies:
+    def __init__(self, table: Table, dtype: type[np.int64 | np.int32], columns: int) -> None:
+        self._table, self._dtype = table, dtype
+        self.sums: dict[Hashable, dict[str, int]] = {}
+        self._columns: Lru[Hashable, Column] = Lru(columns)
+
+    def add(self, key: Hashable, node: str, amount: int) -> None:
+        sums = self.sums.get(key)
+        if sums is None:
+            sums = self.sums[key] = {}
+        total = sums[node] = sums.get(node, 0) + amount
+        if not total:
+            del sums[node]
+            if not sums:
+                del self.sums[key]
+        column = self._columns.get(key)
+        if column is not None and (row := self._table.rows.get(node)) is not None:
+            column.cells[row] = total if total < _FULL else _FULL
+
+    def by_node(self, key: Hashable) -> Mapping[str, int]:
+        return self.sums.get(key, _NONE)
+
+    def column(self, key: Hashable) -> Ints:
+        column = self._columns.use(key)
+        if column is None:
+            column = Column(self._table, self._dtype)
+            for node, total in self.by_node(key).items():
+                if (row := self._table.rows.get(node)) is not None:
+                    column.cells[row] = min(total, _FULL)
+            self._columns.add(key, column)
+        return column.read()
+
+    def node_added(self, node: str, row: int) -> None:
+        for key, column in self._columns.items():
+            column.cells[row] = min(self.by_node(key).get(node, 0), _FULL)
+
+    def forget(self, key: Hashable) -> None:
+        self.sums.pop(key, None)
+        self._columns.pop(key, None)
