@@ -1,0 +1,109 @@
+"""Where the API server is, and how to prove who we are.
+
+The kubernetes package's synchronous loaders do the reading, because only they renew an exec plugin's token.
+They can block, so a running loop calls them in a thread.
+"""
+
+import ipaddress
+import os
+import ssl
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from kubernetes.client import Configuration
+from kubernetes.config import load_incluster_config, load_kube_config
+
+from berth.model.errors import BerthError
+
+
+class Credentials:
+    """What a connection needs. `refresh` and `reload` block; reading an attribute does not."""
+
+    server: str
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy: str | None
+    authorization: str | None
+    """The value of the Authorization header."""
+
+    def __init__(self, source: str, load: Callable[..., None]) -> None:
+        self.source = source
+        self._load = load
+        self._tls_files: tuple[object, ...] = ()
+        self.reload()
+
+    def reload(self) -> None:
+        """Reads everything again, as after the server refused the token."""
+        config = Configuration(host="", proxy="")
+        try:
+            self._load(client_configuration=config)
+            self._adopt(config)
+        except Exception as error:  # The loaders raise whatever a malformed file happens to cause.
+            raise BerthError(f"cannot use {self.source}: {' '.join(str(error).split())}") from error
+
+    def refresh(self) -> None:
+        """Renews the token if it is about to expire."""
+        if hook := self._config.refresh_api_key_hook:
+            try:
+                hook(self._config)
+                self._adopt(self._config)
+            except Exception as error:
+                raise BerthError(f"cannot renew the token of {self.source}: {error}") from error
+
+    def _adopt(self, config: Any) -> None:
+        address = urlsplit(config.host or "")
+        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+            raise ValueError(f"the server {config.host!r} is not an http or https URL")
+        # Connections are pooled by TLS context, so an unchanged one is kept.
+        paths = (config.ssl_ca_cert, config.cert_file, config.key_file)
+        files = (config.verify_ssl, *(path and Path(path).read_bytes() for path in paths))
+        if files != self._tls_files:
+            self.tls, self._tls_files = _tls_context(config), files
+        self._config = config
+        self.server = config.host
+        self.tls_server_name = config.tls_server_name or None
+        self.proxy = config.proxy or _environment_proxy(address.scheme, address.hostname)
+        self.authorization = config.api_key.get("BearerToken", "").strip() or None
+
+
+def load_credentials(kubeconfig: str | Path | None = None, context: str | None = None) -> Credentials:
+    """Looks where kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's own account."""
+    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    files = named or "~/.kube/config"
+    if any(path and Path(path).expanduser().exists() for path in files.split(os.pathsep)):
+        load = partial(load_kube_config, config_file=files, context=context or None, persist_config=False)
+        return Credentials(f"the kubeconfig {files}", load)
+    if named:
+        raise BerthError(f"the kubeconfig {named} does not exist")
+    if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
+        return Credentials("the pod's service account", load_incluster_config)
+    raise BerthError("found no kubeconfig: pass --kubeconfig, set KUBECONFIG, or run inside a cluster")
+
+
+def _tls_context(config: Any) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=config.ssl_ca_cert)
+    # Python 3.13 turns this on, and it refuses the authorities of many older clusters.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not config.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if config.cert_file:
+        context.load_cert_chain(config.cert_file, config.key_file)
+    return context
+
+
+def _environment_proxy(scheme: str, host: str) -> str | None:
+    """Go's rules, which cluster tools follow: loopback is never proxied, and NO_PROXY may hold networks."""
+    proxies = urllib.request.getproxies_environment()
+    if scheme not in proxies or host == "localhost" or urllib.request.proxy_bypass(host):
+        return None
+    for entry in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return None
+    return proxies[scheme]

@@ -1,0 +1,50 @@
+"""The two ways in which a request fails."""
+
+import msgspec
+
+from berth.model.errors import BerthError
+
+
+class ApiError(BerthError):
+    """The API server answered with an error."""
+
+    def __init__(self, status: int, reason: str, message: str, retry_after: float | None = None) -> None:
+        super().__init__(f"the API server answered {status} {reason}: {message}")
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed later. A 401 may, since it reloads the credentials."""
+        return self.status in (401, 408, 429) or self.status >= 500
+
+
+class Unreachable(BerthError):
+    """No answer came."""
+
+    def __init__(self, message: str, *, sent: bool = True) -> None:
+        super().__init__(message)
+        self.sent = sent
+        """False only if no connection was made, so the request surely had no effect."""
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+
+
+def api_error(body: bytes | msgspec.Raw, status: int = 0, retry_after: str | None = None) -> ApiError:
+    """The error for a Status object, or for whatever a proxy sent in its place."""
+    try:
+        parsed = msgspec.json.decode(body, type=_Status)
+    except ValueError:
+        parsed = _Status(message=bytes(body)[:200].decode(errors="replace"))
+    delay = float(retry_after) if retry_after and retry_after.isdecimal() else None
+    return ApiError(status or parsed.code, parsed.reason or "Error", " ".join(parsed.message.split()), delay)
+
+
+def is_transient(error: BaseException) -> bool:
+    return isinstance(error, Unreachable) or (isinstance(error, ApiError) and error.transient)

@@ -1,0 +1,230 @@
+"""Follows every object of one kind, and tells its owner of each change.
+
+It lists in pages and then watches from the list's version. A watch that ends, is cut or goes silent resumes
+from the last whole event. If the server no longer has that version, it lists again, and reports as deleted
+the UIDs that are missing. It keeps no objects: the owner does.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import structlog
+
+from berth.kube import retry
+from berth.kube.client import Client
+from berth.kube.errors import ApiError, Unreachable, api_error
+
+T = TypeVar("T")
+
+_BATCH = 100
+"""Listed objects handled between turns of the event loop."""
+_SILENCE_GRACE = 5.0
+
+log = structlog.get_logger(__name__)
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    uid: str = ""
+    namespace: str = ""
+    name: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Identity(msgspec.Struct):
+    """What can be read of any object."""
+
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+
+
+class _Page(msgspec.Struct, Generic[T]):
+    metadata: _Metadata
+    items: list[T] | None = None
+
+
+class _Event(msgspec.Struct, Generic[T], gc=False):
+    type: str
+    object: T
+
+
+class Informer(Generic[T]):
+    """`wire` is a msgspec Struct with `metadata.uid` and `metadata.resource_version`.
+
+    The server ends each watch after `watch_seconds`, so a longer silence means that the connection is dead.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        wire: type[T],
+        on_put: Callable[[T], None],
+        on_delete: Callable[[str], None],
+        *,
+        field_selector: str | None = None,
+        page_size: int = 1000,
+        watch_seconds: int = 45,
+    ) -> None:
+        self.synced = asyncio.Event()
+        """Set once the first list has been delivered in full."""
+        self.version = ""
+        """Where the next watch starts. Empty when a list must come first."""
+        self._client = client
+        self._path = path
+        self._on_put = on_put
+        self._on_delete = on_delete
+        self._selector = {"fieldSelector": field_selector} if field_selector else {}
+        self._page_size = page_size
+        self._watch_seconds = watch_seconds
+        self._uids: set[str] = set()
+        self._wire = wire
+        self._decode_page = msgspec.json.Decoder(_Page[wire]).decode  # type: ignore[valid-type]
+        self._decode_event = msgspec.json.Decoder(_Event[wire]).decode  # type: ignore[valid-type]
+
+    def __len__(self) -> int:
+        return len(self._uids)
+
+    async def run(self) -> None:
+        """Runs until cancelled, however long the server is away. An error in a callback ends it."""
+        while True:
+            # Each round starts with a fresh backoff.
+            async for attempt in retry.retrying(None, on=_from_the_server):
+                with attempt:
+                    await self._round()
+
+    async def _round(self) -> None:
+        started, version = time.monotonic(), self.version
+        try:
+            if not self.version:
+                await self._list()
+                return
+            await self._watch()
+            if self.version == version and time.monotonic() - started < 0.5:
+                raise Unreachable("the watch ended as soon as it began")
+        except (ApiError, Unreachable) as error:
+            if isinstance(error, ApiError) and (error.status == 410 or "Too large resource" in error.message):
+                log.info("Listing again, since the server no longer has our version", path=self._path)
+                self.version = ""
+            else:
+                log.warning("Cannot follow changes; will try again", path=self._path, error=str(error))
+            # A watch that got somewhere resumes at once; anything else backs off.
+            if self.version in ("", version):
+                raise
+
+    async def _list(self) -> None:
+        seen: set[str] = set()
+        # A newcomer may have taken the name of an object that is gone, so it waits for the deletions.
+        newcomers: list[Any] = []
+        again = bool(self._uids)
+        params: dict[str, str | int] = {**self._selector, "limit": self._page_size}
+        while True:
+            try:
+                body = await self._client.request("GET", self._path, params=params, seconds=70)
+            except ApiError as error:
+                if error.status == 410:  # The page token expired. Fewer pages take less time.
+                    self._page_size *= 2
+                raise
+            page = self._read_page(body)
+            for count, item in enumerate(page.items or (), 1):
+                uid = item.metadata.uid
+                seen.add(uid)
+                if again and uid not in self._uids:
+                    newcomers.append(item)
+                else:
+                    self._put(item)
+                if count % _BATCH == 0:
+                    await asyncio.sleep(0)
+            if not page.metadata.next_page:
+                break
+            params["continue"] = page.metadata.next_page
+        await _in_batches(self._delete, list(self._uids - seen))
+        await _in_batches(self._put, newcomers)
+        self.version = page.metadata.resource_version
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        params: dict[str, str | int] = {
+            **self._selector,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self.version,
+            "timeoutSeconds": self._watch_seconds,
+        }
+        stream = self._client.stream(self._path, params, silence=self._watch_seconds + _SILENCE_GRACE)
+        # What is left here when the stream ends is half an event. The next watch sends it again.
+        rest = b""
+        async with aclosing(stream):
+            async for chunk in stream:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for count, line in enumerate(lines, 1):
+                    if line:
+                        self._apply(line)
+                    if count % _BATCH == 0:
+                        await asyncio.sleep(0)
+
+    def _apply(self, line: bytes) -> None:
+        event: _Event[Any]
+        try:
+            event = self._decode_event(line)
+        except ValueError:
+            event = _decode(line, _Event[msgspec.Raw])
+            if event.type in ("ADDED", "MODIFIED"):
+                event.object = self._read_object(event.object)
+            elif event.type != "ERROR":
+                event.object = _decode(event.object, _Identity)
+        if event.type == "ERROR":
+            raise api_error(_decode(line, _Event[msgspec.Raw]).object)
+        if event.type == "DELETED":
+            self._delete(event.object.metadata.uid)
+        elif event.type != "BOOKMARK":
+            self._put(event.object)
+        self.version = event.object.metadata.resource_version
+
+    def _put(self, item: Any) -> None:
+        if type(item) is not _Identity:
+            self._uids.add(item.metadata.uid)
+            self._on_put(item)
+
+    def _delete(self, uid: str) -> None:
+        if uid in self._uids:
+            self._uids.remove(uid)
+            self._on_delete(uid)
+
+    def _read_page(self, body: bytes) -> _Page[Any]:
+        try:
+            return self._decode_page(body)
+        except ValueError:
+            page = _decode(body, _Page[msgspec.Raw])
+            return _Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
+
+    def _read_object(self, raw: msgspec.Raw) -> T | _Identity:
+        """An object that does not fit `wire` fails alone, and its owner keeps the last readable version."""
+        try:
+            return msgspec.json.decode(raw, type=self._wire)
+        except ValueError as error:
+            identity = _decode(raw, _Identity)
+            name = f"{identity.metadata.namespace}/{identity.metadata.name}".lstrip("/")
+            log.error("Skipping an object that cannot be read", path=self._path, name=name, error=str(error))
+            return identity
+
+
+def _from_the_server(error: BaseException) -> bool:
+    return isinstance(error, ApiError | Unreachable)
+
+
+def _decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except ValueError as error:
+        raise Unreachable(f"the reply is not from a Kubernetes API server: {error}") from error
+
+
+async def _in_batches(handle: Callable[[T], None], items: list[T]) -> None:
+    for count, item in enumerate(items, 1):
+        handle(item)
+        if count % _BATCH == 0:
+            await asyncio.sleep(0)
