@@ -1,0 +1,21 @@
+# Any image with Python 3.11 or newer and its venv module.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY operator operator
+# pip compiles the bytecode now, which a read-only root could not keep later.
+RUN python3 -m venv /opt/berth \
+ && /opt/berth/bin/pip install --no-cache-dir --constraint constraints.txt . \
+ && /opt/berth/bin/pip uninstall --yes pip setuptools
+
+FROM ${BASE}
+COPY --from=build /opt/berth /opt/berth
+# kopf asks for the user's name, and the UID has no entry in /etc/passwd.
+ENV PATH=/opt/berth/bin:$PATH USER=berth PYTHONUNBUFFERED=1
+# A number, so that the kubelet can verify runAsNonRoot.
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["berth"]
+CMD ["run"]
