@@ -1,0 +1,71 @@
+"""Turns runs into medians, and ratios to the peer."""
+
+import os
+import platform
+import re
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from tests.benchmarks.contenders import PEER
+from tests.benchmarks.measure import Run
+
+# A field of `Run`, its heading, and how many decimals it shows.
+ROWS = (
+    ("pods_per_second", "Pods a second", 0),
+    ("last_binding_seconds", "First to last Binding, s", 2),
+    ("last_event_seconds", "First Binding to last event, s", 2),
+    ("events", "Events arrived, worst run", 0),
+    ("cpu_ms_per_pod", "Scheduler CPU per pod, ms", 2),
+    ("peak_memory_mib", "Peak memory, MiB", 0),
+    ("first_binding_seconds", "Start to first Binding, s", 2),
+    ("startup_cpu_seconds", "CPU before first Binding, s", 2),
+)
+
+
+def summarise(runs: dict[str, list[Run]]) -> dict[str, Any]:
+    """For each contender: its runs, their summary, and that as a multiple of the peer's."""
+    summaries = {name: _summary(own) for name, own in runs.items()}
+    peer = summaries.get(PEER, {})
+    return {
+        name: {
+            "summary": summary,
+            "ratio_to_peer": {field: summary[field] / value for field, value in peer.items() if value},
+            "runs": [asdict(run) for run in runs[name]],
+        }
+        for name, summary in summaries.items()
+    }
+
+
+def _summary(runs: list[Run]) -> dict[str, float]:
+    medians = {field: median(getattr(run, field) for run in runs) for field, _, _ in ROWS}
+    # A median would hide a run that lost events.
+    return medians | {"events": min(run.events for run in runs)}
+
+
+def table(results: dict[str, Any]) -> Table:
+    drawn = Table("", box=box.MARKDOWN)
+    for name in results:
+        drawn.add_column(name, justify="right")
+    for field, heading, decimals in ROWS:
+        cells = []
+        for name, result in results.items():
+            ratio = result["ratio_to_peer"].get(field)
+            suffix = "" if ratio is None or name == PEER else f" ({ratio:.2f}x)"
+            cells.append(f"{result['summary'][field]:,.{decimals}f}{suffix}")
+        drawn.add_row(heading, *cells)
+    return drawn
+
+
+def machine() -> dict[str, Any]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "memory_gib": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30, 1),
+        "python": platform.python_version(),
+    }
