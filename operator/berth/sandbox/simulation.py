@@ -1,0 +1,93 @@
+"""What simulated kubelets report, and the annotations that steer them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from berth.model import wire
+from berth.model.requests import is_sidecar
+
+Manifest = dict[str, Any]
+
+HOLD_TERMINATION = "sandbox.berth.dev/hold-termination"
+"""While this is "true" on a pod, deleting the pod leaves it Terminating."""
+RUN_SECONDS = "sandbox.berth.dev/run-seconds"
+"""A pod succeeds this long after it starts; "inf" is never. Left out, only a Job's pods do, after 1 s."""
+NO_KUBELET = "sandbox.berth.dev/no-kubelet"
+"""While this is "true" on a node, nothing happens to the node or its pods."""
+
+
+def ready_node(node: Manifest) -> Manifest:
+    """The node as a running kubelet would register it. Conditions that it already has are kept."""
+    return node | {"status": ready_node_status() | node.get("status", {})}
+
+
+def ready_node_status() -> Manifest:
+    return {"conditions": [_condition("Ready", True, "KubeletReady") | {"lastHeartbeatTime": _now()}]}
+
+
+def running_status(pod: wire.Pod) -> Manifest:
+    running = {"running": {"startedAt": _now()}}
+    conditions = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready", "PodScheduled")
+    present = {condition.type for condition in pod.status.conditions if condition.status == "True"}
+    return {
+        "phase": "Running",
+        # A start time that a test chose stays: preemption orders victims by it.
+        "startTime": pod.status.start_time or _now(),
+        "conditions": [_condition(kind, True) for kind in conditions if kind not in present],
+        **_containers(pod, running),
+    }
+
+
+def finished_status(pod: wire.Pod, exit_code: int) -> Manifest:
+    reason = "PodFailed" if exit_code else "PodCompleted"
+    return {
+        "phase": "Failed" if exit_code else "Succeeded",
+        "conditions": [_condition(kind, False, reason) for kind in ("ContainersReady", "Ready")],
+        **_containers(pod, _terminated(exit_code)),
+    }
+
+
+def rejected_status(resource: str, requested: int, used: int, capacity: int) -> Manifest:
+    return {
+        "phase": "Failed",
+        "startTime": _now(),
+        "reason": f"OutOf{resource}",
+        "message": f"Pod was rejected: Node didn't have enough resource: {resource}, "
+        f"requested: {requested}, used: {used}, capacity: {capacity}",
+    }
+
+
+def _containers(pod: wire.Pod, state: Manifest) -> Manifest:
+    return {
+        "containerStatuses": [_container(container, state) for container in pod.spec.containers],
+        "initContainerStatuses": [
+            _container(container, state if is_sidecar(container) else _terminated(0))
+            for container in pod.spec.init_containers
+        ],
+    }
+
+
+def _container(container: wire.Container, state: Manifest) -> Manifest:
+    running = "running" in state
+    return {
+        "name": container.name,
+        "image": container.image,
+        "imageID": "",
+        "ready": running,
+        "started": running,
+        "restartCount": 0,
+        "state": state,
+    }
+
+
+def _terminated(exit_code: int) -> Manifest:
+    reason = "Error" if exit_code else "Completed"
+    return {"terminated": {"exitCode": exit_code, "reason": reason, "finishedAt": _now()}}
+
+
+def _condition(kind: str, holds: bool, reason: str | None = None) -> Manifest:
+    return {"type": kind, "status": str(holds), "reason": reason, "lastTransitionTime": _now()}
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
