@@ -1,0 +1,59 @@
+"""Each pytest worker has one sandbox. Each test finds it as freshly installed, with no nodes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import count
+from typing import Any
+
+import pytest
+
+from berth.sandbox import Process, Sandbox
+from tests.e2e.harness import Cluster
+from tests.e2e.janitor import Janitor
+from tests.e2e.operators import Operators
+
+_serial = count(1)
+
+
+@pytest.fixture(scope="session")
+def sandbox() -> Iterator[Sandbox]:
+    # Otherwise a scheduler would see each new node tainted for a moment, and say so in its events.
+    with Sandbox(taint_new_nodes=False) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def janitor(sandbox: Sandbox) -> Janitor:
+    janitor = Janitor(sandbox)
+    janitor.install()
+    return janitor
+
+
+@pytest.fixture
+def cluster(sandbox: Sandbox, janitor: Janitor) -> Iterator[Cluster]:
+    yield Cluster(sandbox, f"test-{next(_serial)}", janitor.resources)
+    if "kube-apiserver" not in sandbox.components:
+        sandbox.start_apiserver()
+    sandbox.check()
+    janitor.sweep()
+
+
+@pytest.fixture
+def berth(cluster: Cluster) -> Iterator[Operators]:
+    """Call it to start the operator. It returns once that is ready."""
+    operators = Operators(cluster.sandbox)
+    yield operators
+    operators.close()
+
+
+@pytest.fixture
+def kube_scheduler(cluster: Cluster) -> Iterator[Callable[..., Process]]:
+    """Call it as `Sandbox.start_scheduler`. The scheduler ends with the test."""
+    with ExitStack() as cleanup:
+
+        def start(*args: Any, **kwargs: Any) -> Process:
+            process = cluster.sandbox.start_scheduler(*args, **kwargs)
+            cleanup.callback(process.kill)
+            return process
+
+        yield start
