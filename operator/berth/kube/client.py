@@ -72,7 +72,7 @@ class Client:
     ) -> bytes:
         """Sends `body` (bytes, or anything msgspec encodes) and returns the reply's body.
 
-        A PATCH is a strategic merge patch unless `content_type` says otherwise. `seconds` limits each attempt.
+        A PATCH is a strategic merge unless `content_type` says otherwise. `seconds` limits each attempt.
         An attempt whose reply was lost may have applied, so a retried create can end in 409.
         """
         data = body if body is None or isinstance(body, bytes) else _encode(body)
@@ -97,6 +97,28 @@ class Client:
         except _NETWORK_ERRORS as error:
             raise self._unreachable(error) from error
 
+    def open_session(self) -> aiohttp.ClientSession:
+        """A session for a library that makes its own requests. It follows this client's token."""
+        credentials = self.credentials
+
+        async def sign(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.server_hostname = credentials.tls_server_name
+            if credentials.authorization:
+                request.headers["Authorization"] = credentials.authorization
+            response = await send(request)
+            if response.status == 401:
+                await self._reload()
+            return response
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls),
+            headers={"User-Agent": self._user_agent},
+            proxy=credentials.proxy,
+            middlewares=(sign,),
+        )
+
     async def _send(self, method: str, target: str, data: bytes | None, kind: str, seconds: float) -> bytes:
         try:
             response = await self._open(method, target, data, kind, _timeout(seconds))
@@ -105,7 +127,7 @@ class Client:
             raise self._unreachable(error) from error
 
     async def _open(
-        self, method: str, target: str, data: bytes | None, content_type: str, timeout: aiohttp.ClientTimeout
+        self, method: str, target: str, data: bytes | None, content_type: str, limits: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
         if time.monotonic() - self._refreshed > _REFRESH_SECONDS:
@@ -126,7 +148,7 @@ class Client:
             URL(credentials.server + target, encoded=True),
             data=data,
             headers=headers,
-            timeout=timeout,
+            timeout=limits,
             allow_redirects=False,
             ssl=credentials.tls,
             server_hostname=credentials.tls_server_name,

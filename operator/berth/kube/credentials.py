@@ -72,7 +72,7 @@ class Credentials:
 
 
 def load_credentials(kubeconfig: str | Path | None = None, context: str | None = None) -> Credentials:
-    """Looks where kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's own account."""
+    """Looks where kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's account."""
     named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     files = named or "~/.kube/config"
     if any(path and Path(path).expanduser().exists() for path in files.split(os.pathsep)):

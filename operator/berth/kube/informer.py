@@ -171,11 +171,11 @@ class Informer(Generic[T]):
         try:
             event = self._decode_event(line)
         except ValueError:
-            event = _decode(line, _Event[msgspec.Raw])
-            if event.type in ("ADDED", "MODIFIED"):
-                event.object = self._read_object(event.object)
-            elif event.type != "ERROR":
-                event.object = _decode(event.object, _Identity)
+            raw = _decode(line, _Event[msgspec.Raw])
+            whole = raw.type in ("ADDED", "MODIFIED")
+            event = _Event(
+                raw.type, self._read_object(raw.object) if whole else _decode(raw.object, _Identity)
+            )
         if event.type == "ERROR":
             raise api_error(_decode(line, _Event[msgspec.Raw]).object)
         if event.type == "DELETED":

@@ -23,7 +23,7 @@ def _wait(state: tenacity.RetryCallState) -> float:
 def retrying(
     attempts: int | None, on: Callable[[BaseException], bool] = is_transient
 ) -> tenacity.AsyncRetrying:
-    """Retries the errors that `on` picks, then raises the last. With no `attempts`, only the waits are bounded."""
+    """Retries the errors that `on` picks, then raises the last. With no `attempts` it never gives up."""
     return tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(on),
         stop=tenacity.stop_never if attempts is None else tenacity.stop_after_attempt(attempts),

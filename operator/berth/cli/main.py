@@ -1,0 +1,39 @@
+"""The `berth` command. Each subcommand imports what is slow to load only when it runs."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from berth.cli.run import run
+from berth.cli.sandbox import sandbox
+from berth.model.errors import BerthError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(run)
+app.command()(sandbox)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"berth {version('berth-scheduler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _berth(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Berth, a secondary Kubernetes scheduler. A pod opts in with schedulerName: berth."""
+
+
+def main() -> None:
+    try:
+        app()
+    except BerthError as error:
+        print(f"berth: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,85 @@
+"""`berth run`."""
+
+import re
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from berth.cli.common import Context, Kubeconfig
+from berth.engine.settings import Settings
+from berth.model.errors import BerthError
+from berth.service.options import Address, LogFormat, LogLevel, Options
+
+# Valid both as a pod's schedulerName and as an event's reporting controller.
+_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+def run(
+    scheduler_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="BERTH_SCHEDULER_NAME",
+            metavar="NAME",
+            show_default="berth",
+            help="Schedule pods with this schedulerName. Repeat it, or use commas, for several.",
+        ),
+    ] = None,
+    http_address: Annotated[
+        str,
+        typer.Option(
+            envvar="BERTH_HTTP_ADDRESS", metavar="HOST:PORT", help="Where /healthz and /readyz are served."
+        ),
+    ] = "127.0.0.1:8080",
+    leader_elect: Annotated[
+        bool,
+        typer.Option(
+            envvar="BERTH_LEADER_ELECT",
+            help="This version elects no leader either way, so run one replica only. "
+            "--no-leader-elect silences the warning.",
+        ),
+    ] = True,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="BERTH_LOG_LEVEL", help="debug adds a line for each decision.")
+    ] = LogLevel.INFO,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="BERTH_LOG_FORMAT", help="auto is text on a terminal, else JSON.")
+    ] = LogFormat.AUTO,
+) -> None:
+    """Schedule the cluster's pods that name Berth, until stopped."""
+    options = Options(
+        engine=Settings(scheduler_names=parse_names(scheduler_name or ["berth"])),
+        http_address=parse_address(http_address),
+        kubeconfig=kubeconfig,
+        context=context,
+        leader_elect=leader_elect,
+    )
+    # The imports below take a second or two, and a stop in that time is still a clean one.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    from berth.service.logs import configure_logs
+    from berth.service.operator import run_operator
+
+    configure_logs(log_level, log_format)
+    run_operator(options)
+
+
+def parse_names(values: list[str]) -> frozenset[str]:
+    names = frozenset(name for value in values for name in value.strip(",").split(","))
+    for name in sorted(names):
+        if not _NAME.fullmatch(name):
+            raise BerthError(
+                f"--scheduler-name {name!r} must be up to 63 lower-case letters, digits, '-' or '.', "
+                "and start and end with a letter or digit"
+            )
+    return names
+
+
+def parse_address(text: str) -> Address:
+    host, colon, port = text.rpartition(":")
+    if not colon or not port.isdecimal() or int(port) > 65535:
+        raise BerthError(f"--http-address {text!r} must be HOST:PORT, such as 127.0.0.1:8080")
+    # As in Go, which Kubernetes' own flags follow, no host means every interface.
+    return Address(host.strip("[]") or "0.0.0.0", int(port))

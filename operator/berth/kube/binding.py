@@ -1,0 +1,128 @@
+"""Binds one pod, and finds out what happened when the reply does not say.
+
+A pod can be bound only once, so repeating a Binding is safe, and its refusal is the cue to read the pod:
+
+    accepted ................................................ bound
+    no reply, or a server error ............................. repeat; the Binding is now in doubt
+    refused, with no doubt and no sign of a race ............ failed
+    refused otherwise, and the pod is   on our node ......... bound
+                                        gone or elsewhere ... nothing to do: the watch will say so
+                                        still pending ....... failed, once no attempt in doubt can still land
+"""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+import structlog
+
+from berth.kube.client import Client
+from berth.kube.errors import ApiError, Unreachable
+from berth.kube.writer import Failure, Rank, Write
+from berth.model import wire
+from berth.model.pod import Pod
+
+_DOUBT_SECONDS = 60.0
+"""The API server abandons a request after this long."""
+
+log = structlog.get_logger(__name__)
+
+
+def pod_path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def may_have_applied(failure: Failure) -> bool:
+    if isinstance(failure, Unreachable):
+        return failure.sent
+    return (failure.status >= 500 or failure.status == 408) and not _from_admission(failure)
+
+
+def _from_admission(failure: Failure) -> bool:
+    """Admission runs before storage, and a webhook that is down shows as a 500."""
+    return isinstance(failure, ApiError) and any(
+        sign in failure.message for sign in ("failed calling webhook", "admission webhook")
+    )
+
+
+class Binding(Write):
+    """Calls `on_failed` only if the Binding surely did not and will not apply."""
+
+    __slots__ = ("_bound", "_doubt_ends", "_node", "_on_bound", "_on_failed", "_on_finished", "_pod")
+
+    rank = Rank.BINDING
+    attempts = None
+
+    def __init__(
+        self,
+        pod: Pod,
+        node: str,
+        *,
+        on_bound: Callable[[], None],
+        on_failed: Callable[[str], None],
+        on_finished: Callable[[], None],
+    ) -> None:
+        self._pod = pod
+        self._node = node
+        self._on_bound = on_bound
+        self._on_failed = on_failed
+        self._on_finished = on_finished
+        self._bound = False
+        self._doubt_ends = 0.0
+
+    async def attempt(self, client: Client) -> None:
+        pod = self._pod
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": self._node},
+        }
+        try:
+            await client.request("POST", f"{pod_path(pod)}/binding", body, attempts=1)
+            self._bound = True
+        except (ApiError, Unreachable) as failure:
+            if may_have_applied(failure):
+                if not self._doubt_ends:
+                    log.warning(
+                        "A Binding's outcome is unknown; keeping its room",
+                        pod=f"{pod.namespace}/{pod.name}",
+                        error=str(failure),
+                    )
+                self._doubt_ends = time.monotonic() + _DOUBT_SECONDS
+                raise
+            if isinstance(failure, Unreachable) or (failure.transient and not _from_admission(failure)):
+                raise
+            await self._settle(client, failure)
+
+    async def _settle(self, client: Client, refusal: ApiError) -> None:
+        if self._doubt_ends or refusal.status in (404, 409):
+            # Judged before the read: an attempt could land between the read and a later look at the clock.
+            in_doubt = time.monotonic() < self._doubt_ends
+            found = await self._read(client)
+            if found is None or found.metadata.uid != self._pod.uid:
+                return
+            if found.spec.node_name:
+                self._bound = found.spec.node_name == self._node
+                return
+            if in_doubt and found.metadata.deletion_timestamp is None:
+                raise Unreachable("an earlier attempt may still apply")
+        # Not raised as it is, since a webhook's 500 would be retried.
+        raise ApiError(400, refusal.reason, refusal.message)
+
+    async def _read(self, client: Client) -> wire.Pod | None:
+        try:
+            return msgspec.json.decode(
+                await client.request("GET", pod_path(self._pod), attempts=1), type=wire.Pod
+            )
+        except (ApiError, msgspec.DecodeError) as error:
+            if isinstance(error, ApiError) and error.status == 404:
+                return None
+            raise Unreachable(f"cannot read the pod: {error}") from error
+
+    def finished(self, failure: Failure | None) -> None:
+        if isinstance(failure, ApiError):
+            self._on_failed(f"Binding rejected: {failure.message}")
+        elif self._bound:
+            self._on_bound()
+        self._on_finished()

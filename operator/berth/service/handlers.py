@@ -1,0 +1,36 @@
+"""What kopf calls, and how it is set up. Pods and nodes are the informers' business, not kopf's."""
+
+from typing import Any
+
+import kopf
+
+from berth.kube.client import Client
+from berth.service.scheduling import Scheduling
+
+
+def kopf_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    # Scanning would need the rights to watch namespaces and CRDs.
+    settings.scanning.disabled = True
+    settings.posting.enabled = False
+    # Berth sets no finalizer. Under the default name, kopf would strip other operators'.
+    settings.persistence.finalizer = "berth.dev/unused"
+    return settings
+
+
+def kopf_registry(client: Client, scheduling: Scheduling) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry, id="login")
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=client.open_session())
+
+    @kopf.on.startup(registry=registry, id="start")
+    async def start(**_: Any) -> None:
+        scheduling.start()
+
+    @kopf.on.cleanup(registry=registry, id="stop")
+    async def stop(**_: Any) -> None:
+        await scheduling.stop()
+
+    return registry

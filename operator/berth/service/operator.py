@@ -1,0 +1,87 @@
+"""The process, from its first check to its exit."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable
+from importlib.metadata import version
+
+import kopf
+import structlog
+import uvloop
+
+from berth.kube.client import Client
+from berth.kube.credentials import Credentials, load_credentials
+from berth.model.errors import BerthError
+from berth.service.handlers import kopf_registry, kopf_settings
+from berth.service.options import Options
+from berth.service.probes import serve_probes
+from berth.service.rights import check_rights
+from berth.service.scheduling import Scheduling
+
+log = structlog.get_logger(__name__)
+
+
+def run_operator(options: Options) -> None:
+    """Returns after SIGTERM or Ctrl-C. Raises `BerthError` if it cannot start or go on."""
+    credentials = load_credentials(options.kubeconfig, options.context)
+    # Taking in a cluster allocates millions of objects and makes almost no cycles.
+    gc.set_threshold(50_000)
+    uvloop.run(_operate(options, credentials))
+
+
+async def _operate(options: Options, credentials: Credentials) -> None:
+    stop = asyncio.Event()
+    _on_signals(stop.set)
+    release = version("berth-scheduler")
+    async with Client(credentials, f"berth/{release}") as client:
+        scheduling = Scheduling(client, options.engine, on_failure=stop.set)
+        async with serve_probes(options.http_address, lambda: scheduling.ready) as address:
+            # Nothing is logged before this passes, so a failure to start is one line.
+            await _check_unless_stopped(client, stop)
+            if stop.is_set():
+                return
+            log.info(
+                "Starting",
+                version=release,
+                server=credentials.server,
+                scheduler_names=sorted(options.engine.scheduler_names),
+                http_address=str(address),
+            )
+            if options.leader_elect:
+                log.warning("This version elects no leader: run one replica only")
+            await _run_kopf(client, scheduling, stop)
+    if scheduling.failed:
+        raise BerthError(f"stopped because {scheduling.failed}")
+    log.info("Stopped")
+
+
+async def _check_unless_stopped(client: Client, stop: asyncio.Event) -> None:
+    checking, stopping = asyncio.create_task(check_rights(client)), asyncio.create_task(stop.wait())
+    await asyncio.wait((checking, stopping), return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
+    if not checking.cancel():
+        checking.result()
+
+
+async def _run_kopf(client: Client, scheduling: Scheduling, stop: asyncio.Event) -> None:
+    started: asyncio.Future[None] = asyncio.Future()
+    # kopf takes the signals as it starts, and its handler raises on a second one. Take them back.
+    started.add_done_callback(lambda _: _on_signals(stop.set))
+    try:
+        await kopf.operator(
+            clusterwide=True,
+            standalone=True,
+            registry=kopf_registry(client, scheduling),
+            settings=kopf_settings(),
+            stop_flag=stop,
+            ready_flag=started,
+        )
+    except Exception as error:
+        log.exception("kopf failed")
+        raise BerthError(f"stopped because kopf failed with {error!r}") from error
+
+
+def _on_signals(handle: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, handle)
