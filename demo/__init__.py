@@ -1,0 +1,1 @@
+"""`make demo`: Berth on a local control plane, seen through kubectl."""
