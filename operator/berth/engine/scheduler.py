@@ -23,7 +23,7 @@ from berth.engine.scoring import choose
 from berth.engine.settings import Settings
 from berth.model.pod import Pod
 from berth.model.record import Record
-from berth.plugins import Cluster
+from berth.plugins import Change, Cluster
 from berth.state.changes import event_between
 
 
@@ -130,7 +130,8 @@ class Scheduler:
 
         def could_help(lot: Lot) -> bool:
             return not lot.blockers or any(
-                plugin.wakes_on & event.change and plugin.helped_by(event, lot.first.pod, self.cluster)
+                (event.change is Change.NODE_ADDED or plugin.wakes_on & event.change)
+                and plugin.helped_by(event, lot.first.pod, self.cluster)
                 for plugin in lot.blockers
             )
 

@@ -31,7 +31,8 @@ class Ranking:
             if not isinstance(score, int):
                 total += score
         total *= self._feasible
-        return (total == total.max()).nonzero()[0]
+        rows: Ints = (total == total.max()).nonzero()[0]
+        return rows
 
 
 def choose(pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random) -> int:

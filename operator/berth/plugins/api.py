@@ -40,7 +40,7 @@ class Plugin:
     """What the score is multiplied by, unless a policy says otherwise."""
 
     wakes_on: ClassVar[Change] = Change.NODES | Change.PODS
-    """The changes that could help a pod that this plugin rejected. No others make Berth try it again."""
+    """The changes, besides a new node, that could help a pod that this plugin rejected."""
 
     args: Any = Args()
     """The default arguments. Their type says what a policy may set."""

@@ -1,0 +1,110 @@
+"""The real engine on a virtual clock, fed with manifests."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from berth.engine.decisions import Bind, Decision, Report
+from berth.engine.filtering import assess
+from berth.engine.profile import default_profile
+from berth.engine.scheduler import Scheduler
+from berth.engine.scoring import Ranking
+from berth.engine.settings import Settings
+from berth.model.kinds import parse_object
+from berth.model.pod import Pod
+from berth.model.record import Record
+from berth.plugins import Plugin
+from berth.testing.builders import Manifest
+
+_NAMESPACED = {
+    "Pod",
+    "Service",
+    "ReplicaSet",
+    "StatefulSet",
+    "ReplicationController",
+    "PodDisruptionBudget",
+    "PersistentVolumeClaim",
+    "CSIStorageCapacity",
+}
+
+
+@dataclass
+class Outcome:
+    """What became of one pod."""
+
+    node: str | None = None
+    message: str | None = None
+    """Why it waits."""
+    reasons: dict[str, list[str]] = field(default_factory=dict)
+    """For each node that was rejected."""
+    scores: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Weighted, by plugin and then by feasible node."""
+
+
+class MemoryCluster:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.now = 0.0
+
+    def put(self, *manifests: Manifest) -> None:
+        """Adds or updates objects."""
+        for manifest in manifests:
+            self.scheduler.put(record(manifest), self.now)
+
+    def delete(self, *manifests: Manifest) -> None:
+        for manifest in manifests:
+            self.scheduler.delete(record(manifest).uid, self.now)
+
+    def run(self, after: float = 0.0) -> list[Decision]:
+        """Moves the clock on by `after` seconds, and returns all that the engine then decides."""
+        self.now += after
+        decisions: list[Decision] = []
+        while (step := self.scheduler.step(self.now)) is not None:
+            decisions += step
+        return decisions
+
+    def binds(self, after: float = 0.0) -> dict[str, str]:
+        """Like `run`, but gives only the node of each pod that was placed, in order."""
+        return {d.pod.name: d.node for d in self.run(after) if isinstance(d, Bind)}
+
+    def assess(self, manifest: Manifest) -> Outcome:
+        """The reasons and scores for a pod, without placing it."""
+        pod, cluster, profile = record(manifest), self.scheduler.cluster, self.scheduler.profile
+        assert isinstance(pod, Pod), "only a pod can be scheduled"
+        verdict = assess(pod, profile, cluster)
+        outcome = Outcome()
+        ranking = Ranking(pod, profile, cluster, verdict.feasible) if np.any(verdict.feasible) else None
+        for row, node in enumerate(cluster.nodes):
+            if ranking is None or not verdict.feasible[row]:
+                outcome.reasons[node.name] = verdict.reasons(row)
+            else:
+                for plugin, score in ranking.of(row).items():
+                    outcome.scores.setdefault(plugin, {})[node.name] = score
+        return outcome
+
+    def schedule(self, manifest: Manifest) -> Outcome:
+        """Submits a pod. If it fits, it holds its room from then on."""
+        outcome, uid = self.assess(manifest), record(manifest).uid
+        self.put(manifest)
+        for decision in self.run():
+            if isinstance(decision, Bind) and decision.pod.uid == uid:
+                outcome.node, outcome.message = decision.node, None
+            elif isinstance(decision, Report) and decision.pod.uid == uid:
+                outcome.message = decision.message
+        return outcome
+
+
+def make_cluster(*manifests: Manifest, plugins: tuple[Plugin, ...] | list[Plugin] = ()) -> MemoryCluster:
+    """A cluster with these objects. `plugins` run beside the built-in ones, or replace their namesakes."""
+    cluster = MemoryCluster(Scheduler(Settings(seed=0), default_profile(*plugins)))
+    cluster.put(*manifests)
+    return cluster
+
+
+def record(manifest: Manifest) -> Record:
+    """Parses a manifest, with the namespace and UID that an API server would have filled in."""
+    metadata = dict(manifest["metadata"])
+    if manifest["kind"] in _NAMESPACED:
+        metadata.setdefault("namespace", "default")
+    metadata.setdefault("uid", f"{manifest['kind']}/{metadata.get('namespace', '')}/{metadata['name']}")
+    return parse_object({**manifest, "metadata": metadata})
