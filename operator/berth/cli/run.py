@@ -58,7 +58,8 @@ def run(
         leader_elect=leader_elect,
     )
     # The imports below take a second or two, and a stop in that time is still a clean one.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
     from berth.service.logs import configure_logs
     from berth.service.operator import run_operator
 

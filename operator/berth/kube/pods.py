@@ -117,7 +117,10 @@ class _Status(Write):
 
 
 def _is_gone(failure: Failure) -> bool:
-    return isinstance(failure, ApiError) and (failure.status == 404 or "uid" in failure.message.lower())
+    """Whether the pod was deleted, or replaced by another of its name."""
+    return isinstance(failure, ApiError) and (
+        failure.status == 404 or "metadata.uid" in failure.message or "UID in precondition" in failure.message
+    )
 
 
 class PodWriter:

@@ -48,6 +48,7 @@ class Scheduling:
 
     async def stop(self) -> None:
         """Decides no more, and writes what is already decided."""
+        log.info("Stopping")
         self.ready = False
         await _cancel(self._deciding)
         try:
