@@ -1,9 +1,7 @@
 """Plays the scenes in order. The exit status is 0 only if each went as it says."""
 
-import os
 import signal
 import sys
-from tempfile import TemporaryDirectory
 
 from berth.model.errors import BerthError
 from berth.sandbox import Sandbox
@@ -23,10 +21,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print("Starting etcd, kube-apiserver and kube-controller-manager on loopback, with simulated kubelets.")
     try:
-        with TemporaryDirectory(prefix="berth-demo-") as scratch:
-            # The kubernetes client copies keys to temporary files, which a killed program leaves behind.
-            os.environ["TMPDIR"] = scratch
-            play()
+        play()
     except BerthError as error:
         print(f"The demo failed: {error}", file=sys.stderr)
         return 1

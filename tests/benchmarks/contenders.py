@@ -1,6 +1,5 @@
 """The schedulers that are compared. All serve the name `berth`, so that they see the very same pods."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -16,8 +15,7 @@ def start_berth(sandbox: Sandbox) -> Process:
     kubeconfig = sandbox.service_account_kubeconfig("berth-system", "berth")
     command = [Path(sys.executable).with_name("berth"), "run", "--no-leader-elect"]
     command += ["--kubeconfig", kubeconfig, "--http-address", f"127.0.0.1:{free_port()}"]
-    # So that its temporary files go with the sandbox.
-    return sandbox.spawn("berth", command, os.environ | {"TMPDIR": str(sandbox.folder)})
+    return sandbox.spawn("berth", command)
 
 
 def start_kube_scheduler(sandbox: Sandbox, **connection: int) -> Process:

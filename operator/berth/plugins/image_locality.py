@@ -22,4 +22,5 @@ class ImageLocality(Plugin):
             having = nodes.with_image(image)
             total += having * int(size * (np.count_nonzero(having) / len(nodes)))
         plenty = _PLENTY * len(pod.spec.images)
-        return MAX_SCORE * (total.clip(_NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
+        scores: Ints = MAX_SCORE * (total.clip(_NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
+        return scores

@@ -122,7 +122,8 @@ class Group:
                     stdin=subprocess.DEVNULL,
                     stdout=sink,
                     stderr=sink,
-                    env=env,
+                    # A killed program cannot remove its temporary files, which may hold keys.
+                    env={**(os.environ if env is None else env), "TMPDIR": str(self.folder)},
                     process_group=self._warden.pid,
                 )
             except OSError as error:
