@@ -39,3 +39,55 @@ def apart(*terms):
 def spread(labels, key=HOSTNAME, **fields):
     constraint = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **term(labels, key), **fields}
     return {"topologySpreadConstraints": [constraint]}
+
+
+def manifest(kind, name, labels=None, annotations=None, namespace=None, **fields):
+    metadata = {"name": name, "labels": labels, "annotations": annotations, "namespace": namespace}
+    return {"kind": kind, "metadata": {key: value for key, value in metadata.items() if value}, **fields}
+
+
+def budget(name, labels, allowed):
+    spec = {"selector": {"matchLabels": labels}}
+    return manifest("PodDisruptionBudget", name, spec=spec, status={"disruptionsAllowed": allowed})
+
+
+def terminating(pod):
+    return {**pod, "metadata": {**pod["metadata"], "deletionTimestamp": "2030-01-01T00:00:00Z"}}
+
+
+def started(second):
+    return {"startTime": f"2030-01-01T00:00:{second:02}Z"}
+
+
+def storage_class(name="disk", provisioner="csi.example.com", mode="WaitForFirstConsumer", **fields):
+    return manifest("StorageClass", name, provisioner=provisioner, volumeBindingMode=mode, **fields)
+
+
+def claim(name, size="1Gi", bound_to=None, mode="ReadWriteOnce", annotations=None, **fields):
+    spec = {"storageClassName": "disk", "accessModes": [mode], "resources": {"requests": {"storage": size}}}
+    if bound_to:
+        spec["volumeName"], annotations = bound_to, {"pv.kubernetes.io/bind-completed": "yes"}
+    return manifest("PersistentVolumeClaim", name, annotations=annotations, spec=spec | fields)
+
+
+def volume(name, size="1Gi", on=None, labels=None, **fields):
+    spec = {
+        "storageClassName": "disk",
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": size},
+        "csi": {"driver": "csi.example.com", "volumeHandle": name},
+    }
+    if on:
+        terms = [{"matchExpressions": [expression(HOSTNAME, "In", on)]}]
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
+    return manifest("PersistentVolume", name, labels, spec=spec | fields, status={"phase": "Available"})
+
+
+def attach_limit(node, count):
+    return manifest(
+        "CSINode", node, spec={"drivers": [{"name": "csi.example.com", "allocatable": {"count": count}}]}
+    )
+
+
+def mounting(*claims):
+    return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}

@@ -3,6 +3,7 @@
 import msgspec
 
 from berth.model.pod import Pod
+from berth.model.storage import Claim, PersistentVolume
 
 UNSCHEDULABLE = "Unschedulable"
 """The condition's reason when filters reject a pod. Autoscalers add nodes for this reason only."""
@@ -28,4 +29,32 @@ class Report(msgspec.Struct, frozen=True):
     """None leaves the pod's nomination as it is, and an empty name clears it."""
 
 
-Decision = Bind | Report
+class Preempt(msgspec.Struct, frozen=True):
+    """Remove the victims to make room for the pod. If one cannot be removed, call `preemption_failed`."""
+
+    pod: Pod
+    node: str
+    victims: tuple[Pod, ...]
+
+
+class Unnominate(msgspec.Struct, frozen=True):
+    """Clear a pod's `nominatedNodeName`: the room has gone to a more important pod."""
+
+    pod: Pod
+
+
+class BindVolumes(msgspec.Struct, frozen=True):
+    """Steer the pod's claims to its node. A `Bind` follows once they are bound.
+
+    Each write must carry the record's resource version. If one fails, call `volumes_failed`.
+    """
+
+    pod: Pod
+    node: str
+    volumes: tuple[tuple[PersistentVolume, Claim], ...]
+    """Existing volumes to promise to claims."""
+    claims: tuple[Claim, ...]
+    """Claims to have provisioned for the node."""
+
+
+Decision = Bind | Report | Preempt | Unnominate | BindVolumes

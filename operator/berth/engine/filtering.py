@@ -5,7 +5,7 @@ rejected it; that attribution is worked out only when somebody asks.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from berth.model.pod import Pod
 from berth.plugins import Cluster, Mask, Plugin, Rejection
 
 Finding = tuple[Plugin, list[Rejection]]
+_FEW_NOMINATED = 32
 
 
 class Verdict:
@@ -47,9 +48,22 @@ class Verdict:
     def reasons(self, row: int) -> list[str]:
         return [rejection.reason for _, rejection in self.reported if rejection.nodes[row]]
 
-    def blockers(self) -> frozenset[Plugin]:
-        """The plugins whose mind must change before the pod can fit."""
-        return frozenset(plugin for plugin, _ in self.reported or self.findings)
+    def blockers(self, may_preempt: bool) -> frozenset[Plugin]:
+        """The plugins of which one must change its mind before the pod can have a node.
+
+        Preemption can overrule a node's first rejection, and then the later ones matter too.
+        """
+        return frozenset(
+            plugin for plugin, _ in (self.findings if may_preempt else self.reported or self.findings)
+        )
+
+    def curable(self) -> Mask:
+        """The nodes that nothing rejects but the pods on them."""
+        curable = np.ones(len(self.feasible), np.bool_)
+        for _, rejections in self.findings:
+            for rejection in rejections:
+                curable &= ~rejection.nodes | rejection.preemption_helps
+        return curable
 
     def message(self) -> str:
         if not len(self.feasible):
@@ -70,8 +84,46 @@ def assess(pod: Pod, profile: Profile, cluster: Cluster) -> Verdict:
             return Verdict(size, [(plugin, [Rejection(np.ones(size, np.bool_), outcome)])], outcome)
         if outcome is not None:
             findings.append((plugin, [outcome]))
-    findings += run_filters(pod, profile.filters, cluster)
-    return Verdict(size, findings)
+    filtered = list(run_filters(pod, profile.filters, cluster))
+    verdict = Verdict(size, findings + filtered)
+    if promised := list(_promised_room(pod, profile, cluster, verdict.feasible)):
+        return Verdict(size, findings + promised + filtered)
+    return verdict
+
+
+def fits_on(pod: Pod, plugins: Sequence[Plugin], cluster: Cluster, row: int) -> bool:
+    """Whether these filters accept one node, both with its nominees and without: they may never come."""
+    return not _against_nominees(pod, plugins, cluster, row) and not rejections_on(pod, plugins, cluster, row)
+
+
+def rejections_on(pod: Pod, plugins: Sequence[Plugin], cluster: Cluster, row: int) -> list[Finding]:
+    """What the filters hold against one node."""
+    findings = []
+    for plugin in plugins:
+        if rejections := [rejection for rejection in plugin.filter(pod, cluster) if rejection.nodes[row]]:
+            only = np.zeros(len(cluster.nodes), np.bool_)
+            only[row] = True
+            findings.append((plugin, [Rejection(only, r.reason, r.preemption_helps) for r in rejections]))
+    return findings
+
+
+def _promised_room(pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask) -> Iterator[Finding]:
+    nominated = cluster.nominations.nodes()
+    for name in nominated:
+        row = cluster.nodes.row(name)
+        # On a node that is rejected anyway, nominees change only the wording, which is worth little time.
+        if row is not None and (feasible[row] or len(nominated) <= _FEW_NOMINATED):
+            yield from _against_nominees(pod, profile.filters, cluster, row)
+
+
+def _against_nominees(pod: Pod, plugins: Sequence[Plugin], cluster: Cluster, row: int) -> list[Finding]:
+    nominees = cluster.nominations.ahead_of(pod, cluster.nodes[row].name)
+    if not nominees:
+        return []
+    with cluster.trial():
+        for nominee in nominees:
+            cluster.put(nominee)
+        return rejections_on(pod, plugins, cluster, row)
 
 
 def run_filters(pod: Pod, plugins: Iterable[Plugin], cluster: Cluster) -> Iterator[Finding]:

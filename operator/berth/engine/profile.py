@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from berth.plugins import Plugin
+from berth.plugins import Change, Plugin
 from berth.plugins.defaults import DEFAULT_PLUGINS
 
 
@@ -12,6 +12,8 @@ class Profile:
         self.plugins = [plugin for plugin, _ in weighted]
         self.prechecks = [plugin for plugin in self.plugins if _defines(plugin, "precheck")]
         self.filters = [plugin for plugin in self.plugins if _defines(plugin, "filter")]
+        self.pod_filters = [plugin for plugin in self.filters if plugin.wakes_on & Change.PODS]
+        """The filters whose answer depends on other pods."""
         self.scorers = [
             (plugin, weight) for plugin, weight in weighted if weight and _defines(plugin, "score")
         ]

@@ -30,6 +30,8 @@ _LONGEST_BACKOFF = 10.0
 class Waiting:
     pod: Pod
     arrival: int
+    tried: bool = False
+    was_nominated: bool = False
     rejections: int = 0
     errors: int = 0
     """Since the last attempt that ended without one."""
@@ -153,6 +155,12 @@ class Queue:
             if lot.wakes_on & bits and lot.scout is None and could_help(lot):
                 lot.scout = lot.first
                 self._back_off(lot.scout)
+
+    def nudge(self, uid: str) -> None:
+        """Wakes one parked pod, whatever rejected it."""
+        waiting = self._waiting.get(uid)
+        if waiting is not None and waiting.lot is not None:
+            self.activate(waiting)
 
     def _back_off(self, waiting: Waiting) -> None:
         self._backing_off.push(waiting.pod.uid, waiting.rank)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from berth.model import wire
+from berth.model import groupings, wire
+from berth.model import storage_wire as storage
 from berth.model.errors import BerthError
 from berth.model.node import parse_node
 from berth.model.pod import parse_pod
@@ -23,9 +25,42 @@ class Kind:
     field_selector: str | None = None
 
 
+def _selecting(record: type[groupings.Selecting], api_version: str, source: type[wire.Object]) -> Kind:
+    name = record.__name__
+    return Kind(name, api_version, f"{name.lower()}s", source, partial(groupings.parse_selecting, record))
+
+
+_STORAGE = "storage.k8s.io/v1"
 KINDS = (
     Kind("Node", "v1", "nodes", wire.Node, parse_node),
     Kind("Pod", "v1", "pods", wire.Pod, parse_pod, "status.phase!=Succeeded,status.phase!=Failed"),
+    Kind("Namespace", "v1", "namespaces", wire.Object, groupings.parse_namespace),
+    _selecting(groupings.Service, "v1", groupings.WireByLabels),
+    _selecting(groupings.ReplicationController, "v1", groupings.WireByLabels),
+    _selecting(groupings.ReplicaSet, "apps/v1", groupings.WireBySelector),
+    _selecting(groupings.StatefulSet, "apps/v1", groupings.WireBySelector),
+    Kind(
+        "PodDisruptionBudget",
+        "policy/v1",
+        "poddisruptionbudgets",
+        groupings.WireBudget,
+        groupings.parse_budget,
+    ),
+    Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", storage.Claim, storage.parse_claim),
+    Kind("PersistentVolume", "v1", "persistentvolumes", storage.PersistentVolume, storage.parse_volume),
+    Kind("StorageClass", _STORAGE, "storageclasses", storage.StorageClass, storage.parse_class),
+    Kind("CSINode", _STORAGE, "csinodes", storage.CSINode, storage.parse_csi_node),
+    Kind("CSIDriver", _STORAGE, "csidrivers", storage.CSIDriver, storage.parse_csi_driver),
+    Kind(
+        "CSIStorageCapacity",
+        _STORAGE,
+        "csistoragecapacities",
+        storage.StorageCapacity,
+        storage.parse_capacity,
+    ),
+    Kind(
+        "VolumeAttachment", _STORAGE, "volumeattachments", storage.VolumeAttachment, storage.parse_attachment
+    ),
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 

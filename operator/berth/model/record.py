@@ -1,5 +1,6 @@
 """What every object in the cluster's state has in common."""
 
+from collections.abc import Hashable
 from datetime import datetime
 
 import msgspec
@@ -22,6 +23,10 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     namespace: str
     """Empty for cluster-scoped objects."""
     name: str
+
+    def lookups(self) -> tuple[Hashable, ...]:
+        """What else the object can be looked up by."""
+        return ()
 
 
 class Owner(Value, frozen=True):

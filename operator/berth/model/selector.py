@@ -50,6 +50,11 @@ class Selector(Value, frozen=True):
         pairs = sorted((labels or {}).items())
         return Selector(tuple(Requirement(key, "In", frozenset((value,))) for key, value in pairs))
 
+    @staticmethod
+    def having(keys: Iterable[str]) -> "Selector":
+        """The selector for objects that have these labels, with any values."""
+        return Selector(tuple(Requirement(key, "Exists") for key in keys))
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         for requirement in self.requirements:  # noqa: SIM110 - twice as fast as all()
             if not requirement.accepts(labels.get(requirement.key)):

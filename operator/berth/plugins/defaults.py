@@ -3,12 +3,18 @@
 from berth.plugins.api import Plugin
 from berth.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.plugins.image_locality import ImageLocality
+from berth.plugins.inter_pod_affinity import InterPodAffinity
 from berth.plugins.node_affinity import NodeAffinity
 from berth.plugins.node_name import NodeName
 from berth.plugins.node_ports import NodePorts
 from berth.plugins.node_resources_fit import NodeResourcesFit
 from berth.plugins.node_unschedulable import NodeUnschedulable
+from berth.plugins.node_volume_limits import NodeVolumeLimits
+from berth.plugins.pod_topology_spread import PodTopologySpread
 from berth.plugins.taint_toleration import TaintToleration
+from berth.plugins.volume_binding import VolumeBinding
+from berth.plugins.volume_restrictions import VolumeRestrictions
+from berth.plugins.volume_zone import VolumeZone
 
 # In kube-scheduler's order, since a node reports only the first filter that rejects it.
 DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
@@ -18,6 +24,12 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
+    PodTopologySpread,
+    InterPodAffinity,
     NodeResourcesBalancedAllocation,
     ImageLocality,
 )

@@ -7,10 +7,12 @@ Plugins read `nodes`, `pods` and `objects`. The engine changes them through `put
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from berth.model import storage
 from berth.model.groupings import Namespace
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.record import Record
+from berth.model.volumes import ClaimUse
 from berth.state.nodes import Nodes
 from berth.state.nominations import Nominations
 from berth.state.objects import Objects
@@ -46,8 +48,9 @@ class Cluster:
                 self.pods._node_added(record.name, self._table.rows[record.name])
         else:
             old = self.objects._put(record)
-            if isinstance(record, Namespace) and old != record:
-                self.pods._namespace_relabelled()
+            if old != record:
+                self._object_changed(old)
+                self._object_changed(record)
         # After a gap in a watch, an object's successor can arrive before the news that it was deleted.
         if old is not None and old.uid != record.uid:
             del self._records[old.uid]
@@ -66,8 +69,7 @@ class Cluster:
             self.nodes._remove(old)
         else:
             self.objects._remove(old)
-            if isinstance(old, Namespace):
-                self.pods._namespace_relabelled()
+            self._object_changed(old)
         if self._undo is not None:
             self._undo.append((old, None))
         return old
@@ -87,6 +89,28 @@ class Cluster:
                 elif new is not None:
                     self.delete(new.uid)
             self._undo = outer
+
+    def _object_changed(self, record: Record | None) -> None:
+        if isinstance(record, Namespace):
+            self.pods._namespace_relabelled()
+        elif isinstance(record, storage.Storage):
+            for name in self._nodes_using(record):
+                self.nodes._load_changed(name)
+
+    def _nodes_using(self, record: storage.Storage) -> Iterator[str]:
+        match record:
+            case storage.Claim():
+                yield from self.pods.holders(ClaimUse(record.namespace, record.name))
+            case storage.PersistentVolume():
+                claims = self.objects.find(storage.Claim, record.name)
+                for user in (*claims, *self.objects.find(storage.VolumeAttachment, ("volume", record.name))):
+                    yield from self._nodes_using(user)
+            case storage.VolumeAttachment():
+                yield record.node_name
+            case storage.CSINode():
+                yield record.name
+            case storage.StorageClass():
+                yield from self._table.names
 
     def _replace_pod(self, old: Pod | None, new: Pod | None) -> None:
         if self.pods._replace(old, new):

@@ -40,6 +40,11 @@ class Domains(Generic[V]):
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
         return wanted.take(self.codes)
 
+    def rows(self) -> dict[V | None, Ints]:
+        """The rows of the nodes with each value."""
+        ends = np.bincount(self.codes, minlength=len(self.values)).cumsum()
+        return dict(zip(self.values, np.split(self.codes.argsort(kind="stable"), ends[:-1]), strict=True))
+
     def totals(self, amounts: Ints | Mask) -> Ints:
         """The sum of a column over each domain, indexed by code. Nodes with no value add to nothing."""
         totals = np.bincount(self.codes, weights=amounts, minlength=len(self.values)).astype(np.int64)
@@ -49,6 +54,13 @@ class Domains(Generic[V]):
     def shared(self, amounts: Ints) -> Ints:
         """For each node, the sum of a column over the node's domain."""
         return self.totals(amounts).take(self.codes)
+
+    def around(self, counts: Ints) -> Mask:
+        """The nodes that share a domain with a node whose count is not zero."""
+        occupied = np.zeros(len(self.values), np.bool_)
+        occupied[self.codes[counts != 0]] = True
+        occupied[0] = False
+        return occupied.take(self.codes)
 
 
 def meeting(domains: Domains[str], requirement: Requirement) -> Mask:

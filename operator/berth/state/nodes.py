@@ -16,6 +16,7 @@ from berth.state.table import Column, Derived, Ints, Mask, Rows, Table, frozen
 from berth.state.tallies import Tallies
 
 _TAINTS, _NAME = ("taints",), ("name",)
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Nodes:
@@ -65,6 +66,18 @@ class Nodes:
         mask: Mask = self.by_layout(wanted, lambda: frozen(self._match(wanted)))
         return mask
 
+    def rows_matching(self, wanted: NodeConstraint) -> Ints:
+        """The rows of `matching`. Quick for the many constraints that each name one node or zone."""
+        terms = wanted.terms or ()
+        alone = wanted.selector.requirements if wanted.terms is None else ()
+        if len(terms) == 1 and not wanted.selector.requirements and not terms[0].fields.requirements:
+            alone = terms[0].labels.requirements
+        if len(alone) != 1 or alone[0].operator != "In" or len(alone[0].values) != 1:
+            return self.matching(wanted).nonzero()[0]
+        key, [value] = alone[0].key, alone[0].values
+        rows: dict[str | None, Ints] = self.by_layout(("rows", key), lambda: self.label(key).rows())
+        return rows.get(value, _NO_ROWS)
+
     def named(self, *names: str) -> Mask:
         return self._names().among(names)
 
@@ -104,7 +117,7 @@ class Nodes:
         return self._by_node.read(key, compute)
 
     def by_load(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
-        """Like `by_node`, but a row may also depend on the pods of its own node."""
+        """Like `by_node`, but a row may also depend on its node's pods and their storage."""
         return self._by_load.read(key, compute)
 
     def _names(self) -> Domains[str]:

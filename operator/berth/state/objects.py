@@ -1,6 +1,6 @@
 """Everything other than pods and nodes, by type, namespace and name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from berth.model.frozen import EMPTY, Labels
@@ -16,6 +16,7 @@ class Objects:
     def __init__(self) -> None:
         self._records: dict[type[Record], dict[tuple[str, str], Any]] = {}
         self._selecting: dict[type[Record], SelectorIndex[tuple[str, str]]] = {}
+        self._by_key: dict[tuple[type[Record], Hashable], dict[str, Any]] = {}
 
     def get(self, kind: type[R], name: str, namespace: str = "") -> R | None:
         records = self._records.get(kind)
@@ -23,6 +24,10 @@ class Objects:
 
     def all(self, kind: type[R]) -> Iterator[R]:
         return iter(self._records.get(kind, {}).values())
+
+    def find(self, kind: type[R], key: Hashable) -> list[R]:
+        """The objects of this type that have `key` among their `lookups()`."""
+        return list(self._by_key.get((kind, key), {}).values())
 
     def selecting(self, kind: type[S], namespace: str, labels: Mapping[str, str]) -> list[S]:
         """The objects of this type that select a pod with these labels."""
@@ -44,6 +49,8 @@ class Objects:
             self._remove(old)
         key = (record.namespace, record.name)
         self._records.setdefault(type(record), {})[key] = record
+        for other_key in record.lookups():
+            self._by_key.setdefault((type(record), other_key), {})[record.uid] = record
         if isinstance(record, Selecting):
             self._selecting.setdefault(type(record), SelectorIndex()).add(key, record.selector)
         return old
@@ -51,5 +58,9 @@ class Objects:
     def _remove(self, record: Record) -> None:
         key = (record.namespace, record.name)
         del self._records[type(record)][key]
+        for other_key in record.lookups():
+            del self._by_key[type(record), other_key][record.uid]
+            if not self._by_key[type(record), other_key]:
+                del self._by_key[type(record), other_key]
         if isinstance(record, Selecting):
             self._selecting[type(record)].remove(key)

@@ -1,0 +1,130 @@
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from berth.model.constraints import PodTerm
+from berth.plugins import (
+    MAX_SCORE,
+    Args,
+    Change,
+    Cluster,
+    Event,
+    Ints,
+    Mask,
+    Plugin,
+    Pod,
+    Rejection,
+    Selector,
+)
+
+NO_COMPANY = "node(s) didn't match pod affinity rules"
+BAD_COMPANY = "node(s) didn't match pod anti-affinity rules"
+UNWELCOME = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+
+class AffinityArgs(Args, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    """How strongly a running pod's required affinity draws the pods that it matches."""
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class InterPodAffinity(Plugin):
+    """Places pods near or away from other pods, by their own terms and by those of the pods already there."""
+
+    weight = 2
+    wakes_on = (
+        Change.NODE_REMOVED
+        | Change.NODE_LABELS
+        | Change.NAMESPACE_LABELS
+        | Change.POD_PLACED
+        | Change.POD_REMOVED
+        | Change.POD_LABELS
+    )
+    args: AffinityArgs = AffinityArgs()
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        wanted, shunned = (
+            _required(pod.spec.pod_terms, attracts=True),
+            _required(pod.spec.pod_terms, attracts=False),
+        )
+        shunning = _required(cluster.pods.terms_about(pod), attracts=False)
+        if not (wanted or shunned or shunning):
+            return
+        lonely = ~_accompanied(pod, wanted, cluster)
+        crowded = _near(cluster, ((term, cluster.pods.matching(term.pods)) for term in shunned)) & ~lonely
+        barred = (
+            _near(cluster, ((term, cluster.pods.holding(term)) for term in shunning)) & ~lonely & ~crowded
+        )
+        yield Rejection(lonely, NO_COMPANY)
+        yield Rejection(crowded, BAD_COMPANY, preemption_helps=True)
+        yield Rejection(barred, UNWELCOME, preemption_helps=True)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
+        pulls = [(term, cluster.pods.matching(term.pods)) for term in pod.spec.pod_terms if term.weight]
+        if pulls or not self.args.ignore_preferred_terms_of_existing_pods:
+            pulls += [(t, cluster.pods.holding(t)) for t in cluster.pods.terms_about(pod) if self._pull(t)]
+        if not pulls:
+            return None
+        by_key: dict[str, Ints] = {}
+        for term, counts in pulls:
+            by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * np.int64(self._pull(term))
+        raw = np.zeros(len(feasible), np.int64)
+        for key, pull in by_key.items():
+            raw += cluster.nodes.label(key).shared(pull)
+        among_feasible = raw[feasible]
+        lowest, highest = among_feasible.min(), among_feasible.max()
+        if lowest == highest:
+            return 0
+        scores: Ints = (MAX_SCORE * ((raw - lowest) / (highest - lowest))).astype(np.int64)
+        return scores
+
+    def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if not event.pods:
+            return True
+        wanted = _required(pod.spec.pod_terms, attracts=True)
+        # A newcomer can only satisfy affinity. A departure can lift anti-affinity on either side.
+        own = (
+            wanted
+            if event.change is Change.POD_PLACED
+            else [t for t in pod.spec.pod_terms if t.weight is None]
+        )
+        if any(cluster.pods.matches(term.pods, other) for term in own for other in event.pods):
+            return True
+        theirs = _required(event.pods[0].spec.pod_terms, attracts=False)
+        return Change.POD_REMOVED in event.change and any(cluster.pods.matches(t.pods, pod) for t in theirs)
+
+    def _pull(self, term: PodTerm) -> int:
+        if term.weight is None:
+            return self.args.hard_pod_affinity_weight if term.attracts else 0
+        return term.weight if term.attracts else -term.weight
+
+
+def _required(terms: Iterable[PodTerm], attracts: bool) -> list[PodTerm]:
+    return [term for term in terms if term.weight is None and term.attracts == attracts]
+
+
+def _accompanied(pod: Pod, terms: list[PodTerm], cluster: Cluster) -> Mask:
+    """The nodes that satisfy required affinity, for which only pods that match every term count."""
+    accompanied = np.ones(len(cluster.nodes), np.bool_)
+    if not terms:
+        return accompanied
+    counts = cluster.pods.matching(*(term.pods for term in terms))
+    anyone = False
+    for term in terms:
+        present = cluster.nodes.label(term.topology_key).around(counts)
+        anyone = anyone or bool(np.count_nonzero(present))
+        accompanied &= present
+    # Otherwise a group that wants its own company could never start.
+    if not anyone and all(cluster.pods.matches(term.pods, pod) for term in terms):
+        return cluster.nodes.matching(Selector.having(term.topology_key for term in terms))
+    return accompanied
+
+
+def _near(cluster: Cluster, counted: Iterable[tuple[PodTerm, Ints]]) -> Mask:
+    """The nodes that share a term's domain with a pod counted for that term."""
+    near = np.zeros(len(cluster.nodes), np.bool_)
+    for term, counts in counted:
+        near |= cluster.nodes.label(term.topology_key).around(counts)
+    return near

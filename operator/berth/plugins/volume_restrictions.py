@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.model.storage import Claim
+from berth.model.volumes import ClaimUse, Disk
+from berth.plugins import Change, Cluster, Event, Plugin, Pod, Rejection
+
+DISK_CLASH = "node(s) had no available disk"
+CLAIM_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
+    " already in-use by another pod"
+)
+
+
+class VolumeRestrictions(Plugin):
+    """Keeps two pods from mounting a disk or a claim that only one may use."""
+
+    wakes_on = Change.NODE_REMOVED | Change.POD_REMOVED | Change.STORAGE
+
+    def precheck(self, pod: Pod, cluster: Cluster) -> str | None:
+        for use in pod.volumes.claims:
+            if not use.ephemeral and cluster.objects.get(Claim, use.name, use.namespace) is None:
+                return f'persistentvolumeclaim "{use.name}" not found'
+        return None
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        if not pod.volumes.disks and not pod.volumes.claims:
+            return
+        clash = np.zeros(len(cluster.nodes), np.bool_)
+        for disk in pod.volumes.disks:
+            for read_only in (False,) if disk.read_only else (False, True):
+                clash |= cluster.pods.holding(Disk(disk.type, disk.id, read_only)) > 0
+        yield Rejection(clash, DISK_CLASH, preemption_helps=True)
+        if any(_taken(use, cluster) for use in pod.volumes.claims):
+            yield Rejection(~clash, CLAIM_IN_USE, preemption_helps=True)
+
+    def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
+        if event.pods:
+            return bool(_mounts(pod) & _mounts(event.pods[0]))
+        return event.change is not Change.STORAGE or about_claim_of(event, pod)
+
+
+def about_claim_of(event: Event, pod: Pod) -> bool:
+    claim = event.new or event.old
+    return isinstance(claim, Claim) and (claim.namespace, claim.name) in _mounts(pod)
+
+
+def _mounts(pod: Pod) -> set[tuple[str, str]]:
+    claims = {(use.namespace, use.name) for use in pod.volumes.claims}
+    return claims | {(disk.type, disk.id) for disk in pod.volumes.disks}
+
+
+def _taken(use: ClaimUse, cluster: Cluster) -> bool:
+    claim = cluster.objects.get(Claim, use.name, use.namespace)
+    if claim is None or "ReadWriteOncePod" not in claim.access_modes:
+        return False
+    return any(cluster.nodes.get(name) for name in cluster.pods.holders(ClaimUse(use.namespace, use.name)))

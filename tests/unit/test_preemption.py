@@ -1,0 +1,144 @@
+import pytest
+
+from berth.engine.decisions import Preempt, Report, Unnominate
+from berth.testing import make_cluster, node, pod
+from tests.unit.parts import apart, budget, container, started, term, terminating
+
+WEB = {"app": "web"}
+
+
+def preemptions(decisions):
+    return [
+        (d.node, sorted(victim.name for victim in d.victims)) for d in decisions if isinstance(d, Preempt)
+    ]
+
+
+def nominations(decisions):
+    return {d.pod.name: d.nominated_node for d in decisions if isinstance(d, Report)}
+
+
+def low(name, on, cpu=4, priority=0, second=0, **fields):
+    return pod(name, on=on, cpu=cpu, priority=priority, status=started(second), **fields)
+
+
+@pytest.mark.parametrize(
+    ("running", "expected"),
+    [
+        pytest.param(
+            [low("x", "a", priority=5), low("y", "b", priority=1)], ("b", ["y"]), id="lowest priority"
+        ),
+        pytest.param([low("x", "a", 2), low("y", "a", 2), low("z", "b")], ("b", ["z"]), id="fewest victims"),
+        pytest.param([low("x", "a", second=9), low("y", "b", second=1)], ("a", ["x"]), id="latest start"),
+        pytest.param(
+            [low("x", "a", labels=WEB), low("y", "b", priority=9), budget("web", WEB, 0)],
+            ("b", ["y"]),
+            id="no broken budget",
+        ),
+        pytest.param(
+            [low("x", "a", labels=WEB), low("y", "b", priority=10), budget("web", WEB, 0)],
+            ("a", ["x"]),
+            id="a broken budget when there is no other way",
+        ),
+    ],
+)
+def test_preemption_chooses_the_node_with(running, expected):
+    cluster = make_cluster(node("a"), node("b"), *running, pod("p", cpu=4, priority=10))
+    assert preemptions(cluster.run()) == [expected]
+
+
+def test_the_pod_limit_alone_causes_preemption_of_the_latest_started():
+    running = [low(f"old{second}", "a", "20m", 10, second) for second in (1, 3, 2)]
+    cluster = make_cluster(node("a", pods=3), *running, pod("p", cpu="20m", priority=50))
+    assert preemptions(cluster.run()) == [("a", ["old3"])]
+    cluster.delete(running[1])
+    assert cluster.binds() == {"p": "a"}
+
+
+def test_a_hopeless_nomination_is_cleared():
+    p0 = low("p0", "a", 2)
+    cluster = make_cluster(node("a"), p0, pod("p1", cpu=3, priority=100))
+    assert nominations(cluster.run()) == {"p1": "a"}
+    cluster.put(terminating(p0), pod("p2", cpu=1.5, priority=1000))
+    assert cluster.binds() == {"p2": "a"}
+    cluster.delete(p0)
+    assert nominations(cluster.run()) == {"p1": ""}
+    assert cluster.schedule(pod("later", cpu=1)).node == "a"
+
+
+def test_freed_room_is_kept_for_the_nominee_and_nobody_else_is_preempted_meanwhile():
+    first, second = low("first", "a", 2), low("second", "a", 2)
+    cluster = make_cluster(node("a"), node("b"), first, second, low("other", "b", priority=5))
+    cluster.put(pod("p", cpu=4, priority=10))
+    assert preemptions(cluster.run()) == [("a", ["first", "second"])]
+    cluster.delete(first)
+    cluster.put(pod("small", cpu=1))
+    decisions = cluster.run()
+    assert preemptions(decisions) == []
+    assert nominations(decisions) == {"p": "a", "small": None}
+    cluster.delete(second)
+    assert cluster.binds() == {"p": "a"}
+
+
+def test_a_nomination_survives_a_restart():
+    marked = {
+        "conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]
+    }
+    victim = terminating(pod("victim", on="a", cpu=4, priority=5, status=marked))
+    nominee = pod("p", cpu=4, priority=10, status={"nominatedNodeName": "a"})
+    cluster = make_cluster(node("a"), node("b"), victim, low("cheaper", "b"), nominee)
+    assert preemptions(cluster.run()) == []
+    cluster.delete(victim)
+    assert cluster.binds() == {"p": "a"}
+
+
+def test_another_schedulers_nominee_keeps_its_room_until_it_gives_up():
+    nominee = pod("theirs", cpu=4, scheduler="default-scheduler", status={"nominatedNodeName": "a"})
+    cluster = make_cluster(node("a"), nominee)
+    assert cluster.schedule(pod("p", cpu=1)).node is None
+    cluster.put({**nominee, "status": {}})
+    assert cluster.binds() == {"p": "a"}
+
+
+def test_a_more_important_pod_takes_over_a_nomination_without_a_second_deletion():
+    cluster = make_cluster(node("a"), low("x", "a"), pod("mid", cpu=4, priority=5))
+    cluster.run()
+    cluster.put(pod("high", cpu=4, priority=9))
+    decisions = cluster.run()
+    assert [d.pod.name for d in decisions if isinstance(d, Unnominate)] == ["mid"]
+    assert (preemptions(decisions), nominations(decisions)) == ([], {"high": "a", "mid": ""})
+
+
+@pytest.mark.parametrize(
+    ("spec", "victim_spec"),
+    [
+        ({"containers": [container(port={"hostPort": 80})]},) * 2,
+        ({}, apart(term(WEB))),
+    ],
+    ids=["a port", "anti-affinity"],
+)
+def test_only_the_pod_in_the_way_is_removed_when_the_obstacle_is(spec, victim_spec):
+    cluster = make_cluster(node("a"), low("bystander", "a", 1), low("obstacle", "a", 1, 5, spec=victim_spec))
+    cluster.put(pod("p", priority=10, labels=WEB, spec=spec))
+    assert preemptions(cluster.run()) == [("a", ["obstacle"])]
+
+
+@pytest.mark.parametrize(
+    "waiter",
+    [
+        pod("p", cpu=4),
+        pod("p", cpu=5, priority=10),
+        pod("p", cpu=4, priority=10, spec={"preemptionPolicy": "Never"}),
+        pod("p", cpu=4, priority=10, spec={"nodeSelector": {"no": "such"}}),
+    ],
+    ids=["of equal priority", "too large", "that may not preempt", "that the node would not take"],
+)
+def test_nobody_is_removed_for_a_pod(waiter):
+    assert nominations(make_cluster(node("a"), low("x", "a"), waiter).run()) == {"p": None}
+
+
+def test_a_victim_that_cannot_be_removed_is_tried_again_after_a_backoff():
+    cluster = make_cluster(node("a"), low("x", "a"), pod("p", cpu=4, priority=10))
+    preempt, _ = cluster.run()
+    cluster.scheduler.preemption_failed(preempt.pod.uid, "forbidden", cluster.now)
+    assert nominations(cluster.run()) == {"p": ""}
+    assert preemptions(cluster.run(after=1)) == [("a", ["x"])]

@@ -1,0 +1,122 @@
+"""What must hold after any sequence of changes."""
+
+from random import Random
+
+import pytest
+
+from berth.engine.decisions import Bind, Preempt
+from berth.engine.filtering import assess
+from berth.engine.preemption import Search
+from berth.engine.victims import Lineup, by_trial
+from berth.state import matches, table
+from berth.testing import make_cluster, node, pod
+from berth.testing.cluster import record
+from tests.unit.churn import NODES, Churn, some_node, some_object, some_pod
+from tests.unit.parts import budget, started
+
+
+def rebuilt(cluster):
+    fresh = make_cluster()
+    for known in cluster.scheduler.cluster.records():
+        fresh.scheduler.cluster.put(known)
+    return fresh
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
+    if seed % 2:
+        # Small limits make the caches forget, which they otherwise would not in so short a run.
+        monkeypatch.setattr(matches, "_QUERIES", 3)
+        monkeypatch.setattr(table.Derived, "_JOURNAL", 4)
+    random, cluster = Random(seed), make_cluster()
+    churn, state = Churn(cluster, random), cluster.scheduler.cluster
+    probes = [some_pod(random, f"probe{i}") for i in range(12)]
+    for step in range(80):
+        churn.change()
+        if step % 4 == 0:
+            churn.put(churn.new_pod())
+        for decision in cluster.run():
+            if isinstance(decision, Bind) and random.random() < 0.3:
+                cluster.scheduler.bind_failed(decision.pod.uid, "refused", cluster.now)
+        before = {known.uid: known for known in state.records()}
+        with state.trial():
+            for uid in random.sample(sorted(before), min(3, len(before))):
+                state.delete(uid)
+            for manifest in (some_node(random), some_object(random), churn.new_pod(on=random.choice(NODES))):
+                state.put(record(manifest))
+            cluster.assess(random.choice(probes))
+        assert {known.uid: known for known in state.records()} == before
+        fresh = rebuilt(cluster)
+        for probe in random.sample(probes, 2):
+            assert cluster.assess(probe) == fresh.assess(probe)
+
+
+def test_columns_survive_growing_and_shrinking():
+    random, cluster = Random(0), make_cluster()
+    probes = [some_pod(random, f"probe{i}") for i in range(20)]
+    for step in range(400):
+        name = f"n{step}"
+        cluster.put(some_node(random, name), some_pod(random, f"p{step}", on=name))
+        cluster.delete(node(f"n{random.randrange(step + 1)}"), node(f"n{step - 40}"))
+        probe = random.choice(probes)
+        if step % 10 == 0:
+            assert cluster.assess(probe) == rebuilt(cluster).assess(probe)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_parked_pod_would_fit_or_could_preempt(seed):
+    random, cluster = Random(seed), make_cluster()
+    churn, scheduler = Churn(cluster, random, priorities=(0, 1, 2) if seed % 2 else (0,)), cluster.scheduler
+    checked = 0
+    for step in range(100):
+        churn.change()
+        if step % 3 == 0:
+            twin = churn.new_pod()
+            churn.put(twin)
+            churn.put({**twin, "metadata": {**twin["metadata"], "name": f"twin{step}"}})
+        for decision in cluster.run():
+            if isinstance(decision, Bind):
+                manifest = churn.objects["Pod", decision.pod.name]
+                churn.put({**manifest, "spec": {**manifest["spec"], "nodeName": decision.node}})
+        cluster.run()
+        for waiting in scheduler.queue.parked():
+            verdict = assess(waiting.pod, scheduler.profile, scheduler.cluster)
+            assert not verdict.feasible.any(), f"{waiting.pod.name} fits after step {step}"
+            if not scheduler.cluster.nominations.node_of(waiting.pod.uid):
+                plan = Search(waiting.pod, scheduler.profile, scheduler.cluster, 0).best(verdict, random)
+                assert plan is None, f"{waiting.pod.name} could preempt after step {step}"
+            checked += 1
+    assert checked
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_narrowed_search_finds_the_plan_that_trying_every_node_finds(seed):
+    random = Random(seed)
+    cluster = make_cluster(
+        *(node(name, cpu=6) for name in NODES), budget("b", {"app": "x"}, random.randint(0, 2))
+    )
+    for i in range(20):
+        labels, priority = {"app": random.choice("xy")}, random.randrange(4)
+        cluster.put(
+            pod(
+                f"p{i}",
+                on=NODES[i % 5],
+                cpu=random.choice("12"),
+                labels=labels,
+                priority=priority,
+                status=started(i),
+            )
+        )
+    state, profile = cluster.scheduler.cluster, cluster.scheduler.profile
+    newcomer = pod("new", cpu=3, priority=4)
+    plans = [
+        by_trial(
+            record(newcomer), Lineup(name, list(state.pods.on(name)), state, 0), row, profile.filters, state
+        )
+        for row, name in enumerate(NODES)
+    ]
+    best = min(plans, key=lambda plan: plan.cost)
+    cluster.put(newcomer)
+    assert [(d.node, d.victims) for d in cluster.run() if isinstance(d, Preempt)] == [
+        (best.node, best.victims)
+    ]
