@@ -17,14 +17,32 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [list, watch]
-  # To learn the outcome of a Binding whose reply was lost.
+  # For namespace selectors, and for the default spreading of a workload's pods.
+  - apiGroups: [""]
+    resources: [namespaces, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  # Preemption prefers victims that no budget protects.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # Patches steer WaitForFirstConsumer claims to a pod's node.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # get learns the outcome of a Binding whose reply was lost. delete removes the victims of preemption.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get]
+    verbs: [get, delete]
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
-  # For the PodScheduled condition.
+  # For the PodScheduled and DisruptionTarget conditions, and nominations.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

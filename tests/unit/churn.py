@@ -2,7 +2,7 @@
 
 from berth.model.node import HOSTNAME, ZONE
 from berth.testing import node, pod
-from tests.unit import parts
+from tests import parts
 
 NODES = [f"n{i}" for i in range(5)]
 CLAIMS = ["c0", "c1", "c2"]

@@ -1,8 +1,8 @@
 import pytest
 
-from berth.engine.decisions import Preempt, Report, Unnominate
+from berth.engine.decisions import Preempt, Report
 from berth.testing import make_cluster, node, pod
-from tests.unit.parts import apart, budget, container, started, term, terminating
+from tests.parts import apart, budget, container, started, term, terminating
 
 WEB = {"app": "web"}
 
@@ -104,7 +104,6 @@ def test_a_more_important_pod_takes_over_a_nomination_without_a_second_deletion(
     cluster.run()
     cluster.put(pod("high", cpu=4, priority=9))
     decisions = cluster.run()
-    assert [d.pod.name for d in decisions if isinstance(d, Unnominate)] == ["mid"]
     assert (preemptions(decisions), nominations(decisions)) == ([], {"high": "a", "mid": ""})
 
 

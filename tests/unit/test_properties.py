@@ -12,7 +12,7 @@ from berth.state import matches, table
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests.unit.churn import NODES, Churn, some_node, some_object, some_pod
-from tests.unit.parts import budget, started
+from tests.parts import budget, started
 
 
 def rebuilt(cluster):

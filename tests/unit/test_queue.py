@@ -2,7 +2,7 @@ import pytest
 
 from berth.engine.decisions import Bind, Report
 from berth.testing import make_cluster, node, pod
-from tests.unit.parts import container, expression, node_affinity
+from tests.parts import container, expression, node_affinity
 
 
 def test_pods_go_by_priority_then_by_arrival():

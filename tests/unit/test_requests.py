@@ -2,7 +2,7 @@ import pytest
 
 from berth.testing import pod
 from berth.testing.cluster import record
-from tests.unit.parts import container
+from tests.parts import container
 
 
 def parsed(status=None, **spec):

@@ -8,7 +8,7 @@ from berth.plugins.volume_binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH, UNBO
 from berth.plugins.volume_restrictions import CLAIM_IN_USE, DISK_CLASH
 from berth.plugins.volume_zone import WRONG_ZONE
 from berth.testing import make_cluster, node, pod
-from tests.unit.parts import attach_limit, claim, manifest, mounting, storage_class, terminating, volume
+from tests.parts import attach_limit, claim, manifest, mounting, storage_class, terminating, volume
 
 STATIC = storage_class(provisioner="kubernetes.io/no-provisioner")
 USER = pod("p", cpu=4, spec=mounting("data"))

@@ -9,6 +9,8 @@ UNSCHEDULABLE = "Unschedulable"
 """The condition's reason when filters reject a pod. Autoscalers add nodes for this reason only."""
 SCHEDULER_ERROR = "SchedulerError"
 UNSUPPORTED = "UnsupportedConstraint"
+PREEMPTED = "PreemptionByScheduler"
+"""The reason of a victim's `DisruptionTarget` condition."""
 
 
 class Bind(msgspec.Struct, frozen=True):
@@ -37,12 +39,6 @@ class Preempt(msgspec.Struct, frozen=True):
     victims: tuple[Pod, ...]
 
 
-class Unnominate(msgspec.Struct, frozen=True):
-    """Clear a pod's `nominatedNodeName`: the room has gone to a more important pod."""
-
-    pod: Pod
-
-
 class BindVolumes(msgspec.Struct, frozen=True):
     """Steer the pod's claims to its node. A `Bind` follows once they are bound.
 
@@ -57,4 +53,4 @@ class BindVolumes(msgspec.Struct, frozen=True):
     """Claims to have provisioned for the node."""
 
 
-Decision = Bind | Report | Preempt | Unnominate | BindVolumes
+Decision = Bind | Report | Preempt | BindVolumes

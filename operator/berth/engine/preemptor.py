@@ -1,12 +1,10 @@
 """Acts on a preemption plan: dooms the victims, and promises their room to the pod that displaces them."""
 
-from berth.engine.decisions import Preempt, Unnominate
+from berth.engine.decisions import PREEMPTED, Preempt
 from berth.engine.filtering import Verdict
 from berth.engine.ledger import Ledger
 from berth.engine.victims import Plan
 from berth.model.pod import Pod
-
-PREEMPTED = "PreemptionByScheduler"
 
 
 class Preemptor:
@@ -39,7 +37,6 @@ class Preemptor:
             if nominee.priority < pod.priority and (waiting := ledger.queue.get(nominee.uid)):
                 ledger.nominate(waiting.pod, "")
                 ledger.queue.nudge(nominee.uid)
-                ledger.outbox.append(Unnominate(waiting.pod))
 
     def failed(self, uid: str, message: str, now: float) -> None:
         ledger = self._ledger

@@ -32,6 +32,7 @@ class Topic(NamedTuple):
 
 SCHEDULED = Topic("Normal", "Scheduled", "Binding", repeats=False)
 FAILED_SCHEDULING = Topic("Warning", "FailedScheduling", "Scheduling")
+PREEMPTED = Topic("Normal", "Preempted", "Preempting", repeats=False)
 
 
 class Subject(NamedTuple):
@@ -159,9 +160,9 @@ class Recorder:
         self._moment = 0
         self._warned = float("-inf")
 
-    def on_pod(self, pod: Pod, topic: Topic, note: str) -> None:
+    def on_pod(self, pod: Pod, topic: Topic, note: str, controller: str | None = None) -> None:
         subject = Subject("v1", "Pod", pod.namespace, pod.name, pod.uid)
-        self.record(subject, topic, note, pod.spec.scheduler_name)
+        self.record(subject, topic, note, controller or pod.spec.scheduler_name)
 
     def record(self, subject: Subject, topic: Topic, note: str, controller: str) -> None:
         # The moment is part of the event's name, so no two are equal.

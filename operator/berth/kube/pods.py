@@ -111,12 +111,12 @@ class _Status(Write):
             self.want(self.wanted)
         elif failure:
             self.wanted = None
-        if failure and not _is_gone(failure):
+        if failure and not is_gone(failure):
             pod = f"{self._pod.namespace}/{self._pod.name}"
             log.warning("Cannot set a pod's condition", pod=pod, error=str(failure))
 
 
-def _is_gone(failure: Failure) -> bool:
+def is_gone(failure: Failure) -> bool:
     """Whether the pod was deleted, or replaced by another of its name."""
     return isinstance(failure, ApiError) and (
         failure.status == 404 or "metadata.uid" in failure.message or "UID in precondition" in failure.message

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import Concatenate
 
 import structlog
 
@@ -41,8 +43,9 @@ class Feed:
         for informer in self.informers.values():
             await informer.synced.wait()
 
-    def bind_failed(self, uid: str, message: str) -> None:
-        self._scheduler.bind_failed(uid, message, time.time())
+    def tell(self, news: Callable[Concatenate[Scheduler, ...], None], *details: object) -> None:
+        """Calls one of the scheduler's methods, whose last argument is the time."""
+        news(self._scheduler, *details, time.time())
         self.changed.set()
 
     def _put(self, kind: Kind, item: wire.Object) -> None:

@@ -31,6 +31,9 @@ RIGHTS = (
     Right("get", "", "pods"),  # To learn what became of a Binding.
     Right("create", "", "pods/binding"),
     Right("patch", "", "pods/status"),
+    Right("delete", "", "pods"),
+    Right("patch", "", "persistentvolumes"),
+    Right("patch", "", "persistentvolumeclaims"),
     Right("create", "events.k8s.io", "events"),
     Right("patch", "events.k8s.io", "events"),
 )

@@ -1,7 +1,16 @@
-"""Pieces of pod specs, for tests to combine."""
+"""Pieces of manifests, for tests to combine."""
 
 from berth.model.node import HOSTNAME
 
+API_VERSIONS = {
+    **dict.fromkeys(["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"], "apps/v1"),
+    **dict.fromkeys(
+        ["StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"], "storage.k8s.io/v1"
+    ),
+    **dict.fromkeys(["SchedulingPolicy", "EvictionPolicy"], "berth.dev/v1alpha1"),
+    "PodDisruptionBudget": "policy/v1",
+    "PriorityClass": "scheduling.k8s.io/v1",
+}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -43,7 +52,16 @@ def spread(labels, key=HOSTNAME, **fields):
 
 def manifest(kind, name, labels=None, annotations=None, namespace=None, **fields):
     metadata = {"name": name, "labels": labels, "annotations": annotations, "namespace": namespace}
-    return {"kind": kind, "metadata": {key: value for key, value in metadata.items() if value}, **fields}
+    metadata = {key: value for key, value in metadata.items() if value}
+    return {"apiVersion": API_VERSIONS.get(kind, "v1"), "kind": kind, "metadata": metadata, **fields}
+
+
+def workload(kind, name, replicas, pod, **fields):
+    """A Deployment or the like, whose pods are labelled `app: <name>`."""
+    labels = {"app": name}
+    template = {"metadata": {**pod["metadata"], "name": None, "labels": labels}, "spec": pod["spec"]}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    return manifest(kind, name, spec=spec | fields)
 
 
 def budget(name, labels, allowed):
@@ -85,7 +103,7 @@ def volume(name, size="1Gi", on=None, labels=None, **fields):
 
 def attach_limit(node, count):
     return manifest(
-        "CSINode", node, spec={"drivers": [{"name": "csi.example.com", "allocatable": {"count": count}}]}
+        "CSINode", node, spec={"drivers": [{"name": "csi.example.com", "nodeID": node, "allocatable": {"count": count}}]}
     )
 
 
