@@ -5,7 +5,8 @@ from berth.model.node import HOSTNAME
 API_VERSIONS = {
     **dict.fromkeys(["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"], "apps/v1"),
     **dict.fromkeys(
-        ["StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"], "storage.k8s.io/v1"
+        ["StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"],
+        "storage.k8s.io/v1",
     ),
     **dict.fromkeys(["SchedulingPolicy", "EvictionPolicy"], "berth.dev/v1alpha1"),
     "PodDisruptionBudget": "policy/v1",
@@ -103,7 +104,9 @@ def volume(name, size="1Gi", on=None, labels=None, **fields):
 
 def attach_limit(node, count):
     return manifest(
-        "CSINode", node, spec={"drivers": [{"name": "csi.example.com", "nodeID": node, "allocatable": {"count": count}}]}
+        "CSINode",
+        node,
+        spec={"drivers": [{"name": "csi.example.com", "nodeID": node, "allocatable": {"count": count}}]},
     )
 
 

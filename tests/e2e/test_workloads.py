@@ -18,7 +18,9 @@ def test_a_deployment_with_zone_spread_rolls_out_and_rolls_over(cluster, berth):
 
 
 def test_removing_a_pod_with_anti_affinity_wakes_those_it_kept_out(cluster, berth):
-    cluster.add(node("a"), pod("guard", on="a", spec=apart(term({"app": "web"}))), pod("web", labels={"app": "web"}))
+    cluster.add(
+        node("a"), pod("guard", on="a", spec=apart(term({"app": "web"}))), pod("web", labels={"app": "web"})
+    )
     berth()
     cluster.wait_unscheduled("web", "existing pods anti-affinity rules")
     cluster.delete("Pod", "guard", grace=0)

@@ -11,8 +11,8 @@ from berth.engine.victims import Lineup, by_trial
 from berth.state import matches, table
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
-from tests.unit.churn import NODES, Churn, some_node, some_object, some_pod
 from tests.parts import budget, started
+from tests.unit.churn import NODES, Churn, some_node, some_object, some_pod
 
 
 def rebuilt(cluster):

@@ -53,5 +53,9 @@ def _promise(volume: PersistentVolume, claim: Claim) -> tuple[str, dict[str, Any
 
 
 def _select(claim: Claim, node: str) -> tuple[str, dict[str, Any]]:
-    metadata = {"uid": claim.uid, "resourceVersion": claim.resource_version, "annotations": {SELECTED_NODE: node}}
+    metadata = {
+        "uid": claim.uid,
+        "resourceVersion": claim.resource_version,
+        "annotations": {SELECTED_NODE: node},
+    }
     return f"/api/v1/namespaces/{claim.namespace}/persistentvolumeclaims/{claim.name}", {"metadata": metadata}

@@ -6,13 +6,13 @@ from typing import Any
 
 import structlog
 
-from berth.engine.decisions import Bind, BindVolumes, Decision, Preempt, Report
 from berth.engine.decisions import PREEMPTED as PREEMPTION_REASON
+from berth.engine.decisions import Bind, BindVolumes, Decision, Preempt, Report
 from berth.engine.scheduler import Scheduler
-from berth.kube.removal import Deletion
-from berth.kube.volumes import VolumeChoices
 from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
 from berth.kube.pods import PodWriter
+from berth.kube.removal import Deletion
+from berth.kube.volumes import VolumeChoices
 from berth.kube.writer import Writer
 from berth.service.feed import Feed
 
