@@ -1,6 +1,7 @@
+import msgspec
 import pytest
 
-from berth.plugins.node_affinity import MISMATCH
+from berth.plugins.node_affinity import MISMATCH, NodeAffinity, NodeAffinityArgs
 from berth.plugins.node_ports import NO_FREE_PORTS
 from berth.plugins.node_resources_fit import FitArgs, NodeResourcesFit
 from berth.testing import make_cluster, node, pod
@@ -141,3 +142,22 @@ def test_the_message_counts_each_nodes_first_reason_and_sorts_as_text():
     assert cluster.schedule(pod("p", cpu=2)).message.startswith(
         "0/12 nodes are available: 10 node(s) had untolerated taint(s), 2 Insufficient cpu."
     )
+
+
+def test_a_node_outside_the_added_affinity_gives_only_that_reason():
+    added = node_affinity({"matchExpressions": [expression("pool", "Exists")]})["affinity"]["nodeAffinity"]
+    plugin = NodeAffinity(msgspec.convert({"addedAffinity": added}, NodeAffinityArgs))
+    cluster = make_cluster(node("a"), node("b", labels={"pool": "x"}), plugins=[plugin])
+    assert cluster.assess(pod("p", spec={"nodeSelector": {"disk": "ssd"}})).reasons == {
+        "a": ["node(s) didn't match scheduler-enforced node affinity"],
+        "b": [MISMATCH],
+    }
+
+
+def test_a_nominated_node_that_the_pod_does_not_name_reports_the_filters_reason():
+    named = node_affinity({"matchFields": [expression("metadata.name", "In", "gone")]})
+    nominee = pod("p", spec=named, status={"nominatedNodeName": "a"})
+    assert make_cluster(node("a"), node("b")).assess(nominee).reasons == {
+        "a": [MISMATCH],
+        "b": ["node(s) didn't satisfy plugin(s) [NodeAffinity]"],
+    }

@@ -33,14 +33,18 @@ class NodeAffinity(Plugin):
             return None
         if not names:
             return "pod affinity terms conflict"
-        return Rejection(~cluster.nodes.named(*names), "node(s) didn't satisfy plugin(s) [NodeAffinity]")
+        # A nominated node is left to the filters, so it reports their reason, as it does upstream.
+        tried = cluster.nodes.named(*names, pod.nominated_node)
+        return Rejection(~tried, "node(s) didn't satisfy plugin(s) [NodeAffinity]")
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        allowed: Mask | bool = True
         if self._required is not ANY_NODE:
-            outside = ~cluster.nodes.matching(self._required)
-            yield Rejection(outside, "node(s) didn't match scheduler-enforced node affinity")
+            allowed = cluster.nodes.matching(self._required)
+            yield Rejection(np.logical_not(allowed), "node(s) didn't match scheduler-enforced node affinity")
         if pod.spec.required_nodes is not ANY_NODE:
-            yield Rejection(~cluster.nodes.matching(pod.spec.required_nodes), MISMATCH)
+            # A node gives only the first of the two reasons.
+            yield Rejection(allowed & ~cluster.nodes.matching(pod.spec.required_nodes), MISMATCH)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
         preferences = self._preferred + pod.spec.preferred_nodes
