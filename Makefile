@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench
+.PHONY: test lint demo bench conformance
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -18,6 +18,10 @@ demo: .venv/installed
 # Options go in ARGS, as in: make bench ARGS='--nodes 500 --runs 1'
 bench: .venv/installed
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# As in: make conformance ARGS='--seed 100 --clusters 4'
+conformance: .venv/installed
+	@$(BIN)/python -m tests.conformance $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

@@ -1,0 +1,60 @@
+"""Berth's engine, kept in the oracle's cluster: it answers for a pod, and the answer is then undone."""
+
+from collections.abc import Sequence
+
+from berth.engine.decisions import BindVolumes, Preempt, Report
+from berth.plugins import Plugin
+from berth.testing.builders import Manifest
+from berth.testing.cluster import make_cluster
+from tests.conformance.answer import Answer
+from tests.conformance.setups import Setup
+
+
+class Engine:
+    def __init__(self, setup: Setup, plugins: Sequence[Plugin] = ()) -> None:
+        self._cluster = make_cluster(*setup.manifests, plugins=[*setup.plugins(), *plugins])
+        self._objects: dict[str, Manifest] = {}
+
+    def follow(self, objects: dict[str, Manifest]) -> None:
+        """Applies only what has changed, so the state is built up event by event as in the operator."""
+        self._cluster.delete(*(old for key, old in self._objects.items() if key not in objects))
+        for key, new in objects.items():
+            if self._objects.get(key) is not new:
+                # Nominees are there to be respected, not to be scheduled.
+                self._cluster.put(_for("another", new) if new["kind"] == "Pod" else new)
+        self._objects = objects
+
+    def answer(self, pod: Manifest, oracle: Answer) -> Answer:
+        pod = _for("berth", pod)
+        outcome = self._cluster.assess(pod)
+        answer = self._decide(pod)
+        answer.scores = outcome.scores
+        nodes = (made["metadata"]["name"] for made in self._objects.values() if made["kind"] == "Node")
+        answer.feasible = [node for node in nodes if node not in outcome.reasons]
+        if oracle.node and oracle.node != answer.node and pod["spec"].get("volumes"):
+            # Volumes can be compared only on one node, and a nomination takes Berth to the oracle's.
+            answer.volumes = self._decide(pod | {"status": {"nominatedNodeName": oracle.node}}).volumes
+        return answer
+
+    def _decide(self, pod: Manifest) -> Answer:
+        cluster, uid, answer = self._cluster, pod["metadata"]["uid"], Answer()
+        cluster.put(pod)
+        for decision in cluster.run():
+            if isinstance(decision, Report):
+                answer.message, answer.nominated = decision.message, decision.nominated_node or None
+            elif isinstance(decision, Preempt):
+                answer.victims = sorted(victim.name for victim in decision.victims)
+            elif isinstance(decision, BindVolumes):
+                answer.volumes = {claim.name: volume.name for volume, claim in decision.volumes}
+        # A pod that waits for its claims has a node, but no `Bind` yet.
+        if assumed := cluster.scheduler.cluster.get(uid):
+            answer.node = assumed.node_name
+        cluster.delete(pod)
+        if answer.nominated:
+            cluster.scheduler.preemption_failed(uid, "the victims are spared", cluster.now)
+        cluster.run()
+        return answer
+
+
+def _for(scheduler: str, pod: Manifest) -> Manifest:
+    return pod | {"spec": pod["spec"] | {"schedulerName": scheduler}}
