@@ -33,6 +33,11 @@ spec:
         - name: berth
           image: berth
           args: [run, --no-leader-elect, --http-address, "0.0.0.0:8080"]
+          env:
+            - {name: BERTH_PLUGIN_DIR, value: /etc/berth/plugins}
+            - name: BERTH_SYSTEM_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
           ports:
             - name: http
               containerPort: 8080
@@ -57,6 +62,9 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: plugins, mountPath: /etc/berth/plugins, readOnly: true}
       volumes:
+        - name: plugins
+          configMap: {name: berth-plugins, optional: true}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}

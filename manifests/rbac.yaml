@@ -46,6 +46,12 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - apiGroups: [berth.dev]
+    resources: [schedulingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [schedulingpolicies/status]
+    verbs: [patch]
   # A repeated event is patched into a series.
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -60,6 +66,35 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: berth
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  # For the client certificates of extenders.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: berth
 subjects:
   - kind: ServiceAccount

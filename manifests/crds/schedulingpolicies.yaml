@@ -24,6 +24,7 @@ spec:
         - {name: Schedulers, type: string, jsonPath: .spec.schedulerNames}
         - {name: Priority, type: integer, jsonPath: .spec.priority}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Shadowed, type: string, jsonPath: '.status.conditions[?(@.type=="Shadowed")].status'}
         - name: Message
           type: string
           priority: 1
@@ -54,7 +55,7 @@ spec:
                   x-kubernetes-list-type: set
                   items:
                     type: string
-                    maxLength: 253
+                    maxLength: 63
                     pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
                     x-kubernetes-validations:
                       - rule: self != 'default-scheduler'
@@ -259,8 +260,22 @@ spec:
               description: What Berth made of the policy.
               type: object
               properties:
+                lastGood:
+                  description: The latest valid version, which stays in force while a newer one is not valid.
+                  type: object
+                  properties:
+                    generation:
+                      description: That version's metadata.generation.
+                      type: integer
+                      format: int64
+                    spec:
+                      description: That version's spec.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                 conditions:
-                  description: The Ready condition says whether the policy is in force, and if not, why.
+                  description: >-
+                    Ready says whether this version is in force, and if not, why. Shadowed says whether a
+                    policy that outranks this one can take its pods.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

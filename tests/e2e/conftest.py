@@ -11,6 +11,7 @@ from berth.sandbox import Process, Sandbox
 from tests.e2e.harness import Cluster
 from tests.e2e.janitor import Janitor
 from tests.e2e.operators import Operators
+from tests.e2e.proxy import Proxy
 
 _serial = count(1)
 
@@ -57,3 +58,10 @@ def kube_scheduler(cluster: Cluster) -> Iterator[Callable[..., Process]]:
             return process
 
         yield start
+
+
+@pytest.fixture
+def proxy(sandbox: Sandbox) -> Iterator[Proxy]:
+    """For `berth(kubeconfig=proxy.kubeconfig(berth.kubeconfig))`."""
+    with Proxy(sandbox) as running:
+        yield running

@@ -5,6 +5,7 @@ A kind is named as `Pod` or `pods`. A namespace that is left out is the test's o
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -142,6 +143,31 @@ class Cluster:
             ),
             f"a {reason} event on {name}, saying {saying!r}",
         )
+
+    def apply(self, *manifests: Manifest) -> None:
+        """Through kubectl, as an administrator would."""
+        self.kubectl(
+            "apply", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+        )
+
+    def wait_policy(
+        self, name: str, type_: str = "Ready", status: str = "True", kind: str = "SchedulingPolicy"
+    ) -> Manifest:
+        """Returns the policy's condition, once it has this status for the present generation."""
+        __tracebackhide__ = True
+
+        def current() -> Manifest:
+            policy = self.get(kind, name)
+            found = {each["type"]: each for each in policy.get("status", {}).get("conditions", ())}.get(
+                type_, {}
+            )
+            assert (found.get("status"), found.get("observedGeneration")) == (
+                status,
+                policy["metadata"]["generation"],
+            ), found
+            return found
+
+        return self.wait_for(current, f"{kind} {name} to have {type_}={status}")
 
     def wait_phase(self, pod: str, phase: str, namespace: str | None = None) -> Manifest:
         """Returns the pod."""

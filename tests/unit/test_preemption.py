@@ -135,9 +135,34 @@ def test_nobody_is_removed_for_a_pod(waiter):
     assert nominations(make_cluster(node("a"), low("x", "a"), waiter).run()) == {"p": None}
 
 
-def test_a_victim_that_cannot_be_removed_is_tried_again_after_a_backoff():
-    cluster = make_cluster(node("a"), low("x", "a"), pod("p", cpu=4, priority=10))
+def test_a_victim_that_cannot_be_removed_costs_its_neighbours_their_lives_only_once():
+    cluster = make_cluster(
+        node("a"), low("stuck", "a", 2), low("first", "a", 2), pod("p", cpu=4, priority=10)
+    )
     preempt, _ = cluster.run()
-    cluster.scheduler.preemption_failed(preempt.pod.uid, "forbidden", cluster.now)
+    cluster.scheduler.preemption_failed(preempt.pod.uid, preempt.victims[0].uid, "forbidden", cluster.now)
+    cluster.delete(low("first", "a"))
+    cluster.put(low("second", "a", 2))
     assert nominations(cluster.run()) == {"p": ""}
-    assert preemptions(cluster.run(after=1)) == [("a", ["x"])]
+    assert preemptions(cluster.run(after=10)) == []
+    assert preemptions(cluster.run(after=300)) == [("a", ["stuck"])]
+    cluster.delete(low("stuck", "a"))
+    assert preemptions(cluster.run()) == [("a", ["second"])]
+
+
+def test_a_burst_of_preemptions_spends_a_budgets_allowance_once():
+    guarded = [low(f"web{i}", f"w{i}", labels=WEB) for i in range(3)]
+    others = [low(f"other{i}", f"o{i}", priority=1) for i in range(3)]
+    nodes = [node(running["spec"]["nodeName"]) for running in guarded + others]
+    cluster = make_cluster(*nodes, *guarded, *others, budget("web", WEB, 1))
+    cluster.put(*(pod(f"p{i}", cpu=4, priority=10) for i in range(3)))
+    assert [name[0] for name, _ in preemptions(cluster.run())] == ["w", "o", "o"]
+
+
+def test_a_long_search_comes_up_for_air_and_is_not_repeated_for_each_replica():
+    cluster = make_cluster(*(node(f"n{i}") for i in range(150)))
+    for i in range(150):
+        cluster.put(low(f"low{i}", f"n{i}", 1), low(f"high{i}", f"n{i}", 1, priority=99, labels=WEB))
+    cluster.put(*(pod(f"p{i}", priority=10, spec=apart(term(WEB))) for i in range(3)))
+    steps = list(iter(lambda: cluster.scheduler.step(0), None))
+    assert [len(decisions) for decisions in steps] == [0, 0, 1, 1, 1]

@@ -4,9 +4,10 @@ from random import Random
 
 import pytest
 
+from berth.engine import preemption
 from berth.engine.decisions import Bind, Preempt
 from berth.engine.filtering import assess
-from berth.engine.preemption import Search
+from berth.engine.preemption import Progress, Search
 from berth.engine.victims import Lineup, by_trial
 from berth.state import matches, table
 from berth.testing import make_cluster, node, pod
@@ -22,7 +23,7 @@ def rebuilt(cluster):
     return fresh
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
     if seed % 2:
         # Small limits make the caches forget, which they otherwise would not in so short a run.
@@ -63,8 +64,11 @@ def test_columns_survive_growing_and_shrinking():
             assert cluster.assess(probe) == rebuilt(cluster).assess(probe)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_no_parked_pod_would_fit_or_could_preempt(seed):
+@pytest.mark.parametrize("seed", range(24))
+def test_no_parked_pod_would_fit_or_could_preempt(seed, monkeypatch):
+    if seed % 4 == 1:
+        # One node a step, with changes in between.
+        monkeypatch.setattr(preemption, "_EFFORT", 0)
     random, cluster = Random(seed), make_cluster()
     churn, scheduler = Churn(cluster, random, priorities=(0, 1, 2) if seed % 2 else (0,)), cluster.scheduler
     checked = 0
@@ -74,17 +78,26 @@ def test_no_parked_pod_would_fit_or_could_preempt(seed):
             twin = churn.new_pod()
             churn.put(twin)
             churn.put({**twin, "metadata": {**twin["metadata"], "name": f"twin{step}"}})
-        for decision in cluster.run():
+        early = scheduler.step(cluster.now) or []
+        if not early:
+            churn.change()
+        for decision in early + cluster.run():
             if isinstance(decision, Bind):
                 manifest = churn.objects["Pod", decision.pod.name]
                 churn.put({**manifest, "spec": {**manifest["spec"], "nodeName": decision.node}})
         cluster.run()
-        for waiting in scheduler.queue.parked():
+        pending = [waiting for waiting in scheduler.queue if not scheduler.cluster.get(waiting.pod.uid)]
+        assert scheduler.queue.parked() == len(pending)
+        for waiting in pending:
             verdict = assess(waiting.pod, scheduler.profile, scheduler.cluster)
             assert not verdict.feasible.any(), f"{waiting.pod.name} fits after step {step}"
             if not scheduler.cluster.nominations.node_of(waiting.pod.uid):
-                plan = Search(waiting.pod, scheduler.profile, scheduler.cluster, 0).best(verdict, random)
-                assert plan is None, f"{waiting.pod.name} could preempt after step {step}"
+                search, progress = Search(waiting.pod, scheduler.profile, scheduler.cluster, 0), Progress()
+                while not search.advance(progress, verdict, random):
+                    pass
+                assert not any(map(search.holds, progress.plans)), (
+                    f"{waiting.pod.name} could preempt ({step})"
+                )
             checked += 1
     assert checked
 

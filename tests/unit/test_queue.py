@@ -139,3 +139,11 @@ def test_a_constraint_that_is_not_implemented_is_named_and_never_ignored(spec, n
     assert named in report.message
     cluster.put(node("b"))
     assert cluster.run(after=3600) == []
+
+
+def test_a_pod_that_turns_out_to_be_bound_is_not_reported_as_waiting():
+    cluster = make_cluster(node("a"), pod("p"))
+    [bind] = cluster.run()
+    cluster.scheduler.bind_failed(bind.pod.uid, "conflict", cluster.now)
+    cluster.put(pod("p", on="a"))
+    assert cluster.run(after=60) == []

@@ -11,7 +11,8 @@ from berth.cli.main import app
 from berth.cli.run import parse_address, parse_names
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
-from berth.service.rights import RIGHTS
+from berth.service.options import Options
+from berth.service.rights import RIGHTS, SOMETIMES
 from berth.service.scheduling import Scheduling
 
 ROOT = Path(__file__).parents[2]
@@ -41,7 +42,7 @@ def test_the_shipped_role_grants_exactly_the_rights_that_are_checked():
         for group in rule["apiGroups"]
         for resource in rule["resources"]
     }
-    assert granted == set(RIGHTS)
+    assert granted == {*RIGHTS, *SOMETIMES}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_loop_that_dies_stops_the_operator():
     async def scenario():
         stop = asyncio.Event()
         # With no client, each informer dies of an AttributeError.
-        scheduling = Scheduling(None, Settings(), stop.set)
+        scheduling = Scheduling(None, Options(Settings(), None, None, None, leader_elect=False), stop.set)
         scheduling.start()
         await stop.wait()
         assert not scheduling.ready

@@ -8,7 +8,7 @@ from berth.plugins.volume_binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH, UNBO
 from berth.plugins.volume_restrictions import CLAIM_IN_USE, DISK_CLASH
 from berth.plugins.volume_zone import WRONG_ZONE
 from berth.testing import make_cluster, node, pod
-from tests.parts import attach_limit, claim, manifest, mounting, storage_class, terminating, volume
+from tests.parts import attach_limit, claim, manifest, mounting, spread, storage_class, terminating, volume
 
 STATIC = storage_class(provisioner="kubernetes.io/no-provisioner")
 USER = pod("p", cpu=4, spec=mounting("data"))
@@ -145,3 +145,20 @@ def test_a_wait_for_a_volume_ends_with_its_cause_and_frees_the_room(provisioning
     [report] = provisioning.run()
     assert (report.reason, cause in report.message) == ("SchedulerError", True)
     assert list(provisioning.scheduler.cluster.pods) == []
+
+
+def test_a_node_that_joins_during_the_wait_does_not_strand_a_spread_pod():
+    web = {"app": "web"}
+    waiter = pod("p", labels=web, spec=mounting("data") | spread(web))
+    cluster = make_cluster(node("a"), storage_class(), claim("data"), pod("old", on="a", labels=web), waiter)
+    cluster.run()
+    cluster.put(node("b"), volume("v", on="a"), claim("data", bound_to="v"))
+    assert cluster.binds() == {"p": "a"}
+
+
+def test_a_volume_stays_taken_when_the_news_of_its_claim_comes_first():
+    cluster = make_cluster(node("a", cpu=8), STATIC, volume("v"), claim("data"), claim("more"), USER)
+    cluster.run()
+    cluster.put(claim("data", bound_to="v"))
+    assert cluster.binds() == {"p": "a"}
+    assert cluster.assess(pod("q", spec=mounting("more"))).reasons == {"a": [NO_VOLUME]}

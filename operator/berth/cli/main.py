@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
+from berth.cli.output import note
+from berth.cli.policy import policy
 from berth.cli.run import run
 from berth.cli.sandbox import sandbox
 from berth.model.errors import BerthError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run)
+app.add_typer(policy, name="policy")
 app.command()(sandbox)
 
 
@@ -35,5 +38,5 @@ def main() -> None:
     try:
         app()
     except BerthError as error:
-        print(f"berth: {' '.join(str(error).split())}", file=sys.stderr)
+        note(f"berth: {' '.join(str(error).split())}")
         sys.exit(2)

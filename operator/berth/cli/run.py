@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from berth.cli.common import Context, Kubeconfig
+from berth.cli.common import Context, Kubeconfig, PluginDirs
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
 from berth.service.options import Address, LogFormat, LogLevel, Options
@@ -40,6 +40,25 @@ def run(
             "--no-leader-elect silences the warning.",
         ),
     ] = True,
+    plugin_dir: PluginDirs = None,
+    plugin_budget: Annotated[
+        float,
+        typer.Option(
+            envvar="BERTH_PLUGIN_BUDGET",
+            metavar="SECONDS",
+            min=0.001,
+            max=5,
+            help="How long one call of a Python plugin may take.",
+        ),
+    ] = 0.5,
+    system_namespace: Annotated[
+        str,
+        typer.Option(
+            envvar="BERTH_SYSTEM_NAMESPACE",
+            metavar="NAME",
+            help="Berth's own namespace, for extenders' Secrets.",
+        ),
+    ] = "berth-system",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     log_level: Annotated[
@@ -56,6 +75,9 @@ def run(
         kubeconfig=kubeconfig,
         context=context,
         leader_elect=leader_elect,
+        plugin_dirs=tuple(plugin_dir or ()),
+        plugin_budget=plugin_budget,
+        system_namespace=system_namespace,
     )
     # The imports below take a second or two, and a stop in that time is still a clean one.
     for number in (signal.SIGTERM, signal.SIGINT):

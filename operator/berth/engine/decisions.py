@@ -2,12 +2,16 @@
 
 import msgspec
 
+from berth.engine.victims import Plan
 from berth.model.pod import Pod
+from berth.model.policy import Extender
 from berth.model.storage import Claim, PersistentVolume
 
 UNSCHEDULABLE = "Unschedulable"
 """The condition's reason when filters reject a pod. Autoscalers add nodes for this reason only."""
 SCHEDULER_ERROR = "SchedulerError"
+INVALID_POLICY = "InvalidPolicy"
+NOT_SERVED = "SchedulerNameNotServed"
 UNSUPPORTED = "UnsupportedConstraint"
 PREEMPTED = "PreemptionByScheduler"
 """The reason of a victim's `DisruptionTarget` condition."""
@@ -19,6 +23,8 @@ class Bind(msgspec.Struct, frozen=True):
     pod: Pod
     node: str
     note: str
+    extender: Extender | None = None
+    """Binds in Berth's place."""
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -53,4 +59,41 @@ class BindVolumes(msgspec.Struct, frozen=True):
     """Claims to have provisioned for the node."""
 
 
-Decision = Bind | Report | Preempt | BindVolumes
+class AskAboutNodes(msgspec.Struct, frozen=True):
+    """Have the extenders filter and score these nodes, and pass what they say to `extenders_answered`."""
+
+    pod: Pod
+    extenders: tuple[Extender, ...]
+    nodes: tuple[str, ...]
+
+
+class NodeAdvice(msgspec.Struct, frozen=True):
+    accepted: list[str] = msgspec.field(default_factory=list)
+    rejected: dict[str, str] = msgspec.field(default_factory=dict)
+    """The reason for each node, which may be empty."""
+    unresolvable: list[str] = msgspec.field(default_factory=list)
+    """Rejected nodes on which preemption would not help."""
+    scores: dict[str, int] = msgspec.field(default_factory=dict)
+
+
+class AskAboutVictims(msgspec.Struct, frozen=True):
+    """Have the extenders amend these preemptions, and pass what they say to `extenders_answered`."""
+
+    pod: Pod
+    extenders: tuple[Extender, ...]
+    plans: tuple[Plan, ...]
+
+
+class VictimAdvice(msgspec.Struct, frozen=True):
+    by_node: dict[str, tuple[list[str], int]]
+    """The victims' UIDs, and how many disruption budgets their removal would break."""
+
+
+class Fault(msgspec.Struct, frozen=True):
+    """An error in deciding for a pod, for the log. A `Report` tells the pod."""
+
+    pod: Pod
+    error: Exception
+
+
+Decision = Bind | Report | Preempt | BindVolumes | AskAboutNodes | AskAboutVictims | Fault

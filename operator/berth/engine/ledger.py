@@ -62,6 +62,12 @@ class Ledger:
             self.remove(pod.uid)
         self.report(waiting, SCHEDULER_ERROR, message)
 
+    def set_aside(self, waiting: Waiting, reason: str, message: str) -> None:
+        """No change in the cluster can help the pod. It waits until it or its policy changes."""
+        self.queue.hold(waiting)
+        self.nominate(waiting.pod, "")
+        self.report(waiting, reason, message)
+
     def report(self, waiting: Waiting, reason: str, message: str) -> None:
         pod, node = waiting.pod, self.cluster.nominations.node_of(waiting.pod.uid)
         # A nomination that was written a moment ago may not show on the pod yet.
@@ -80,10 +86,11 @@ class Ledger:
         """The pod no longer waits for Berth."""
         self.queue.remove(uid)
         self.assumed.pop(uid, None)
+        if self.outbox:
+            self.outbox = [d for d in self.outbox if not (isinstance(d, Report) and d.pod.uid == uid)]
 
     def withdraw(self, uid: str) -> None:
-        """The pod will not be placed after all."""
-        self.forget(uid)
+        """Ends the nomination of a pod that is gone."""
         self._wake(self.cluster.nominations.drop(uid), None)
 
     def _wake(self, old: Record | None, new: Record | None) -> None:

@@ -5,20 +5,33 @@ Nodes are then tried in that order, so the search can stop as soon as no other n
 once it has as many candidates as kube-scheduler would at least compare.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
+from berth.engine.decisions import VictimAdvice
 from berth.engine.filtering import Verdict, fits_on
 from berth.engine.profile import Profile
 from berth.engine.victims import Lineup, Plan, by_arithmetic, by_trial
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
-from berth.plugins import Cluster, Ints
+from berth.plugins import Cluster, Ints, Mask
 from berth.plugins.node_resources_fit import NodeResourcesFit
 
 _ENOUGH_CANDIDATES = 100
+_EFFORT = 5000
+"""About 20 ms. Weighing one pod by arithmetic is one unit."""
+_TRIAL_EFFORT = 25
+
+
+@dataclass(slots=True)
+class Progress:
+    """A search that takes several steps, so that watches and probes get their turn in between."""
+
+    tried: list[str] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
 
 
 def outranks_someone(pod: Pod, cluster: Cluster) -> bool:
@@ -27,7 +40,10 @@ def outranks_someone(pod: Pod, cluster: Cluster) -> bool:
 
 
 class Search:
-    def __init__(self, pod: Pod, profile: Profile, cluster: Cluster, now: float) -> None:
+    def __init__(
+        self, pod: Pod, profile: Profile, cluster: Cluster, now: float, spared: frozenset[str] = frozenset()
+    ) -> None:
+        self._spared = spared
         self._pod, self._profile, self._cluster, self._now = pod, profile, cluster, now
         fits = [plugin for plugin in profile.pod_filters if isinstance(plugin, NodeResourcesFit)]
         self._spare = {
@@ -38,24 +54,46 @@ class Search:
         others = (plugin for plugin in profile.pod_filters if plugin not in fits)
         self._only_resources = bool(fits) and not any(list(plugin.filter(pod, cluster)) for plugin in others)
 
-    def candidates(self, verdict: Verdict, random: Random) -> list[Plan]:
-        """Ways to make room, the best first."""
-        plans: list[Plan] = []
-        lowest_harmless = None
-        for priority, row in self._promising(verdict, random):
-            if lowest_harmless is not None and (
-                priority > lowest_harmless or len(plans) >= _ENOUGH_CANDIDATES
-            ):
-                break
-            if plan := self._plan(row):
-                plans.append(plan)
-                top = plan.victims[0].priority
-                if not plan.violations and (lowest_harmless is None or top < lowest_harmless):
-                    lowest_harmless = top
-        return sorted(plans, key=lambda plan: plan.cost)
+    def advance(self, progress: Progress, verdict: Verdict, random: Random, widely: bool = False) -> bool:
+        """Tries nodes for a bounded time, and returns whether the search is over.
 
-    def best(self, verdict: Verdict, random: Random) -> Plan | None:
-        return next(filter(self.holds, self.candidates(verdict, random)), None)
+        `widely` goes on past the best plan, which an extender may refuse.
+        """
+        harmless = (plan.victims[0].priority for plan in progress.plans if not plan.violations)
+        lowest = min(harmless, default=None)
+        effort = 0
+        for priority, row in self._promising(verdict.curable() & ~self._named(progress.tried), random):
+            enough = len(progress.plans) >= _ENOUGH_CANDIDATES
+            if lowest is not None and (enough or (priority > lowest and not widely)):
+                break
+            if effort > _EFFORT:
+                return False
+            node = self._cluster.nodes[row].name
+            effort += (1 + len(self._cluster.pods.on(node))) * (1 if self._only_resources else _TRIAL_EFFORT)
+            progress.tried.append(node)
+            if plan := self._plan(row):
+                progress.plans.append(plan)
+                if not plan.violations and (lowest is None or plan.victims[0].priority < lowest):
+                    lowest = plan.victims[0].priority
+        progress.plans.sort(key=lambda plan: plan.cost)
+        return True
+
+    def renewed(self, plans: Iterable[Plan]) -> Iterator[Plan]:
+        """The same nodes' plans as the cluster now stands."""
+        for plan in plans:
+            row = self._cluster.nodes.row(plan.node)
+            if row is not None and (fresh := self._plan(row)):
+                yield fresh
+
+    def amended(self, advice: VictimAdvice) -> list[Plan]:
+        """The extenders' choices, the best first. They too may name only pods of lower priority."""
+        plans = []
+        for node, (uids, violations) in advice.by_node.items():
+            victims = [other for other in self._cluster.pods.on(node) if other.uid in uids]
+            plan = Lineup(node, victims, self._cluster, self._now).plan_for(victims)
+            if plan is not None and plan.victims[0].priority < self._pod.priority:
+                plans.append(Plan(node, plan.victims, violations, (violations, *plan.cost[1:])))
+        return sorted(plans, key=lambda plan: plan.cost)
 
     def holds(self, plan: Plan) -> bool:
         """Nobody is removed on the word of a shortcut: every filter must accept the node without them."""
@@ -65,9 +103,12 @@ class Search:
                 self._cluster.delete(victim.uid)
             return row is not None and fits_on(self._pod, self._profile.filters, self._cluster, row)
 
-    def _promising(self, verdict: Verdict, random: Random) -> Iterator[tuple[int, int]]:
+    def _named(self, names: list[str]) -> Mask:
+        return self._cluster.nodes.named(*names) if names else np.zeros(len(self._cluster.nodes), np.bool_)
+
+    def _promising(self, untried: Mask, random: Random) -> Iterator[tuple[int, int]]:
         """Rows, each with the lowest priority that its top victim could have."""
-        pods, untried = self._cluster.pods, verdict.curable()
+        pods = self._cluster.pods
         spare: dict[str, Ints] = dict(self._spare)
         for priority in pods.priorities():
             if priority >= self._pod.priority:
@@ -84,7 +125,11 @@ class Search:
     def _plan(self, row: int) -> Plan | None:
         pod, cluster = self._pod, self._cluster
         node = cluster.nodes[row].name
-        lower = [other for other in cluster.pods.on(node) if other.spec.priority < pod.spec.priority]
+        lower = [
+            other
+            for other in cluster.pods.on(node)
+            if other.spec.priority < pod.spec.priority and other.uid not in self._spared
+        ]
         lineup = Lineup(node, lower, cluster, self._now)
         nominees = cluster.nominations.ahead_of(pod, node)
         if self._only_resources and not any(nominee.spec.pod_terms for nominee in nominees):

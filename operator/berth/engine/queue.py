@@ -20,6 +20,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from berth.engine.heap import Heap
+from berth.engine.policy import Policy
+from berth.engine.preemption import Progress
 from berth.model.pod import Pod
 from berth.plugins import Change, Plugin
 
@@ -30,6 +32,9 @@ _LONGEST_BACKOFF = 10.0
 class Waiting:
     pod: Pod
     arrival: int
+    policy: Policy | None = None
+    """The one that chose the pod when it was last tried."""
+    search: Progress | None = None
     tried: bool = False
     was_nominated: bool = False
     rejections: int = 0
@@ -53,6 +58,8 @@ class Lot:
     wakes_on: int = 0
     members: dict[str, Waiting] = field(default_factory=dict)
     scout: Waiting | None = None
+    stirred: bool = False
+    """Whether something that could help happened after the scout's search began."""
 
     @property
     def first(self) -> Waiting:
@@ -78,11 +85,9 @@ class Queue:
     def has_parked(self) -> bool:
         return bool(self._lots)
 
-    def parked(self) -> Iterator[Waiting]:
-        """The pods that will not be tried again until something changes."""
-        for lot in self._lots.values():
-            if lot.scout is None:
-                yield from lot.members.values()
+    def parked(self) -> int:
+        """How many pods will not be tried again until something changes."""
+        return sum(len(lot.members) for lot in self._lots.values() if lot.scout is None)
 
     def add(self, pod: Pod) -> None:
         waiting = self._waiting[pod.uid] = Waiting(pod, next(self._arrivals))
@@ -94,6 +99,7 @@ class Queue:
 
     def hold(self, waiting: Waiting) -> None:
         """Takes a pod out of every line, to wait for something that the caller keeps track of."""
+        waiting.search = None
         self._unqueue(waiting)
         self._leave_lot(waiting)
 
@@ -141,8 +147,10 @@ class Queue:
             self._leave_lot(waiting)
             lot = waiting.lot = self._lots.setdefault(likeness, Lot(likeness, reasons))
             lot.members[waiting.pod.uid] = waiting
-        if lot.scout is waiting:
+        if lot.scout is waiting and waiting.search is None:
             lot.scout = None
+            if lot.stirred:
+                self._send_scout(lot)
         lot.blockers = blockers
         # With no nodes, nothing rejects a pod, and it still needs one.
         lot.wakes_on = Change.NODE_ADDED.value
@@ -152,9 +160,28 @@ class Queue:
     def wake(self, change: Change, could_help: Callable[[Lot], bool]) -> None:
         bits = change.value
         for lot in self._lots.values():
-            if lot.wakes_on & bits and lot.scout is None and could_help(lot):
-                lot.scout = lot.first
-                self._back_off(lot.scout)
+            if not lot.wakes_on & bits:
+                continue
+            if lot.scout is None:
+                if could_help(lot):
+                    self._send_scout(lot)
+            elif lot.scout.search is not None:
+                lot.stirred = lot.stirred or could_help(lot)
+
+    def was_given_up(self, waiting: Waiting, likeness: Hashable) -> bool:
+        """Whether pods like this one found no room to preempt, and nothing has happened since."""
+        lot = self._lots.get(likeness)
+        return lot is not None and lot.scout is None and waiting.lot is not lot
+
+    def go_on_searching(self, waiting: Waiting) -> None:
+        """For a pod that was just parked with its search for victims unfinished."""
+        assert waiting.lot is not None
+        waiting.lot.scout = waiting.lot.scout or waiting
+        self._ready.push(waiting.pod.uid, waiting.rank)
+
+    def wake_at(self, waiting: Waiting, due: float) -> None:
+        """Tries a parked pod again by then, whatever happens."""
+        self._delays.push(waiting.pod.uid, due)
 
     def nudge(self, uid: str) -> None:
         """Wakes one parked pod, whatever rejected it."""
@@ -178,8 +205,11 @@ class Queue:
         if not lot.members:
             del self._lots[lot.likeness]
         elif lot.scout is waiting:
-            lot.scout = lot.first
-            self._back_off(lot.scout)
+            self._send_scout(lot)
+
+    def _send_scout(self, lot: Lot) -> None:
+        lot.scout, lot.stirred = lot.first, False
+        self._back_off(lot.scout)
 
     def _disband(self, lot: Lot, sparing: Waiting) -> None:
         del self._lots[lot.likeness]

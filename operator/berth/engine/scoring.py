@@ -12,21 +12,25 @@ from berth.plugins import Cluster, Ints, Mask
 class Ranking:
     """Every plugin's weighted score. Valid until the cluster next changes."""
 
-    def __init__(self, pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask) -> None:
+    def __init__(
+        self, pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, advised: Ints | None = None
+    ) -> None:
         self._feasible = feasible
         self.scores: dict[str, Ints | int] = {}
         for plugin, weight in profile.scorers:
             score = plugin.score(pod, cluster, feasible)
             if score is not None:
                 self.scores[plugin.name] = score if weight == 1 else score * weight
+        if advised is not None:
+            self.scores["Extenders"] = advised
 
     def of(self, row: int) -> dict[str, int]:
         return {name: s if isinstance(s, int) else int(s[row]) for name, s in self.scores.items()}
 
     def best(self) -> Ints:
         """The rows with the highest total."""
-        # Starting from 1 lifts every feasible node above the others, which the mask then sets to 0.
-        total = np.ones(len(self._feasible), np.int64)
+        # An extender's score may be negative. Starting high keeps feasible nodes above the others' 0.
+        total = np.full(len(self._feasible), 2**62)
         for score in self.scores.values():
             if not isinstance(score, int):
                 total += score
@@ -35,9 +39,11 @@ class Ranking:
         return rows
 
 
-def choose(pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random) -> int:
+def choose(
+    pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random, advised: Ints | None = None
+) -> int:
     """The row of a best node. At least one node must be feasible."""
     if np.count_nonzero(feasible) == 1:
         return int(feasible.argmax())
-    best = Ranking(pod, profile, cluster, feasible).best()
+    best = Ranking(pod, profile, cluster, feasible, advised).best()
     return int(best[random.randrange(len(best))])

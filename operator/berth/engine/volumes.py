@@ -17,6 +17,7 @@ from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.model.storage import Claim, ClaimRef, PersistentVolume
 from berth.plugins import Cluster
+from berth.plugins.node_resources_fit import NodeResourcesFit
 from berth.plugins.volume_matching import Matching, claims_of
 
 TIMEOUT = 600.0
@@ -146,18 +147,28 @@ class VolumeWaits:
             return None
         if trouble := self._no_longer_fits(wait):
             return self.failed(uid, trouble, now)
+        # The volumes' own updates may still be on their way, so the marks stay until then.
+        wait.marks.clear()
         self.release(uid, now)
         return self._ledger.outbox.append(wait.bind)
 
     def _no_longer_fits(self, wait: _Wait) -> str | None:
-        """Minutes may have passed, and a new volume may not be where it was asked for."""
+        """Minutes may have passed, and a new volume may not be where it was asked for.
+
+        Spread and affinity were settled when the pod was assumed. To ask again would strand it, now that
+        its volume ties it to the node.
+        """
+        profile = wait.profile
+        filters = [
+            p for p in profile.filters if p not in profile.pod_filters or isinstance(p, NodeResourcesFit)
+        ]
         cluster, node = self._ledger.cluster, wait.bind.node
         row = cluster.nodes.row(node)
         with cluster.trial():
             pod = cluster.delete(wait.bind.pod.uid)
             assert isinstance(pod, Pod)
             assert row is not None
-            findings = rejections_on(pod.on(""), wait.profile.filters, cluster, row)
+            findings = rejections_on(pod.on(""), filters, cluster, row)
         return f"the pod no longer fits {node}: {findings[0][1][0].reason}" if findings else None
 
 

@@ -22,7 +22,7 @@ from berth.kube.writer import Failure, Rank, Write
 from berth.model import wire
 from berth.model.pod import Pod
 
-_DOUBT_SECONDS = 60.0
+DOUBT_SECONDS = 60.0
 """The API server abandons a request after this long."""
 
 log = structlog.get_logger(__name__)
@@ -89,7 +89,7 @@ class Binding(Write):
                         pod=f"{pod.namespace}/{pod.name}",
                         error=str(failure),
                     )
-                self._doubt_ends = time.monotonic() + _DOUBT_SECONDS
+                self._doubt_ends = time.monotonic() + DOUBT_SECONDS
                 raise
             if isinstance(failure, Unreachable) or (failure.transient and not _from_admission(failure)):
                 raise
@@ -99,16 +99,21 @@ class Binding(Write):
         if self._doubt_ends or refusal.status in (404, 409):
             # Judged before the read: an attempt could land between the read and a later look at the clock.
             in_doubt = time.monotonic() < self._doubt_ends
-            found = await self._read(client)
-            if found is None or found.metadata.uid != self._pod.uid:
+            if not await self._is_pending(client, in_doubt):
                 return
-            if found.spec.node_name:
-                self._bound = found.spec.node_name == self._node
-                return
-            if in_doubt and found.metadata.deletion_timestamp is None:
-                raise Unreachable("an earlier attempt may still apply")
         # Not raised as it is, since a webhook's 500 would be retried.
         raise ApiError(400, refusal.reason, refusal.message)
+
+    async def _is_pending(self, client: Client, in_doubt: bool) -> bool:
+        found = await self._read(client)
+        if found is None or found.metadata.uid != self._pod.uid:
+            return False
+        if found.spec.node_name:
+            self._bound = found.spec.node_name == self._node
+            return False
+        if in_doubt and found.metadata.deletion_timestamp is None:
+            raise Unreachable("an earlier attempt may still apply")
+        return True
 
     async def _read(self, client: Client) -> wire.Pod | None:
         try:

@@ -70,7 +70,7 @@ class Informer(Generic[T]):
         watch_seconds: int = 45,
     ) -> None:
         self.synced = asyncio.Event()
-        """Set once the first list has been delivered in full."""
+        """Clear until the first list has been delivered in full, and again during each later one."""
         self.version = ""
         """Where the next watch starts. Empty when a list must come first."""
         self._client = client
@@ -116,6 +116,7 @@ class Informer(Generic[T]):
                 raise
 
     async def _list(self) -> None:
+        self.synced.clear()
         seen: set[str] = set()
         # A newcomer may have taken the name of an object that is gone, so it waits for the deletions.
         newcomers: list[Any] = []

@@ -148,7 +148,11 @@ class PodWriter:
         self._bindings += 1
         if self._bindings >= _MOST_BINDINGS:
             self._has_room.clear()
-        status = self.forget(pod.uid)
+        self.submit_binding(pod.uid, binding)
+
+    def submit_binding(self, uid: str, binding: Binding) -> None:
+        """Like `bind`, but however many are waiting, decisions do not pause for them."""
+        status = self.forget(uid)
         if status and status.sending:
             status.then = binding
         else:

@@ -33,6 +33,8 @@ class Rank(Enum):
     LEASE = auto()
     BINDING = auto()
     """Evictions too."""
+    EXTENDER = auto()
+    """Bindings made by extenders. They may be slow, so they have slots of their own."""
     CONDITION = auto()
     EVENT = auto()
 
@@ -60,6 +62,8 @@ class _Lane:
     slots: int
     patience: float
     """Seconds for which a write stands back for higher ranks."""
+    busy: bool = True
+    """Whether its writes in flight keep the API server busy."""
     queue: deque[tuple[float, Write]] = field(default_factory=deque)
     in_flight: int = 0
     retrying: int = 0
@@ -74,6 +78,7 @@ class Writer:
         self._lanes = {
             Rank.LEASE: _Lane(slots=2, patience=0),
             Rank.BINDING: _Lane(slots=32, patience=0),
+            Rank.EXTENDER: _Lane(slots=256, patience=0, busy=False),
             Rank.CONDITION: _Lane(slots=16, patience=2),
             Rank.EVENT: _Lane(slots=32, patience=15),
         }
@@ -118,7 +123,7 @@ class Writer:
                 task = asyncio.create_task(self._perform(queue.popleft()[1], lane))
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
-            busy_above = busy_above or lane.in_flight >= _BUSY
+            busy_above = busy_above or (lane.busy and lane.in_flight >= _BUSY)
 
     async def _perform(self, write: Write, lane: _Lane) -> None:
         try:

@@ -1,9 +1,10 @@
-"""The plugin API. Each module beside `api` and `defaults` is one built-in plugin."""
+"""The plugin API. What is named here is public; the modules beside it are not."""
 
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selector import PodMatcher, Selector
 from berth.plugins.api import MAX_SCORE, Args, Plugin, Rejection, scaled
+from berth.plugins.plain import PodTemplate, node_filter, node_score
 from berth.state.changes import Change, Event
 from berth.state.cluster import Cluster
 from berth.state.table import Ints, Mask, Rows
@@ -20,8 +21,11 @@ __all__ = [
     "Plugin",
     "Pod",
     "PodMatcher",
+    "PodTemplate",
     "Rejection",
     "Rows",
     "Selector",
+    "node_filter",
+    "node_score",
     "scaled",
 ]

@@ -6,7 +6,7 @@ changes that it then undoes.
 """
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -36,14 +36,14 @@ class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
 class Plugin:
     """Subclasses define any of `precheck`, `filter` and `score`. The class's name is the plugin's."""
 
-    weight: ClassVar[int] = 1
+    weight: int = 1
     """What the score is multiplied by, unless a policy says otherwise."""
 
-    wakes_on: ClassVar[Change] = Change.NODES | Change.PODS
+    wakes_on: Change = Change.NODES | Change.PODS
     """The changes, besides a new node, that could help a pod that this plugin rejected."""
 
     args: Any = Args()
-    """The default arguments. Their type says what a policy may set."""
+    """What the policy gave. Annotate it with a subclass of `Args` to say what a policy may set."""
 
     def __init__(self, args: Args | None = None) -> None:
         if args is not None:

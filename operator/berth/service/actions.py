@@ -1,19 +1,35 @@
 """Carries out the engine's decisions. A new kind of decision takes one method and one line in the table."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import structlog
 
+from berth.engine.decisions import (
+    NOT_SERVED,
+    AskAboutNodes,
+    AskAboutVictims,
+    Bind,
+    BindVolumes,
+    Decision,
+    Fault,
+    NodeAdvice,
+    Preempt,
+    Report,
+    VictimAdvice,
+)
 from berth.engine.decisions import PREEMPTED as PREEMPTION_REASON
-from berth.engine.decisions import Bind, BindVolumes, Decision, Preempt, Report
 from berth.engine.scheduler import Scheduler
 from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.kube.extender_binding import ExtenderBinding
+from berth.kube.extenders import ExtenderCalls
 from berth.kube.pods import PodWriter
 from berth.kube.removal import Deletion
 from berth.kube.volumes import VolumeChoices
 from berth.kube.writer import Writer
+from berth.model.errors import BerthError
 from berth.service.feed import Feed
 
 log = structlog.get_logger(__name__)
@@ -22,23 +38,34 @@ log = structlog.get_logger(__name__)
 class Actions:
     """No method waits for the API server. What comes of a write goes back to the engine through the feed."""
 
-    def __init__(self, writer: Writer, pods: PodWriter, feed: Feed) -> None:
+    def __init__(
+        self, writer: Writer, pods: PodWriter, events: Recorder, feed: Feed, extenders: ExtenderCalls
+    ) -> None:
         self._writer = writer
         self._pods = pods
-        self._events = Recorder(writer)
+        self._events = events
+        self._extenders = extenders
+        self.consulting: set[asyncio.Task[None]] = set()
         self._feed = feed
         self._by_type: dict[type[Decision], Callable[[Any], None]] = {
             Bind: self._bind,
             Report: self._report,
             Preempt: self._preempt,
             BindVolumes: self._bind_volumes,
+            AskAboutNodes: self._ask,
+            AskAboutVictims: self._ask,
+            Fault: self._fault,
         }
 
     def carry_out(self, decision: Decision) -> None:
         self._by_type[type(decision)](decision)
 
     def _bind(self, bind: Bind) -> None:
-        self._pods.bind(bind.pod, bind.node, partial(self._bound, bind), partial(self._not_bound, bind))
+        bound, failed = partial(self._bound, bind), partial(self._not_bound, bind)
+        if bind.extender is None:
+            self._pods.bind(bind.pod, bind.node, bound, failed)
+        else:
+            self._pods.submit_binding(bind.pod.uid, ExtenderBinding(bind, self._extenders, bound, failed))
 
     def _bound(self, bind: Bind) -> None:
         log.debug("Bound a pod", pod=f"{bind.pod.namespace}/{bind.pod.name}", node=bind.node)
@@ -52,6 +79,13 @@ class Actions:
     def _report(self, report: Report) -> None:
         pod = report.pod
         log.debug("A pod waits", pod=f"{pod.namespace}/{pod.name}", reason=report.reason, why=report.message)
+        if report.reason == NOT_SERVED:
+            name = pod.spec.scheduler_name
+            log.warning(
+                "A pod waits for a name that is no longer served",
+                pod=f"{pod.namespace}/{pod.name}",
+                name=name,
+            )
         self._pods.mark_waiting(pod, report.reason, report.message, report.nominated_node)
         self._events.on_pod(pod, FAILED_SCHEDULING, report.message)
 
@@ -66,17 +100,41 @@ class Actions:
                 PREEMPTION_REASON,
                 f"{scheduler}: preempting to accommodate a higher priority pod",
                 on_deleted=partial(self._events.on_pod, victim, PREEMPTED, note, scheduler),
-                on_failed=partial(self._not_preempted, preempt),
+                on_failed=partial(self._not_preempted, preempt, victim.uid),
             )
             self._writer.submit(deletion)
 
-    def _not_preempted(self, preempt: Preempt, cause: str) -> None:
+    def _not_preempted(self, preempt: Preempt, victim_uid: str, cause: str) -> None:
         pod = preempt.pod
         log.warning("Cannot preempt", pod=f"{pod.namespace}/{pod.name}", node=preempt.node, error=cause)
         # The cause may name a pod of another namespace, so only the log has it.
         message = f"A pod of lower priority could not be removed from {preempt.node}; Berth's log says why."
-        self._feed.tell(Scheduler.preemption_failed, pod.uid, message)
+        self._feed.tell(Scheduler.preemption_failed, pod.uid, victim_uid, message)
 
     def _bind_volumes(self, request: BindVolumes) -> None:
         failed = partial(self._feed.tell, Scheduler.volumes_failed, request.pod.uid)
         self._writer.submit(VolumeChoices(request.node, request.volumes, request.claims, failed))
+
+    def _ask(self, question: AskAboutNodes | AskAboutVictims) -> None:
+        task = asyncio.create_task(self._consult(question))
+        self.consulting.add(task)
+        task.add_done_callback(self.consulting.discard)
+
+    async def _consult(self, question: AskAboutNodes | AskAboutVictims) -> None:
+        answer: NodeAdvice | VictimAdvice | str
+        try:
+            if isinstance(question, AskAboutNodes):
+                answer = await self._extenders.about_nodes(question)
+            else:
+                answer = await self._extenders.about_victims(question)
+        except Exception as error:  # With no answer, the pods behind this one would never get their turn.
+            self._fault(Fault(question.pod, error))
+            answer = str(error)
+        self._feed.tell(Scheduler.extenders_answered, question, answer)
+
+    def _fault(self, fault: Fault) -> None:
+        pod, error = fault.pod, fault.error
+        traceback = error.__cause__ if isinstance(error, BerthError) else error
+        log.error(
+            "Cannot decide for a pod", pod=f"{pod.namespace}/{pod.name}", error=str(error), exc_info=traceback
+        )

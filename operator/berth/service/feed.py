@@ -25,7 +25,7 @@ class Feed:
     def __init__(self, client: Client, scheduler: Scheduler, pods: PodWriter) -> None:
         self.changed = asyncio.Event()
         """Set whenever the engine is told something."""
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._pods = pods
         self.informers = {
             kind.plural: Informer(
@@ -40,12 +40,13 @@ class Feed:
         }
 
     async def synced(self) -> None:
-        for informer in self.informers.values():
-            await informer.synced.wait()
+        """Halfway through a new list, the state may show room that was never free."""
+        while behind := [informer for informer in self.informers.values() if not informer.synced.is_set()]:
+            await behind[0].synced.wait()
 
     def tell(self, news: Callable[Concatenate[Scheduler, ...], None], *details: object) -> None:
         """Calls one of the scheduler's methods, whose last argument is the time."""
-        news(self._scheduler, *details, time.time())
+        news(self.scheduler, *details, time.time())
         self.changed.set()
 
     def _put(self, kind: Kind, item: wire.Object) -> None:
@@ -57,10 +58,10 @@ class Feed:
             return
         if isinstance(record, Pod) and record.node_name:
             self._pods.forget(record.uid)
-        self._scheduler.put(record, time.time())
+        self.scheduler.put(record, time.time())
         self.changed.set()
 
     def _delete(self, uid: str) -> None:
         self._pods.forget(uid)
-        self._scheduler.delete(uid, time.time())
+        self.scheduler.delete(uid, time.time())
         self.changed.set()

@@ -1,10 +1,13 @@
 """What kopf calls, and how it is set up. Pods and nodes are the informers' business, not kopf's."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import kopf
 
 from berth.kube.client import Client
+from berth.model.policy import API_VERSION
+from berth.service.reconciler import Reconciler
 from berth.service.scheduling import Scheduling
 
 
@@ -33,4 +36,16 @@ def kopf_registry(client: Client, scheduling: Scheduling) -> kopf.OperatorRegist
     async def stop(**_: Any) -> None:
         await scheduling.stop()
 
+    for reconciler in scheduling.reconcilers:
+        handler = kopf.on.event(API_VERSION, reconciler.plural, registry=registry, id=reconciler.plural)
+        handler(_handler_of(reconciler))
+
     return registry
+
+
+def _handler_of(reconciler: Reconciler) -> Callable[..., Awaitable[None]]:
+    # It must return nothing: kopf would write a result to the policy's status.
+    async def changed(**_: Any) -> None:
+        reconciler.changed()
+
+    return changed

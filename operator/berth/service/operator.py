@@ -35,7 +35,7 @@ async def _operate(options: Options, credentials: Credentials) -> None:
     _on_signals(stop.set)
     release = version("berth-scheduler")
     async with Client(credentials, f"berth/{release}") as client:
-        scheduling = Scheduling(client, options.engine, on_failure=stop.set)
+        scheduling = Scheduling(client, options, on_failure=stop.set)
         async with serve_probes(options.http_address, lambda: scheduling.ready) as address:
             # Nothing is logged before this passes, so a failure to start is one line.
             await _check_unless_stopped(client, stop)

@@ -36,3 +36,6 @@ class Options:
     kubeconfig: str | None
     context: str | None
     leader_elect: bool
+    plugin_dirs: tuple[str, ...] = ()
+    plugin_budget: float = 0.5
+    system_namespace: str = "berth-system"

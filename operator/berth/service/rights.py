@@ -34,9 +34,15 @@ RIGHTS = (
     Right("delete", "", "pods"),
     Right("patch", "", "persistentvolumes"),
     Right("patch", "", "persistentvolumeclaims"),
+    Right("list", "berth.dev", "schedulingpolicies"),
+    Right("watch", "berth.dev", "schedulingpolicies"),
+    Right("patch", "berth.dev", "schedulingpolicies/status"),
     Right("create", "events.k8s.io", "events"),
     Right("patch", "events.k8s.io", "events"),
 )
+
+SOMETIMES = (Right("get", "", "secrets"),)
+"""In Berth's own namespace, and only for an extender with a client certificate. Not checked at start."""
 
 
 class _Verdict(msgspec.Struct):

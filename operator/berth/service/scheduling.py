@@ -10,12 +10,16 @@ from typing import Any
 import structlog
 
 from berth.engine.scheduler import Scheduler
-from berth.engine.settings import Settings
 from berth.kube.client import Client
+from berth.kube.events import Recorder
+from berth.kube.extenders import ExtenderCalls
 from berth.kube.pods import PodWriter
 from berth.kube.writer import Rank, Writer
 from berth.service.actions import Actions
 from berth.service.feed import Feed
+from berth.service.options import Options
+from berth.service.reconciler import Reconciler
+from berth.service.scheduling_policies import SchedulingPolicies
 
 _SLICE_SECONDS = 0.004
 """How long the engine runs before watches, replies and probes get a turn."""
@@ -28,21 +32,29 @@ log = structlog.get_logger(__name__)
 class Scheduling:
     """Every loop is meant to run until `stop`. One that ends sooner sets `failed` and calls `on_failure`."""
 
-    def __init__(self, client: Client, settings: Settings, on_failure: Callable[[], None]) -> None:
+    def __init__(self, client: Client, options: Options, on_failure: Callable[[], None]) -> None:
         self.ready = False
         self.failed: str | None = None
         self._on_failure = on_failure
-        self._scheduler = Scheduler(settings)
+        self._scheduler = Scheduler(options.engine)
         self._writer = Writer(client)
         self._pods = PodWriter(self._writer)
         self._feed = Feed(client, self._scheduler, self._pods)
-        self._actions = Actions(self._writer, self._pods, self._feed)
+        self._events = Recorder(self._writer)
+        self._extenders = ExtenderCalls(client, options.system_namespace)
+        self._actions = Actions(self._writer, self._pods, self._events, self._feed, self._extenders)
+        self._policies = SchedulingPolicies(client, self._writer, self._events, self._feed, options)
+        self.reconcilers: list[Reconciler] = [self._policies]
         self._deciding: list[asyncio.Task[None]] = []
         self._writing: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
         self._writing.append(self._supervise("the writer", self._writer.run()))
         self._deciding.append(self._supervise("the engine", self._drive()))
+        self._policies.plugins.load()
+        self._deciding.append(self._supervise("the plugin host", self._policies.plugins.run()))
+        for reconciler in self.reconcilers:
+            self._deciding.append(self._supervise(f"the {reconciler.kind} reconciler", reconciler.run()))
         for plural, informer in self._feed.informers.items():
             self._deciding.append(self._supervise(f"the watch on {plural}", informer.run()))
 
@@ -50,7 +62,7 @@ class Scheduling:
         """Decides no more, and writes what is already decided."""
         log.info("Stopping")
         self.ready = False
-        await _cancel(self._deciding)
+        await _cancel([*self._deciding, *self._actions.consulting])
         try:
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await self._writer.drain()
@@ -58,10 +70,13 @@ class Scheduling:
             left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
             log.warning("Stopping with writes left undone", **left)
         await _cancel(self._writing)
+        await self._extenders.close()
 
     async def _drive(self) -> None:
         started = time.monotonic()
         await self._feed.synced()
+        for reconciler in self.reconcilers:
+            await reconciler.loaded.wait()
         # What exists by now mostly lives as long as the process, so the collector need not visit it again.
         gc.freeze()
         self.ready = True
@@ -69,6 +84,7 @@ class Scheduling:
         log.info("Scheduling", sync_seconds=round(time.monotonic() - started, 2), **counts)
         while True:
             await self._pods.room()
+            await self._feed.synced()
             if self._decide_for_a_slice():
                 await asyncio.sleep(0)
             else:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from berth.model.node import HOSTNAME
+from berth.model.policy import API_VERSION
 from berth.model.quantity import Quantity
 
 Manifest = dict[str, Any]
@@ -67,6 +68,11 @@ def pod(
             "status": status,
         }
     )
+
+
+def policy(name: str, **spec: Any) -> Manifest:
+    """A SchedulingPolicy. The keywords are the fields of its spec, spelled as in YAML."""
+    return {"apiVersion": API_VERSION, "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec}
 
 
 def _present(fields: Mapping[str, Any]) -> Manifest:

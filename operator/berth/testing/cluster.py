@@ -1,11 +1,13 @@
 """The real engine on a virtual clock, fed with manifests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from berth.engine.decisions import Bind, Decision, Report
+from berth.engine.decisions import Bind, Decision, Fault, Report
 from berth.engine.filtering import assess
+from berth.engine.policy import Policy, compile_policy
 from berth.engine.profile import default_profile
 from berth.engine.scheduler import Scheduler
 from berth.engine.scoring import Ranking
@@ -14,6 +16,7 @@ from berth.model.kinds import parse_object
 from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.plugins import Plugin
+from berth.plugins.catalog import Catalog
 from berth.testing.builders import Manifest
 
 _NAMESPACED = {
@@ -42,18 +45,29 @@ class Outcome:
 
 
 class MemoryCluster:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._policies: dict[str, Policy] = {}
         self.scheduler = scheduler
         self.now = 0.0
 
     def put(self, *manifests: Manifest) -> None:
         """Adds or updates objects."""
         for manifest in manifests:
-            self.scheduler.put(record(manifest), self.now)
+            if manifest["kind"] == "SchedulingPolicy":
+                name = manifest["metadata"]["name"]
+                self._policies[name] = compile_policy(name, manifest.get("spec", {}), self._catalog)
+                self.scheduler.set_policies(self._policies.values(), self.now)
+            else:
+                self.scheduler.put(record(manifest), self.now)
 
     def delete(self, *manifests: Manifest) -> None:
         for manifest in manifests:
-            self.scheduler.delete(record(manifest).uid, self.now)
+            if manifest["kind"] == "SchedulingPolicy":
+                del self._policies[manifest["metadata"]["name"]]
+                self.scheduler.set_policies(self._policies.values(), self.now)
+            else:
+                self.scheduler.delete(record(manifest).uid, self.now)
 
     def run(self, after: float = 0.0) -> list[Decision]:
         """Moves the clock on by `after` seconds, and returns all that the engine then decides."""
@@ -61,6 +75,9 @@ class MemoryCluster:
         decisions: list[Decision] = []
         while (step := self.scheduler.step(self.now)) is not None:
             decisions += step
+            # The operator logs these and goes on. A test must see them.
+            for fault in (decision for decision in step if isinstance(decision, Fault)):
+                raise fault.error
         return decisions
 
     def binds(self, after: float = 0.0) -> dict[str, str]:
@@ -69,8 +86,11 @@ class MemoryCluster:
 
     def assess(self, manifest: Manifest) -> Outcome:
         """The reasons and scores for a pod, without placing it."""
-        pod, cluster, profile = record(manifest), self.scheduler.cluster, self.scheduler.profile
+        pod, cluster = record(manifest), self.scheduler.cluster
         assert isinstance(pod, Pod), "only a pod can be scheduled"
+        policy = self.scheduler.policies.choose(pod, cluster)
+        assert policy is not None, f"a policy selects by namespace, so add the Namespace {pod.namespace}"
+        profile = policy.profile or self.scheduler.profile
         verdict = assess(pod, profile, cluster)
         outcome = Outcome()
         ranking = Ranking(pod, profile, cluster, verdict.feasible) if np.any(verdict.feasible) else None
@@ -94,9 +114,15 @@ class MemoryCluster:
         return outcome
 
 
-def make_cluster(*manifests: Manifest, plugins: tuple[Plugin, ...] | list[Plugin] = ()) -> MemoryCluster:
-    """A cluster with these objects. `plugins` run beside the built-in ones, or replace their namesakes."""
-    cluster = MemoryCluster(Scheduler(Settings(seed=0), default_profile(*plugins)))
+def make_cluster(*manifests: Manifest, plugins: Sequence[Plugin | type[Plugin]] = ()) -> MemoryCluster:
+    """A cluster with these objects, policies included.
+
+    A plugin that is an instance runs for pods with no policy, beside the built-in ones or in place of its
+    namesake. A class is installed, for policies to name.
+    """
+    profile = default_profile(*(plugin for plugin in plugins if isinstance(plugin, Plugin)))
+    catalog = Catalog({plugin.__name__: plugin for plugin in plugins if isinstance(plugin, type)})
+    cluster = MemoryCluster(Scheduler(Settings(seed=0), profile), catalog)
     cluster.put(*manifests)
     return cluster
 

@@ -1,0 +1,123 @@
+"""A SchedulingPolicy, made ready for use: which pods it chooses, and the profile that they get."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from berth.engine.profile import Profile, defines, make_profile
+from berth.model.checking import leniently, strictly
+from berth.model.errors import BerthError
+from berth.model.pod import Pod
+from berth.model.policy import Choosing, ChoosingByName, LastGood, SchedulingSpec, StoredPolicy, selector_of
+from berth.model.selector import EVERYTHING, Selector
+from berth.plugins import Plugin
+from berth.plugins.catalog import BUILT_IN, Catalog
+from berth.plugins.node_resources_fit import NodeResourcesFit
+from berth.plugins.policy_node_selector import PolicyNodeSelector
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which pods a policy of either kind wants."""
+
+    name: str
+    priority: int = 0
+    namespaces: Selector = EVERYTHING
+    pods: Selector = EVERYTHING
+
+    @staticmethod
+    def of(name: str, spec: Choosing) -> "Choice":
+        return Choice(
+            name, spec.priority, selector_of(spec.namespace_selector), selector_of(spec.pod_selector)
+        )
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        """Of the policies that match a pod, the lowest rank wins."""
+        return -self.priority, self.name
+
+    def matches(self, pod: Pod, namespace_labels: Mapping[str, str]) -> bool:
+        return self.pods.matches(pod.labels) and self.namespaces.matches(namespace_labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    choice: Choice
+    scheduler_names: frozenset[str] | None
+    """None stands for the names given to `berth run`."""
+    nodes: Selector
+    profile: Profile | None
+    """None when no version of the policy can be used. Its pods then wait."""
+    problem: BerthError | None = None
+    """What is wrong with the present version."""
+    generation: int = 0
+    """The version in force."""
+
+    @property
+    def name(self) -> str:
+        return self.choice.name
+
+
+def compile_policy(name: str, written: dict[str, Any], catalog: Catalog) -> Policy:
+    """Raises `BerthError`, naming the field that is wrong."""
+    spec = strictly(written, SchedulingSpec, "spec")
+    plugins: dict[str, tuple[Plugin, int]] = {key: (kind(), kind.weight) for key, kind in BUILT_IN.items()}
+    for index, change in enumerate(spec.plugins):
+        path = f"spec.plugins[{index}]"
+        if not catalog.knows(change.name):
+            raise catalog.unknown(change.name, path)
+        if change.enabled:
+            plugin = catalog.make(change.name, change.args, path)
+            if change.weight and not defines(plugin, "score"):
+                raise BerthError(f"{path}.weight: {change.name} has no score to weigh")
+            plugins[change.name] = plugin, plugin.weight if change.weight is None else change.weight
+        elif change.name in BUILT_IN and defines(plugins[change.name][0], "filter"):
+            hint = "; weight: 0 drops its score" if defines(plugins[change.name][0], "score") else ""
+            raise BerthError(
+                f"{path}.enabled: {change.name} keeps placements safe and cannot be disabled{hint}"
+            )
+        else:
+            plugins.pop(change.name, None)
+    _leave_to_extenders(spec, plugins)
+    nodes = selector_of(spec.node_selector)
+    # First, so that the reasons in an event are about the nodes that the pod could really have.
+    confinement = [(PolicyNodeSelector(name, nodes), 0)] if nodes.requirements else []
+    profile = make_profile([*confinement, *plugins.values()], spec.preemption.enabled, spec.extenders)
+    return Policy(Choice.of(name, spec), _names(spec), nodes, profile)
+
+
+def in_force(stored: StoredPolicy, last_good: LastGood | None, catalog: Catalog) -> Policy:
+    """The present version if it is valid, or else the last good one, or else one that makes its pods wait."""
+    versions = [LastGood(generation=stored.generation, spec=stored.spec), *filter(None, [last_good])]
+    problem = None
+    for version in versions:
+        try:
+            policy = compile_policy(stored.name, version.spec, catalog)
+            return Policy(
+                policy.choice,
+                policy.scheduler_names,
+                policy.nodes,
+                policy.profile,
+                problem,
+                version.generation,
+            )
+        except BerthError as error:
+            problem = problem or error
+    try:
+        choosing = leniently(versions[-1].spec, ChoosingByName, "spec")
+    except BerthError:
+        choosing = ChoosingByName()
+    return Policy(Choice.of(stored.name, choosing), _names(choosing), EVERYTHING, None, problem)
+
+
+def _names(spec: ChoosingByName) -> frozenset[str] | None:
+    return None if spec.scheduler_names is None else frozenset(spec.scheduler_names)
+
+
+def _leave_to_extenders(spec: SchedulingSpec, plugins: dict[str, tuple[Plugin, int]]) -> None:
+    ignored = {r.name for e in spec.extenders for r in e.managed_resources if r.ignored_by_scheduler}
+    fit, weight = plugins[NodeResourcesFit.__name__]
+    args = msgspec.structs.replace(fit.args, ignored_resources=fit.args.ignored_resources | ignored)
+    plugins[fit.name] = NodeResourcesFit(args), weight

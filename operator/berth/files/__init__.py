@@ -1,0 +1,1 @@
+"""Reads what people keep in files: manifests, snapshots and plugins."""

@@ -1,0 +1,189 @@
+"""Kubernetes objects from files, folders and standard input, however they were saved."""
+
+import codecs
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+
+from berth.files.yaml_values import DEEPEST, yaml_documents
+from berth.model.errors import BerthError
+
+LARGEST = 2**30
+_SUFFIXES = (".yaml", ".yml", ".json")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SPACE = re.compile(r"\s*")
+
+
+class Document(NamedTuple):
+    """One object, and where it was found."""
+
+    value: dict[str, Any]
+    source: str
+    number: int
+    item: int | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.value.get("kind", ""))
+
+    @property
+    def name(self) -> str:
+        metadata = self.value.get("metadata")
+        return str(metadata.get("name") or "") if isinstance(metadata, dict) else ""
+
+    @property
+    def place(self) -> str:
+        item = "" if self.item is None else f", item {self.item}"
+        what = f"{self.kind[:60]} {self.name[:253]}".strip()
+        return f"{self.source}, document {self.number}{item}" + (f" ({what})" if what else "")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Errors raised inside say which document they are about."""
+        try:
+            yield
+        except BerthError as error:
+            raise BerthError(f"{self.place}: {error}") from None
+
+
+def read_documents(paths: Iterable[str]) -> Iterator[Document]:
+    """`-` is standard input. A folder gives its YAML and JSON files, at any depth, in order of name."""
+    for path in paths:
+        try:
+            if path == "-":
+                yield from documents_in(_limited(sys.stdin.buffer, "standard input"), "standard input")
+                continue
+            for file in _files(Path(path)):
+                with file.open("rb") as stream:
+                    yield from documents_in(_limited(stream, str(file), file.stat().st_size), str(file))
+        except OSError as error:
+            raise BerthError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def documents_in(data: bytes, source: str) -> Iterator[Document]:
+    number = 0
+    try:
+        for number, value in enumerate(_values(_text(data)), 1):
+            if value is not None:
+                yield from _objects(value, source, number)
+    except _Misshapen as error:
+        raise BerthError(f"{source}, document {number}: {error}") from None
+    except BerthError as error:
+        raise BerthError(f"{source}, document {number + 1}: {error}") from None
+
+
+def without_nulls(value: Any) -> Any:
+    """To the API server, a null field is one that was left out."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+class _Misshapen(BerthError):
+    pass
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    visible = (
+        file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts)
+    )
+    files = sorted(file for file in visible if file.suffix.lower() in _SUFFIXES and file.is_file())
+    if not files:
+        raise BerthError(f"{path} holds no {', '.join(_SUFFIXES)} file")
+    return files
+
+
+def _limited(stream: BinaryIO, source: str, size: int = 0) -> bytes:
+    chunks: list[bytes] = []
+    total = 0
+    while max(size, total) <= LARGEST and (chunk := stream.read(2**24)):
+        chunks.append(chunk)
+        total += len(chunk)
+    if max(size, total) > LARGEST:
+        raise BerthError(f"{source} is larger than the limit of {LARGEST >> 30} GiB")
+    return b"".join(chunks)
+
+
+def _text(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and len(data) > 1 and 0 in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BerthError(f"line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+    # Files that were joined with `cat` keep a mark each.
+    return text.replace("\n\ufeff", "\n")
+
+
+def _values(text: str) -> Iterable[Any]:
+    if not text[:4096].lstrip().startswith(("{", "[")):
+        return yaml_documents(text)
+    data = text.encode()
+    if _json_depth(data) > DEEPEST:
+        raise BerthError(f"nested more than {DEEPEST} levels deep")
+    try:
+        return [msgspec.json.decode(data)]
+    except msgspec.DecodeError:
+        pass
+    try:
+        return list(_json_stream(text))
+    except ValueError as error:
+        try:
+            return list(yaml_documents(text))
+        except BerthError:
+            raise BerthError(f"not valid JSON: {error}") from None
+
+
+def _json_stream(text: str) -> Iterator[Any]:
+    """Several values one after another, as jq writes them."""
+    position = 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        value, position = json.JSONDecoder().raw_decode(text, space.end())
+        yield value
+
+
+def _json_depth(data: bytes) -> int:
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
+    marks = unescaped.translate(bytes.maketrans(b"[]", b"{}"), bytes(set(range(256)) - set(b'{}[]"')))
+    codes = np.frombuffer(marks, np.uint8)
+    brackets = codes[~np.logical_xor.accumulate(codes == ord('"')) & (codes != ord('"'))]
+    return int(np.where(brackets == ord("{"), 1, -1).cumsum().max(initial=0))
+
+
+def _objects(value: Any, source: str, number: int) -> Iterator[Document]:
+    kind = value.get("kind") if isinstance(value, dict) else None
+    if isinstance(value, list):
+        items, implied = value, {}
+    elif isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items", 0), list | None):
+        # The API server's own lists leave the kind off their items.
+        items = value["items"] or []
+        implied = {} if kind == "List" else {"kind": kind[:-4], "apiVersion": value.get("apiVersion")}
+    elif isinstance(kind, str) and kind:
+        yield Document(value, source, number)
+        return
+    else:
+        raise _Misshapen("expected a Kubernetes object, with a kind")
+    for index, item in enumerate(items, 1):
+        whole = implied | item if implied and isinstance(item, dict) else item
+        if not isinstance(whole, dict) or not isinstance(whole.get("kind"), str):
+            raise _Misshapen(f"item {index}: expected a Kubernetes object, with a kind")
+        if whole["kind"].endswith("List"):
+            yield from _objects(whole, source, number)
+        else:
+            yield Document(whole, source, number, index)

@@ -1,0 +1,39 @@
+"""Policies in files, held to the same rules as in a cluster."""
+
+import re
+from typing import Any
+
+from berth.engine.policy import Policy, compile_policy
+from berth.files.documents import Document, without_nulls
+from berth.model.checking import leniently, nearest, suggestion
+from berth.model.errors import BerthError
+from berth.model.policy import API_VERSION, SCHEDULER_NAME, WirePolicy
+from berth.plugins.catalog import Catalog
+
+KINDS = ("SchedulingPolicy",)
+_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+
+
+def is_policy(document: Document) -> bool:
+    """True too for what was clearly meant to be one, so that a slip is reported and not skipped."""
+    group = str(document.value.get("apiVersion")).partition("/")[0]
+    return group == "berth.dev" or ("." not in group and nearest(document.kind, KINDS, 0.9) is not None)
+
+
+def read_policy(document: Document, catalog: Catalog) -> Policy:
+    with document.blamed():
+        return compile_policy(document.name, _spec(document), catalog)
+
+
+def _spec(document: Document) -> dict[str, Any]:
+    value = without_nulls(document.value)
+    if document.kind not in KINDS:
+        raise BerthError(f"kind: unknown kind {document.kind[:80]!r}{suggestion(document.kind, KINDS)}")
+    if value.get("apiVersion") != API_VERSION:
+        raise BerthError(f"apiVersion: must be {API_VERSION}")
+    for key in value.keys() - _FIELDS:
+        raise BerthError(f"unknown field {key[:80]!r}{suggestion(key, _FIELDS)}")
+    policy = leniently(value, WirePolicy, "")
+    if len(document.name) > 253 or not re.fullmatch(SCHEDULER_NAME, document.name):
+        raise BerthError("metadata.name: must be lower-case letters, digits, '-' and '.'")
+    return policy.spec or {}

@@ -1,0 +1,145 @@
+"""YAML as kubectl reads it, built straight from the parser's events.
+
+Doing so lets depth and alias expansion be refused as they happen. It also keeps timestamps and `1:30` as
+text, and every key as text, which PyYAML's own constructor does not.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+from berth.model.errors import BerthError
+
+DEEPEST = 100
+MOST_ALIASED = 1_000_000
+"""Values that the aliases of one file may stand for."""
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"], True),
+    **dict.fromkeys(["false", "False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"], False),
+}
+_INTEGER = re.compile(r"[-+]?(?:(0[0-7]{1,20})|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,20}|0|[1-9][0-9]{0,18})")
+# Longer numbers stay text, since a float would round them.
+_FLOAT = re.compile(r"[-+]?(?=.{1,16}$)(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+
+
+@dataclass(slots=True)
+class _Open:
+    """A mapping or a list whose end has not come yet."""
+
+    value: Any
+    anchor: str | None
+    first: int
+    key: str | None = None
+    merged: Any = None
+    height: int = 1
+
+
+def yaml_documents(text: str) -> Iterator[Any]:
+    builder = _Builder()
+    try:
+        for event in yaml.parse(text, _LOADER):
+            try:
+                builder.take(event)
+            except BerthError as error:
+                line = event.start_mark.line + 1 if event.start_mark else 0
+                raise BerthError(f"line {line}: {error}") from None
+            if isinstance(event, yaml.DocumentEndEvent):
+                yield builder.document
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        raise BerthError(
+            f"{place}not valid YAML: {' '.join(filter(None, [error.problem, error.context]))}"
+        ) from None
+    except yaml.YAMLError as error:
+        raise BerthError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.document: Any = None
+        self._open: list[_Open] = []
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = self._aliased = 0
+
+    def take(self, event: Any) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            self._values += 1
+            literal = self._wants_key() or not event.implicit[0]
+            value = event.value if literal else _plain(event.value)
+            if event.anchor:
+                self._anchors[event.anchor] = value, 1, 0
+            self._add(value, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._values += 1
+            empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+            self._open.append(_Open(empty, event.anchor, self._values))
+            self._check_depth(0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            done = self._open.pop()
+            value = done.value if done.merged is None else _merge(done.value, done.merged)
+            if done.anchor:
+                self._anchors[done.anchor] = value, self._values - done.first + 1, done.height
+            self._add(value, done.height)
+        elif isinstance(event, yaml.AliasEvent):
+            self._alias(str(event.anchor))
+
+    def _alias(self, anchor: str) -> None:
+        if anchor not in self._anchors:
+            raise BerthError(f"the alias *{anchor[:40]} has no anchor that ends before it")
+        value, size, height = self._anchors[anchor]
+        self._values += size
+        self._aliased += size
+        if self._aliased > MOST_ALIASED:
+            raise BerthError(f"aliases expand to more than {MOST_ALIASED:,} values")
+        self._check_depth(height)
+        self._add(value, height)
+
+    def _check_depth(self, more: int) -> None:
+        if len(self._open) + more > DEEPEST:
+            raise BerthError(f"nested more than {DEEPEST} levels deep")
+
+    def _wants_key(self) -> bool:
+        return bool(self._open) and type(self._open[-1].value) is dict and self._open[-1].key is None
+
+    def _add(self, value: Any, height: int) -> None:
+        if not self._open:
+            self.document = value
+            return
+        parent = self._open[-1]
+        parent.height = max(parent.height, height + 1)
+        if type(parent.value) is list:
+            parent.value.append(value)
+        elif parent.key is None:
+            if isinstance(value, dict | list):
+                raise BerthError("a key must be text; is this a template that has not been rendered?")
+            parent.key = str(value)
+        elif parent.key == "<<":
+            parent.merged, parent.key = value, None
+        else:
+            # The last of a repeated key wins, as it does for kubectl, and charts rely on that.
+            parent.value[parent.key], parent.key = value, None
+
+
+def _merge(own: dict[str, Any], merged: Any) -> dict[str, Any]:
+    for other in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(other, dict):
+            raise BerthError("<< takes a mapping, or a list of mappings")
+        own = other | own
+    return own
+
+
+@lru_cache(maxsize=4096)
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if number := _INTEGER.fullmatch(text):
+        return int(text, 8 if number[1] else 0)
+    return float(text) if _FLOAT.fullmatch(text) else text

@@ -1,0 +1,113 @@
+"""Plugins written as a function of one pod and one node.
+
+The function is given only what the pods of one workload have in common, so one answer serves them all. It
+is asked again about a node only when that Node changes.
+"""
+
+from collections.abc import Callable, Iterator
+from inspect import signature
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.model.frozen import Labels
+from berth.model.pod import Pod
+from berth.model.quantity import Resources
+from berth.model.record import Owner, Value
+from berth.plugins.api import Args, Plugin, Rejection
+from berth.state.changes import Change
+from berth.state.cluster import Cluster
+from berth.state.table import Ints, Mask, Rows
+
+
+class PodTemplate(Value, frozen=True):
+    """A pod without its name."""
+
+    namespace: str
+    labels: Labels
+    annotations: Labels
+    owner: Owner | None
+    requests: Resources
+    priority: int
+    images: tuple[str, ...]
+
+
+class PlainPlugin(Plugin):
+    wakes_on = Change.NODES
+    function: ClassVar[Callable[..., Any]]
+    takes_args: ClassVar[bool]
+
+    def answers(self, pod: Pod, cluster: Cluster, read: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+        spec, function = pod.spec, type(self).function
+        template = PodTemplate(
+            pod.namespace, pod.labels, pod.annotations, pod.owner, spec.requests, spec.priority, spec.images
+        )
+        extra = (self.args,) if self.takes_args else ()
+
+        def ask(rows: Rows) -> NDArray[Any]:
+            return np.array(
+                [read(function(template, node, *extra)) for node in cluster.nodes.at(rows)], dtype
+            )
+
+        return cluster.nodes.by_node((self, template), ask)
+
+
+class _PlainFilter(PlainPlugin):
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        reasons = self.answers(pod, cluster, _reason, object)
+        distinct = [reason for reason in dict.fromkeys(reasons.tolist()) if reason]
+        # A reason that names its node would otherwise cost a mask for each node.
+        for reason in distinct if len(distinct) <= 16 else ():
+            yield Rejection(reasons == reason, reason)
+        if len(distinct) > 16:
+            yield Rejection(reasons != "", _reason(False))
+
+
+class _PlainScore(PlainPlugin):
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints:
+        return self.answers(pod, cluster, _number, np.int64)
+
+
+def _reason(answer: object) -> str:
+    if answer is True or answer is False:
+        return "" if answer else "node(s) were rejected"
+    if isinstance(answer, str) and answer:
+        return answer
+    raise TypeError(f"a node filter must return True, False or a reason, not {answer!r:.60}")
+
+
+def _number(answer: object) -> int:
+    if isinstance(answer, int | float) and not isinstance(answer, bool) and 0 <= answer <= 100:
+        return int(answer)
+    raise TypeError(f"a node score must be a number from 0 to 100, not {answer!r:.60}")
+
+
+def node_filter(function: Callable[..., bool | str]) -> type[Plugin]:
+    """Makes a plugin of `function(pod, node)`, which returns True to accept, or else False or a reason.
+
+    A third parameter, annotated with a subclass of `Args`, receives the policy's arguments.
+    """
+    return _plugin_of(function, _PlainFilter)
+
+
+def node_score(function: Callable[..., float]) -> type[Plugin]:
+    """Like `node_filter`, for a function that returns a score from 0 to 100."""
+    return _plugin_of(function, _PlainScore)
+
+
+def _plugin_of(function: Callable[..., Any], base: type[PlainPlugin]) -> type[Plugin]:
+    parameters = list(signature(function, eval_str=True).parameters.values())
+    kind = parameters[2].annotation if len(parameters) == 3 else Args
+    if len(parameters) not in (2, 3) or not (isinstance(kind, type) and issubclass(kind, Args)):
+        raise TypeError(
+            f"{function.__name__} must take (pod, node) or (pod, node, args: <a subclass of Args>)"
+        )
+    members = {
+        "function": staticmethod(function),
+        "takes_args": len(parameters) == 3,
+        "__annotations__": {"args": kind},
+        "__module__": function.__module__,
+        "__doc__": function.__doc__,
+    }
+    return type(function.__name__, (base,), members)

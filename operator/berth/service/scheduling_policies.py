@@ -1,0 +1,67 @@
+"""Puts SchedulingPolicies in force."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from berth.engine.policy import Policy, in_force
+from berth.engine.scheduler import Scheduler
+from berth.kube.client import Client
+from berth.kube.events import Recorder
+from berth.kube.writer import Writer
+from berth.model.policy import LastGood, StoredPolicy
+from berth.plugins.catalog import Catalog, PluginUnavailable
+from berth.service.feed import Feed
+from berth.service.options import Options
+from berth.service.plugin_host import PluginHost
+from berth.service.reconciler import Condition, Reconciler, Standing, shadowed
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    generation: int
+    catalog: Catalog
+    policy: Policy
+    last_good: LastGood | None
+
+
+class SchedulingPolicies(Reconciler):
+    kind, plural = "SchedulingPolicy", "schedulingpolicies"
+
+    def __init__(
+        self, client: Client, writer: Writer, events: Recorder, feed: Feed, options: Options
+    ) -> None:
+        super().__init__(client, writer, events)
+        self.plugins = PluginHost(options.plugin_dirs, options.plugin_budget, self.changed)
+        self._feed = feed
+        self._compiled: dict[str, _Compiled] = {}
+
+    def apply(self, policies: list[StoredPolicy]) -> list[Standing]:
+        before, self._compiled = self._compiled, {stored.uid: self._compile(stored) for stored in policies}
+        if self._compiled != before:
+            self._feed.tell(Scheduler.set_policies, [each.policy for each in self._compiled.values()])
+        return [self._standing(self._compiled[stored.uid]) for stored in policies]
+
+    def _compile(self, stored: StoredPolicy) -> _Compiled:
+        known = self._compiled.get(stored.uid)
+        if known is not None and known.generation != stored.generation:
+            for change in stored.spec.get("plugins") or ():
+                self.plugins.pardon(change.get("name"))
+        catalog = self.plugins.catalog
+        if known is not None and known.generation == stored.generation and known.catalog is catalog:
+            return known
+        last_good = known.last_good if known else stored.last_good
+        policy = in_force(stored, last_good, catalog)
+        if policy.problem is None:
+            last_good = LastGood(generation=stored.generation, spec=stored.spec)
+        return _Compiled(stored.generation, catalog, policy, last_good)
+
+    def _standing(self, compiled: _Compiled) -> Standing:
+        policy = compiled.policy
+        ready = Condition("Ready", True, "InForce", "The policy is in force.")
+        if policy.problem is not None:
+            reason = "PluginUnavailable" if isinstance(policy.problem, PluginUnavailable) else "InvalidPolicy"
+            effect = f"Generation {policy.generation} stays in force." if policy.profile else "Its pods wait."
+            ready = Condition("Ready", False, reason, f"{policy.problem}. {effect}", warns=True)
+        fields = {"lastGood": msgspec.to_builtins(compiled.last_good)} if compiled.last_good else {}
+        return Standing([ready, shadowed(self._feed.scheduler.policies.shadows(policy))], fields)

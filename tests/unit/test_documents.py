@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from berth.files import documents
+from berth.files.documents import documents_in, read_documents
+from berth.model.errors import BerthError
+
+TEXT = "# Source: chart\n---\n---\nkind: A\nmetadata: {name: é}\n---\n# nothing\n---\nkind: B\n"
+A, B = {"kind": "A", "metadata": {"name": "é"}}, {"kind": "B"}
+
+
+def values(data):
+    return [
+        document.value for document in documents_in(data if isinstance(data, bytes) else data.encode(), "f")
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT,
+        TEXT.replace("\n", "\r\n"),
+        *(TEXT.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        json.dumps({"kind": "List", "items": [A, B]}, indent="\t").encode("utf-16"),
+        json.dumps([A, B]),
+        f"{json.dumps(A)}\n{json.dumps(B)}\n",
+        "{kind: A, metadata: {name: é}}\n---\n{kind: B}",
+    ],
+)
+def test_objects_are_read_however_they_were_saved(data):
+    assert values(data) == [A, B]
+
+
+def test_yaml_means_what_it_does_to_kubectl():
+    text = "kind: A\nbase: &b {x: 1, y: 0.5}\nboth: {<<: *b, x: 2}\n"
+    text += "80: [2020-01-01, 1:30, '1', 0644, yes, ~, 1e3]"
+    assert values(text) == [
+        {
+            "kind": "A",
+            "base": {"x": 1, "y": 0.5},
+            "both": {"x": 2, "y": 0.5},
+            "80": ["2020-01-01", "1:30", "1", 420, True, None, "1e3"],
+        }
+    ]
+
+
+BOMB = "kind: A\na0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 30))
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        ("kind: A\n---\nkind: B\n  oops: 1", "f, document 2: line 4, column 7: not valid YAML"),
+        ("kind: A\n---\njust words", "f, document 2: expected a Kubernetes object"),
+        ("kind: List\nitems: [{kind: A}, 7]", "item 2: expected a Kubernetes object"),
+        ("kind: A\nname: {{ .Values.name }}", "template that has not been rendered"),
+        ('{"kind": "A", "x": [1, }', "not valid JSON"),
+        ("kind: é".encode("latin-1"), "line 1: not UTF-8"),
+        ("kind: A\nx: &x [*x]", "has no anchor"),
+        (BOMB, "aliases expand to more than 1,000,000 values"),
+        ("x: " + "[" * 500, "nested more than 100 levels"),
+        ('{"kind": "]\\"]", "x": ' + "[" * 100_000, "nested more than 100 levels"),
+    ],
+    ids=range(10),
+)
+def test_bad_input_names_the_cause_and_the_place(data, complaint):
+    with pytest.raises(BerthError) as refusal:
+        values(data)
+    assert complaint in str(refusal.value)
+
+
+def test_a_folder_is_read_in_order_of_name_without_what_is_hidden(tmp_path):
+    for name in ("b.yaml", "a/deep.JSON", ".git/x.yaml", "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(json.dumps({"kind": name}))
+    assert [document.kind for document in read_documents([str(tmp_path)])] == ["a/deep.JSON", "b.yaml"]
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.yaml").open("wb") as file:
+        file.truncate(documents.LARGEST + 1)
+    with pytest.raises(BerthError, match="larger than the limit of 1 GiB"):
+        list(read_documents([str(tmp_path)]))
