@@ -60,10 +60,31 @@ def add_room(stage: Stage) -> None:
     stage.kubectl(f"get pod too-big {PLACEMENTS}")
 
 
+def drain_a_node(stage: Stage) -> None:
+    stage.kubectl("apply -f manifests/examples/drain.yaml")
+    victim = stage.running("web")[0]
+    stage.kubectl(f"taint node {victim} maintenance=kernel:NoSchedule")
+    stage.expect(
+        f"six web pods, none on {victim}",
+        lambda: (
+            len(nodes := stage.running("web")) == 6
+            and victim not in nodes
+            and len(stage.notes("Evicted")) == 2
+        ),
+    )
+    stage.expect(
+        "word that the node is empty", lambda: any("remain: none" in n for n in stage.notes("Draining"))
+    )
+    stage.kubectl(f"get events --field-selector reason=Evicted {EVENTS}")
+    stage.kubectl(f"get events --field-selector reason=Draining {EVENTS}")
+    stage.kubectl(f"get pods -l app=web --sort-by .spec.nodeName {PLACEMENTS}")
+
+
 SCENES: dict[str, Callable[[Stage], None]] = {
     "Three workers and a tainted GPU node": build_a_cluster,
     "Install Berth": install,
     "Pods with `schedulerName: berth` are placed": place_workloads,
     "A pod that fits nowhere says why": say_why_a_pod_waits,
     "It is placed when there is room": add_room,
+    "A taint drains a node, within the disruption budget": drain_a_node,
 }

@@ -35,22 +35,22 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
-  # get learns the outcome of a Binding whose reply was lost. delete removes the victims of preemption.
+  # get learns the outcome of a Binding whose reply was lost. delete is for preemption and for taints.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction]
     verbs: [create]
   # For the PodScheduled and DisruptionTarget conditions, and nominations.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [berth.dev]
-    resources: [schedulingpolicies]
+    resources: [evictionpolicies, schedulingpolicies]
     verbs: [list, watch]
   - apiGroups: [berth.dev]
-    resources: [schedulingpolicies/status]
+    resources: [evictionpolicies/status, schedulingpolicies/status]
     verbs: [patch]
   # A repeated event is patched into a series.
   - apiGroups: [events.k8s.io]

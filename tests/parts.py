@@ -112,3 +112,19 @@ def attach_limit(node, count):
 
 def mounting(*claims):
     return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}
+
+
+def drain(name="drain", key="maintenance", effect="NoSchedule", after=0, **spec):
+    """An EvictionPolicy for one taint."""
+    taints = [{"key": key, "effect": effect, "afterSeconds": after}]
+    return manifest("EvictionPolicy", name, spec={"taints": taints, **spec})
+
+
+def tolerating(key, seconds=None, effect="NoExecute", **fields):
+    limit = {} if seconds is None else {"tolerationSeconds": seconds}
+    return {"key": key, "operator": "Exists", "effect": effect, **limit, **fields}
+
+
+def owned(pod, owner="web", kind="ReplicaSet"):
+    reference = {"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": True}
+    return {**pod, "metadata": {**pod["metadata"], "ownerReferences": [reference]}}

@@ -25,6 +25,9 @@ spec:
         - {name: Dry-Run, type: boolean, jsonPath: .spec.dryRun}
         - {name: Priority, type: integer, jsonPath: .spec.priority}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Waiting, type: integer, jsonPath: .status.waiting}
+        - {name: Blocked, type: integer, jsonPath: .status.blocked}
+        - {name: Evicted, type: integer, jsonPath: .status.evicted}
         - name: Message
           type: string
           priority: 1
@@ -168,8 +171,19 @@ spec:
               description: What Berth made of the policy.
               type: object
               properties:
+                waiting:
+                  description: Pods that will be evicted when their time or their turn comes.
+                  type: integer
+                blocked:
+                  description: Pods held back by a budget, a lack of room, an exemption or an invalid policy.
+                  type: integer
+                evicted:
+                  description: Pods that the policy has evicted since it was created.
+                  type: integer
                 conditions:
-                  description: The Ready condition says whether the policy is in force, and if not, why.
+                  description: >-
+                    Ready says whether the policy is in force, and if not, why. Shadowed says whether a
+                    policy that outranks this one can take its pods for the same taints.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

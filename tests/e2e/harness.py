@@ -6,7 +6,7 @@ A kind is named as `Pod` or `pods`. A namespace that is left out is the test's o
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -180,6 +180,24 @@ class Cluster:
     def wait_gone(self, kind: str, name: str, namespace: str | None = None, timeout: float = TIMEOUT) -> None:
         __tracebackhide__ = True
         self.wait_for(lambda: not self.find(kind, name, namespace), f"{kind} {name} to be gone", timeout)
+
+    def history(self, kind: str) -> Callable[[], Iterator[list[Manifest]]]:
+        """Call the result later, for every state that the objects have been in since now."""
+        path = self._path(kind, "", None)
+        start = self._request("GET", path)
+
+        def states() -> Iterator[list[Manifest]]:
+            objects = {each["metadata"]["uid"]: each for each in start["items"]}
+            since = (
+                f"{path}?watch=true&timeoutSeconds=1&resourceVersion={start['metadata']['resourceVersion']}"
+            )
+            for event in map(json.loads, self.sandbox.kubectl("get", "--raw", since).splitlines()):
+                objects[event["object"]["metadata"]["uid"]] = event["object"]
+                if event["type"] == "DELETED":
+                    del objects[event["object"]["metadata"]["uid"]]
+                yield list(objects.values())
+
+        return states
 
     def describe(self) -> str:
         """The pods and events, for a failure's message."""

@@ -7,6 +7,7 @@ from msgspec import inspect
 from berth.engine.decisions import AskAboutNodes, NodeAdvice, Preempt
 from berth.engine.policy import compile_policy
 from berth.model.errors import BerthError
+from berth.model.eviction import EvictionSpec
 from berth.model.policy import SchedulingSpec
 from berth.plugins.catalog import Catalog
 from berth.testing import make_cluster, node, pod, policy
@@ -57,7 +58,9 @@ def differences(schema, shape, path):
             yield from differences(own, field.type, f"{path}.{name}")
 
 
-@pytest.mark.parametrize(("plural", "kind"), [("schedulingpolicies", SchedulingSpec)])
+@pytest.mark.parametrize(
+    ("plural", "kind"), [("schedulingpolicies", SchedulingSpec), ("evictionpolicies", EvictionSpec)]
+)
 def test_the_crd_and_the_python_types_agree(plural, kind):
     [version] = yaml.safe_load((CRDS / f"{plural}.yaml").read_text())["spec"]["versions"]
     schema = version["schema"]["openAPIV3Schema"]["properties"]["spec"]

@@ -40,6 +40,10 @@ def run(
             "--no-leader-elect silences the warning.",
         ),
     ] = True,
+    eviction: Annotated[
+        bool,
+        typer.Option(envvar="BERTH_EVICTION", help="Evict Berth's pods for taints and EvictionPolicies."),
+    ] = True,
     plugin_dir: PluginDirs = None,
     plugin_budget: Annotated[
         float,
@@ -70,7 +74,7 @@ def run(
 ) -> None:
     """Schedule the cluster's pods that name Berth, until stopped."""
     options = Options(
-        engine=Settings(scheduler_names=parse_names(scheduler_name or ["berth"])),
+        engine=Settings(scheduler_names=parse_names(scheduler_name or ["berth"]), evicts=eviction),
         http_address=parse_address(http_address),
         kubeconfig=kubeconfig,
         context=context,

@@ -3,9 +3,11 @@
 import msgspec
 
 from berth.engine.victims import Plan
+from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policy import Extender
 from berth.model.storage import Claim, PersistentVolume
+from berth.model.taint import Taint
 
 UNSCHEDULABLE = "Unschedulable"
 """The condition's reason when filters reject a pod. Autoscalers add nodes for this reason only."""
@@ -96,4 +98,49 @@ class Fault(msgspec.Struct, frozen=True):
     error: Exception
 
 
-Decision = Bind | Report | Preempt | BindVolumes | AskAboutNodes | AskAboutVictims | Fault
+class Evict(msgspec.Struct, frozen=True):
+    """Remove the pod from its tainted node, and then call `eviction_ended`."""
+
+    pod: Pod
+    taint: Taint
+    policy: str
+    """Empty for the NoExecute contract."""
+    message: str
+    respects_budgets: bool
+
+
+class KeepClock(msgspec.Struct, frozen=True):
+    """Keep this note of when the pod's countdowns began in its condition. An empty one removes that."""
+
+    pod: Pod
+    message: str
+
+
+class EvictionNews(msgspec.Struct, frozen=True):
+    """An event on a pod."""
+
+    pod: Pod
+    reason: str
+    message: str
+
+
+class DrainNews(msgspec.Struct, frozen=True):
+    """An event on a node."""
+
+    node: Node
+    message: str
+
+
+Decision = (
+    Bind
+    | Report
+    | Preempt
+    | BindVolumes
+    | AskAboutNodes
+    | AskAboutVictims
+    | Fault
+    | Evict
+    | KeepClock
+    | EvictionNews
+    | DrainNews
+)

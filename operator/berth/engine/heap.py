@@ -14,6 +14,9 @@ class Heap(Generic[K]):
     def __len__(self) -> int:
         return len(self._keys)
 
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._keys
+
     def push(self, uid: str, key: K) -> None:
         """Adds the UID, or moves it if it is there already."""
         self._keys[uid] = key

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from berth.engine.policy import Choice, Policy
+from berth.engine.policy import Policy
 from berth.engine.profile import Profile
 from berth.model.groupings import Namespace
 from berth.model.overlap import implies, satisfiable
 from berth.model.pod import Pod
+from berth.model.policy import Choice
 from berth.model.selector import EVERYTHING
 from berth.plugins import Cluster
 

@@ -1,6 +1,5 @@
 """A SchedulingPolicy, made ready for use: which pods it chooses, and the profile that they get."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,37 +8,12 @@ import msgspec
 from berth.engine.profile import Profile, defines, make_profile
 from berth.model.checking import leniently, strictly
 from berth.model.errors import BerthError
-from berth.model.pod import Pod
-from berth.model.policy import Choosing, ChoosingByName, LastGood, SchedulingSpec, StoredPolicy, selector_of
+from berth.model.policy import Choice, ChoosingByName, LastGood, SchedulingSpec, StoredPolicy, selector_of
 from berth.model.selector import EVERYTHING, Selector
 from berth.plugins import Plugin
 from berth.plugins.catalog import BUILT_IN, Catalog
 from berth.plugins.node_resources_fit import NodeResourcesFit
 from berth.plugins.policy_node_selector import PolicyNodeSelector
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Which pods a policy of either kind wants."""
-
-    name: str
-    priority: int = 0
-    namespaces: Selector = EVERYTHING
-    pods: Selector = EVERYTHING
-
-    @staticmethod
-    def of(name: str, spec: Choosing) -> "Choice":
-        return Choice(
-            name, spec.priority, selector_of(spec.namespace_selector), selector_of(spec.pod_selector)
-        )
-
-    @property
-    def rank(self) -> tuple[int, str]:
-        """Of the policies that match a pod, the lowest rank wins."""
-        return -self.priority, self.name
-
-    def matches(self, pod: Pod, namespace_labels: Mapping[str, str]) -> bool:
-        return self.pods.matches(pod.labels) and self.namespaces.matches(namespace_labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +37,7 @@ class Policy:
 def compile_policy(name: str, written: dict[str, Any], catalog: Catalog) -> Policy:
     """Raises `BerthError`, naming the field that is wrong."""
     spec = strictly(written, SchedulingSpec, "spec")
+    spec.check_labels()
     plugins: dict[str, tuple[Plugin, int]] = {key: (kind(), kind.weight) for key, kind in BUILT_IN.items()}
     for index, change in enumerate(spec.plugins):
         path = f"spec.plugins[{index}]"

@@ -1,6 +1,7 @@
 """The engine's one door: objects and the time go in, decisions come out."""
 
 from collections.abc import Iterable
+from random import Random
 
 from berth.engine.cycle import Cycle
 from berth.engine.decisions import (
@@ -8,10 +9,12 @@ from berth.engine.decisions import (
     AskAboutNodes,
     AskAboutVictims,
     Decision,
+    Evict,
     Fault,
     NodeAdvice,
     VictimAdvice,
 )
+from berth.engine.eviction.evictor import Evictor
 from berth.engine.ledger import Ledger, likeness
 from berth.engine.policies import Policies
 from berth.engine.policy import Policy
@@ -35,6 +38,9 @@ class Scheduler:
         self.cluster, self.queue = self._ledger.cluster, self._ledger.queue
         self._cycle = Cycle(self._ledger, settings)
         self._volumes = self._cycle.volumes
+        self.evictor = Evictor(self._ledger, self._serves, self._profile_of, Random(settings.seed))
+        self._caught_up = False
+        """Whether the pods that were waiting at the start have had their turn at the free room."""
         self._foreign: dict[str, Pod] = {}
         """Other schedulers' pending pods. A policy may make them Berth's at any time."""
 
@@ -46,8 +52,10 @@ class Scheduler:
             # The API server binds none of these, so even a Binding in flight holds no room.
             self.delete(record.uid, now)
         elif record.node_name:
+            old = self.cluster.get(record.uid)
             self._stop_waiting(record.uid, now)
             self._ledger.place(record)
+            self._tell_evictor(old, record, now)
         else:
             self._put_pending(record, now)
 
@@ -59,10 +67,13 @@ class Scheduler:
         if isinstance(old, Node):
             self._volumes.node_removed(old.name, now)
         self._volumes.changed(old, None, now)
+        self._tell_evictor(old, None, now)
 
     def set_policies(self, policies: Iterable[Policy], now: float) -> None:
         """Replaces them all. A policy that is the same object as before wakes no pods."""
         self.policies = self.policies.replaced(policies)
+        if self.settings.evicts:
+            self.evictor.review_all()
         for pod in [pod for pod in self._foreign.values() if self._serves(pod)]:
             self._put_pending(pod, now)
         for waiting in list(self.queue):
@@ -74,14 +85,16 @@ class Scheduler:
         self._volumes.expire(now)
         if not ledger.outbox:
             waiting = self.queue.pop(now)
-            if waiting is None:
+            if waiting is not None:
+                self._attempt(waiting, now)
+            self._caught_up = self._caught_up or waiting is None
+            if not self.evictor.step(now, self._caught_up) and waiting is None:
                 return None
-            self._attempt(waiting, now)
         decisions, ledger.outbox = ledger.outbox, []
         return decisions
 
     def next_due(self) -> float | None:
-        dues = (self.queue.next_due(), self._volumes.next_due())
+        dues = (self.queue.next_due(), self._volumes.next_due(), self.evictor.next_due())
         return min((due for due in dues if due is not None), default=None)
 
     def bind_failed(self, uid: str, message: str, now: float) -> None:
@@ -94,6 +107,9 @@ class Scheduler:
 
     def preemption_failed(self, uid: str, victim_uid: str, message: str, now: float) -> None:
         self._cycle.preemptor.failed(uid, victim_uid, message, now)
+
+    def eviction_ended(self, evict: Evict, refusal: str | None, now: float) -> None:
+        self.evictor.ended(evict, refusal, now)
 
     def extenders_answered(
         self, question: AskAboutNodes | AskAboutVictims, answer: NodeAdvice | VictimAdvice | str, now: float
@@ -121,6 +137,7 @@ class Scheduler:
             return
         old = self._ledger.store(record)
         self._volumes.changed(old, record, now)
+        self._tell_evictor(old, record, now)
         if isinstance(record, Namespace) and old != record and self.policies.ranked:
             for waiting in [waiting for waiting in self.queue if waiting.pod.namespace == record.name]:
                 self._choose_policy_again(waiting, now)
@@ -134,6 +151,9 @@ class Scheduler:
             else:
                 self._foreign[pod.uid] = pod
             ledger.nominate(pod, pod.nominated_node)
+            if (waiting := self.queue.get(pod.uid)) and (kept := self.evictor.replacements.hand_over(pod)):
+                waiting.tried = True
+                ledger.nominate(pod, kept)
         elif pod.uid in ledger.assumed:
             waiting.pod = pod
             ledger.store(pod.on(ledger.assumed[pod.uid]))
@@ -162,6 +182,14 @@ class Scheduler:
         self._stop_waiting(pod.uid, now)
         self._ledger.set_aside(waiting, NOT_SERVED, message)
         self._foreign[pod.uid] = pod
+
+    def _tell_evictor(self, old: Record | None, new: Record | None, now: float) -> None:
+        if self.settings.evicts:
+            self.evictor.changed(old, new, now)
+
+    def _profile_of(self, pod: Pod) -> Profile | None:
+        policy = self.policies.choose(pod, self.cluster) if self._serves(pod) else None
+        return policy.profile if policy else None
 
     def _serves(self, pod: Pod) -> bool:
         return pod.spec.scheduler_name in self.policies.served

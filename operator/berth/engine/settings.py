@@ -8,5 +8,8 @@ class Settings:
     scheduler_names: frozenset[str] = frozenset({"berth"})
     """Pods with one of these as their `schedulerName` are Berth's."""
 
+    evicts: bool = True
+    """Whether taints move Berth's pods off their nodes."""
+
     seed: int | None = None
     """Makes the choice between equally good nodes repeatable."""

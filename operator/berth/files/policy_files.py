@@ -7,10 +7,11 @@ from berth.engine.policy import Policy, compile_policy
 from berth.files.documents import Document, without_nulls
 from berth.model.checking import leniently, nearest, suggestion
 from berth.model.errors import BerthError
-from berth.model.policy import API_VERSION, SCHEDULER_NAME, WirePolicy
+from berth.model.eviction import DrainRule, check_eviction_spec
+from berth.model.policy import API_VERSION, SCHEDULER_NAME, Choice, WirePolicy
 from berth.plugins.catalog import Catalog
 
-KINDS = ("SchedulingPolicy",)
+KINDS = ("SchedulingPolicy", "EvictionPolicy")
 _FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
@@ -20,9 +21,13 @@ def is_policy(document: Document) -> bool:
     return group == "berth.dev" or ("." not in group and nearest(document.kind, KINDS, 0.9) is not None)
 
 
-def read_policy(document: Document, catalog: Catalog) -> Policy:
+def read_policy(document: Document, catalog: Catalog) -> Policy | DrainRule:
     with document.blamed():
-        return compile_policy(document.name, _spec(document), catalog)
+        written, name = _spec(document), document.name
+        if document.kind == "SchedulingPolicy":
+            return compile_policy(name, written, catalog)
+        spec = check_eviction_spec(written)
+        return DrainRule(f"EvictionPolicy/{name}", "", name, Choice.of(name, spec), spec)
 
 
 def _spec(document: Document) -> dict[str, Any]:

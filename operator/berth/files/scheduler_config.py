@@ -123,7 +123,7 @@ class Import:
         arguments = dict(self._arguments(profile, path))
         for name, kind in BUILT_IN.items():
             change: dict[str, Any] = {"args": arguments[name]} if arguments.get(name) else {}
-            if defines(kind(), "filter") and profile.entry(name, "filter") is None:
+            if defines(kind(), "filter") and name != "NodeDraining" and profile.entry(name, "filter") is None:
                 self.left_out.append(
                     f"{path}.plugins: the filter of {name} keeps placements safe, and stays on"
                 )

@@ -30,7 +30,17 @@ class Unreachable(BerthError):
         """False only if no connection was made, so the request surely had no effect."""
 
 
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] | None = None
+
+
 class _Status(msgspec.Struct):
+    details: _Details | None = None
     code: int = 0
     reason: str = ""
     message: str = ""
@@ -43,6 +53,10 @@ def api_error(body: bytes | msgspec.Raw, status: int = 0, retry_after: str | Non
     except ValueError:
         parsed = _Status(message=bytes(body)[:200].decode(errors="replace"))
     delay = float(retry_after) if retry_after and retry_after.isdecimal() else None
+    # Only its cause says which budget refused an eviction.
+    for cause in (parsed.details and parsed.details.causes) or ():
+        if cause.reason == "DisruptionBudget":
+            parsed.message += f" {cause.message}"
     return ApiError(status or parsed.code, parsed.reason or "Error", " ".join(parsed.message.split()), delay)
 
 

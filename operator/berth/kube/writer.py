@@ -137,7 +137,7 @@ class Writer:
             await write.attempt(self._client)
             return None
         except (ApiError, Unreachable) as error:
-            if not is_transient(error):
+            if write.attempts == 1 or not is_transient(error):
                 return error
             first = error
         finally:

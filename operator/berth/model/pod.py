@@ -14,6 +14,8 @@ from berth.model.spec import Spec, parse_spec
 from berth.model.taint import Taint
 from berth.model.volumes import Volumes, parse_volumes
 
+GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+
 
 class Pod(Record, frozen=True):
     labels: Labels
@@ -27,6 +29,7 @@ class Pod(Record, frozen=True):
     nominated_node: str
     gated: bool
     terminating: bool
+    ready: bool
     phase: str
     generation: int
     created: float | None
@@ -93,6 +96,7 @@ def parse_pod(pod: wire.Pod) -> Pod:
         nominated_node=status.nominated_node_name,
         gated=bool(pod.spec.scheduling_gates),
         terminating=metadata.deletion_timestamp is not None,
+        ready=any(c.type == "Ready" and c.status == "True" for c in status.conditions),
         phase=intern(status.phase),
         generation=metadata.generation,
         created=seconds(metadata.creation_timestamp),

@@ -4,7 +4,8 @@ import re
 from base64 import b64decode
 from binascii import Error as Base64Error
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -12,12 +13,17 @@ import msgspec
 from msgspec import Meta, field
 
 from berth.model import wire
+from berth.model.errors import BerthError
+from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.model.selector import EVERYTHING, Requirement, Selector
 
 API_VERSION = "berth.dev/v1alpha1"
 SCHEDULER_NAME = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 """With at most 63 characters, this is also valid as an event's reporting controller."""
+
+LABEL_KEY = r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$"
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?", re.ASCII)
 
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Weight = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -66,6 +72,45 @@ class Choosing(Written, frozen=True, kw_only=True):
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
     priority: Int32 = 0
+
+    def check_labels(self) -> None:
+        """No object can have such a label, so it is a slip, and under NotIn it would match everything."""
+        for member in msgspec.structs.fields(self):
+            written = getattr(self, member.name)
+            for requirement in (
+                selector_of(written).requirements if isinstance(written, LabelSelector) else ()
+            ):
+                if not re.fullmatch(LABEL_KEY, requirement.key):
+                    raise BerthError(
+                        f"spec.{member.encode_name}: {requirement.key[:80]!r} cannot be a label's key"
+                    )
+                for value in requirement.values:
+                    if not _LABEL_VALUE.fullmatch(value):
+                        raise BerthError(f"spec.{member.encode_name}: {value!r} cannot be a label's value")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which pods a policy of either kind wants."""
+
+    name: str
+    priority: int = 0
+    namespaces: Selector = EVERYTHING
+    pods: Selector = EVERYTHING
+
+    @staticmethod
+    def of(name: str, spec: Choosing) -> "Choice":
+        return Choice(
+            name, spec.priority, selector_of(spec.namespace_selector), selector_of(spec.pod_selector)
+        )
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        """Of the policies that match a pod, the lowest rank wins."""
+        return -self.priority, self.name
+
+    def matches(self, pod: Pod, namespace_labels: Mapping[str, str]) -> bool:
+        return self.pods.matches(pod.labels) and self.namespaces.matches(namespace_labels)
 
 
 class ChoosingByName(Choosing, frozen=True, kw_only=True):

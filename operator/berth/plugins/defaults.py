@@ -5,6 +5,7 @@ from berth.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.plugins.image_locality import ImageLocality
 from berth.plugins.inter_pod_affinity import InterPodAffinity
 from berth.plugins.node_affinity import NodeAffinity
+from berth.plugins.node_draining import NodeDraining
 from berth.plugins.node_name import NodeName
 from berth.plugins.node_ports import NodePorts
 from berth.plugins.node_resources_fit import NodeResourcesFit
@@ -30,6 +31,7 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    NodeDraining,
     NodeResourcesBalancedAllocation,
     ImageLocality,
 )

@@ -1,6 +1,7 @@
 """Carries out the engine's decisions. A new kind of decision takes one method and one line in the table."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +15,11 @@ from berth.engine.decisions import (
     Bind,
     BindVolumes,
     Decision,
+    DrainNews,
+    Evict,
+    EvictionNews,
     Fault,
+    KeepClock,
     NodeAdvice,
     Preempt,
     Report,
@@ -22,7 +27,8 @@ from berth.engine.decisions import (
 )
 from berth.engine.decisions import PREEMPTED as PREEMPTION_REASON
 from berth.engine.scheduler import Scheduler
-from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder, Subject, Topic
+from berth.kube.eviction import ClockWrite, Eviction
 from berth.kube.extender_binding import ExtenderBinding
 from berth.kube.extenders import ExtenderCalls
 from berth.kube.pods import PodWriter
@@ -47,6 +53,7 @@ class Actions:
         self._extenders = extenders
         self.consulting: set[asyncio.Task[None]] = set()
         self._feed = feed
+        self.on_drain_progress: Callable[[], None] = lambda: None
         self._by_type: dict[type[Decision], Callable[[Any], None]] = {
             Bind: self._bind,
             Report: self._report,
@@ -55,6 +62,10 @@ class Actions:
             AskAboutNodes: self._ask,
             AskAboutVictims: self._ask,
             Fault: self._fault,
+            Evict: self._evict,
+            KeepClock: lambda keep: writer.submit(ClockWrite(keep.pod, keep.message)),
+            EvictionNews: self._eviction_news,
+            DrainNews: self._drain_news,
         }
 
     def carry_out(self, decision: Decision) -> None:
@@ -138,3 +149,21 @@ class Actions:
         log.error(
             "Cannot decide for a pod", pod=f"{pod.namespace}/{pod.name}", error=str(error), exc_info=traceback
         )
+
+    def _evict(self, evict: Evict) -> None:
+        def ended(refusal: str | None) -> None:
+            if refusal is None:
+                log.info("Evicted a pod", pod=f"{evict.pod.namespace}/{evict.pod.name}", why=evict.message)
+            self._feed.tell(Scheduler.eviction_ended, evict, refusal)
+
+        evictor = self._feed.scheduler.evictor
+        self._writer.submit(Eviction(evict, lambda: evictor.is_wanted(evict, time.time()), ended))
+
+    def _eviction_news(self, news: EvictionNews) -> None:
+        kind = "Warning" if news.reason in ("EvictionBlocked", "EvictionSkipped") else "Normal"
+        self._events.on_pod(news.pod, Topic(kind, news.reason, "Evicting"), news.message)
+
+    def _drain_news(self, news: DrainNews) -> None:
+        node = Subject("v1", "Node", "", news.node.name, news.node.uid)
+        self._events.record(node, Topic("Normal", "Draining", "Evicting"), news.message, "berth")
+        self.on_drain_progress()

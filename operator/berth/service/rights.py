@@ -22,6 +22,7 @@ class Right(NamedTuple):
         return f"{self.verb} {self.resource}.{self.group}".rstrip(".")
 
 
+_POLICIES = ("schedulingpolicies", "evictionpolicies")
 RIGHTS = (
     *(
         Right(verb, kind.api_version.rpartition("/")[0], kind.plural)
@@ -34,9 +35,9 @@ RIGHTS = (
     Right("delete", "", "pods"),
     Right("patch", "", "persistentvolumes"),
     Right("patch", "", "persistentvolumeclaims"),
-    Right("list", "berth.dev", "schedulingpolicies"),
-    Right("watch", "berth.dev", "schedulingpolicies"),
-    Right("patch", "berth.dev", "schedulingpolicies/status"),
+    Right("create", "", "pods/eviction"),
+    *(Right(verb, "berth.dev", plural) for plural in _POLICIES for verb in ("list", "watch")),
+    *(Right("patch", "berth.dev", f"{plural}/status") for plural in _POLICIES),
     Right("create", "events.k8s.io", "events"),
     Right("patch", "events.k8s.io", "events"),
 )

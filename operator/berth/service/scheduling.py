@@ -16,6 +16,7 @@ from berth.kube.extenders import ExtenderCalls
 from berth.kube.pods import PodWriter
 from berth.kube.writer import Rank, Writer
 from berth.service.actions import Actions
+from berth.service.eviction_policies import EvictionPolicies
 from berth.service.feed import Feed
 from berth.service.options import Options
 from berth.service.reconciler import Reconciler
@@ -44,7 +45,9 @@ class Scheduling:
         self._extenders = ExtenderCalls(client, options.system_namespace)
         self._actions = Actions(self._writer, self._pods, self._events, self._feed, self._extenders)
         self._policies = SchedulingPolicies(client, self._writer, self._events, self._feed, options)
-        self.reconcilers: list[Reconciler] = [self._policies]
+        drains = EvictionPolicies(client, self._writer, self._events, self._feed)
+        self.reconcilers: list[Reconciler] = [self._policies, drains]
+        self._actions.on_drain_progress = drains.changed
         self._deciding: list[asyncio.Task[None]] = []
         self._writing: list[asyncio.Task[None]] = []
 

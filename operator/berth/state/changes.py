@@ -4,6 +4,7 @@ from enum import Flag, auto
 
 import msgspec
 
+from berth.model.eviction import DrainRule
 from berth.model.groupings import Budget, Namespace, Selecting
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -29,6 +30,7 @@ class Change(Flag):
     WORKLOADS = auto()
     """A Service's or a controller's selector came, went or changed."""
     STORAGE = auto()
+    EVICTION_POLICIES = auto()
 
     NODES = (
         NODE_ADDED | NODE_REMOVED | NODE_LABELS | NODE_ANNOTATIONS | NODE_TAINTS | NODE_UNCORDONED
@@ -68,6 +70,8 @@ def _change(old: Record | None, new: Record | None) -> Change:
         return Change.NODE_ADDED if new else Change.NODE_REMOVED
     if old == new or isinstance(record, Budget):
         return Change.NONE
+    if isinstance(record, DrainRule):
+        return Change.EVICTION_POLICIES
     if isinstance(record, Namespace):
         return Change.NAMESPACE_LABELS
     return Change.WORKLOADS if isinstance(record, Selecting) else Change.STORAGE

@@ -90,6 +90,18 @@ class Cluster:
                     self.delete(new.uid)
             self._undo = outer
 
+    @contextmanager
+    def nominees_placed(self) -> Iterator[None]:
+        """A trial in which every nominee has its node, whatever its priority."""
+        nominations, self.nominations = self.nominations, Nominations()
+        try:
+            with self.trial():
+                for nominee in nominations:
+                    self.put(nominee)
+                yield
+        finally:
+            self.nominations = nominations
+
     def _object_changed(self, record: Record | None) -> None:
         if isinstance(record, Namespace):
             self.pods._namespace_relabelled()

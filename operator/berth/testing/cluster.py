@@ -12,8 +12,10 @@ from berth.engine.profile import default_profile
 from berth.engine.scheduler import Scheduler
 from berth.engine.scoring import Ranking
 from berth.engine.settings import Settings
+from berth.model.eviction import drain_rule
 from berth.model.kinds import parse_object
 from berth.model.pod import Pod
+from berth.model.policy import StoredPolicy
 from berth.model.record import Record
 from berth.plugins import Plugin
 from berth.plugins.catalog import Catalog
@@ -133,4 +135,6 @@ def record(manifest: Manifest) -> Record:
     if manifest["kind"] in _NAMESPACED:
         metadata.setdefault("namespace", "default")
     metadata.setdefault("uid", f"{manifest['kind']}/{metadata.get('namespace', '')}/{metadata['name']}")
+    if manifest["kind"] == "EvictionPolicy":
+        return drain_rule(StoredPolicy(metadata["uid"], "", metadata["name"], 1, manifest["spec"], {}))
     return parse_object({**manifest, "metadata": metadata})

@@ -1,0 +1,1 @@
+"""Decides when pods leave tainted nodes."""

@@ -1,0 +1,242 @@
+"""Evicts the pods whose time has come, as far as rates, budgets and room allow."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+
+from berth.engine.decisions import DrainNews, Evict
+from berth.engine.eviction.cases import Case, Cases, State
+from berth.engine.eviction.clock import CONDITION
+from berth.engine.eviction.replacements import Replacements
+from berth.engine.eviction.review import Review, cause
+from berth.engine.heap import Heap
+from berth.engine.ledger import Ledger
+from berth.engine.profile import Profile
+from berth.model.errors import BerthError
+from berth.model.eviction import DrainRule
+from berth.model.groupings import Budget, Namespace
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.record import Record
+from berth.state.changes import event_between
+
+_MOST_IN_FLIGHT = 16
+"""Evictions share their rank with Bindings, which a dead zone's worth of them must not hold up."""
+_SUMMARY_DELAY = 1.0
+_LONGEST_RETRY = 60.0
+
+
+class Evictor:
+    def __init__(
+        self,
+        ledger: Ledger,
+        serves: Callable[[Pod], bool],
+        profile_of: Callable[[Pod], Profile | None],
+        random: Random,
+    ) -> None:
+        self._ledger, self._cluster, self._profile_of = ledger, ledger.cluster, profile_of
+        self.cases = Cases()
+        self.replacements = Replacements(ledger, random)
+        self.evicted: Counter[str] = Counter()
+        """By the policy's UID, or "" for the NoExecute contract."""
+        self._review = Review(ledger, self.cases, self.replacements, serves)
+        self._stale: dict[str, None] = {}
+        """Nodes to review."""
+        self._summaries: Heap[float] = Heap()
+        self._summarised: dict[str, str | None] = {}
+        self._in_flight: dict[str, Case] = {}
+        self._room_check: float | None = None
+        self._resumed = False
+
+    def changed(self, old: Record | None, new: Record | None, now: float) -> None:
+        record = new or old
+        if isinstance(record, Pod):
+            self._pod_changed(record, new is None, now)
+        elif isinstance(record, Node):
+            self._node_changed(old if isinstance(old, Node) else None, record, new is None, now)
+        elif isinstance(record, DrainRule | Namespace) and old != new:
+            self.review_all()
+        elif isinstance(record, Budget) and old != new:
+            for case in self.cases.within(State.NO_BUDGET):
+                if case.pod.namespace == record.namespace and not self._spent_budget(case.pod):
+                    self.cases.move(case, State.IN_LINE)
+        if self.cases.count(State.NO_ROOM) and event_between(old, new).change:
+            self._check_room_soon(now)
+
+    def review_all(self) -> None:
+        self._stale |= dict.fromkeys(node.name for node in self._cluster.nodes if node.taints)
+        self._room_check = 0.0 if self.cases.count(State.NO_ROOM) else None
+
+    def step(self, now: float, room_is_known: bool) -> bool:
+        """Does a little, and returns whether there was anything to do.
+
+        Just after a start, free room may belong to replacements that have yet to be placed.
+        """
+        if self.replacements.expire(now):
+            self._check_room_soon(now)
+        if self._stale:
+            # All of them before any eviction, so that the lowest priority really goes first.
+            self._review_node(next(iter(self._stale)), now)
+            return True
+        if self._room_check is not None and self._room_check <= now:
+            self._room_check = None
+            for case in self.cases.within(State.NO_ROOM):
+                self.cases.move(case, State.IN_LINE)
+        if (due := self._summaries.peek()) is not None and due <= now:
+            self._summarise(self._summaries.pop())
+            return True
+        worked = False
+        for case in self.cases.turns(now) if self.cases and len(self._in_flight) < _MOST_IN_FLIGHT else ():
+            if room_is_known or case.rule is None or not case.rule.spec.require_replacement:
+                self._take_turn(case, now)
+            else:
+                self.cases.move(case, State.COUNTING, now + 0.5)
+            worked = True
+        return worked
+
+    def next_due(self) -> float | None:
+        turns = self.cases.next_due() if len(self._in_flight) < _MOST_IN_FLIGHT else None
+        dues = (turns, self._summaries.peek(), self._room_check, self.replacements.next_due())
+        return min((due for due in dues if due is not None), default=None)
+
+    def is_wanted(self, evict: Evict, now: float) -> bool:
+        """Asked before each request, since the taint may have been lifted while it was queued."""
+        if evict.pod.node_name in self._stale:
+            self._review_node(evict.pod.node_name, now)
+        case = self._in_flight.get(evict.pod.uid)
+        return case is not None and self.cases.is_open(case) and case.state is State.EVICTING
+
+    def ended(self, evict: Evict, refusal: str | None, now: float) -> None:
+        case = self._in_flight.pop(evict.pod.uid)
+        if refusal is None:
+            self.evicted[case.rule.uid if case.rule else ""] += 1
+            self._review.tell(case, "Evicted", evict.message)
+        else:
+            self.replacements.release(case.pod.uid, dry=False)
+            self._check_room_soon(now)
+        if not self.cases.is_open(case) or (refusal is not None and case.state is not State.EVICTING):
+            return
+        if refusal is None:
+            self.cases.move(case, State.DONE)
+            return
+        case.refusals += 1
+        self.cases.refund_turn(case)
+        retry = now + min(_LONGEST_RETRY, 2.0 ** min(case.refusals - 1, 8))
+        self._block(case, State.REFUSED, refusal, now, retry)
+
+    def _pod_changed(self, pod: Pod, gone: bool, now: float) -> None:
+        node = self._cluster.nodes.get(pod.node_name)
+        if not (node and node.taints) and not self.cases and pod.condition(CONDITION) is None and not gone:
+            return
+        if gone or pod.terminating:
+            for case in self.cases.of(pod.uid).values():
+                self.cases.close(case)
+            self._review.forget(pod.uid)
+        if gone:
+            self.replacements.original_gone(pod.uid, now)
+        if (node and node.taints) or (not gone and pod.condition(CONDITION)):
+            self._stale[pod.node_name] = None
+
+    def _node_changed(self, old: Node | None, node: Node, gone: bool, now: float) -> None:
+        same = old is not None and (old.uid, old.taints, old.tainted_at) == (
+            node.uid,
+            node.taints,
+            node.tainted_at,
+        )
+        if gone:
+            self._review.clock.forget(node.name)
+        elif same or not (node.taints or (old and old.taints)):
+            return
+        else:
+            self._review.clock.observe(old, node, now)
+        self._stale[node.name] = None
+
+    def _review_node(self, name: str, now: float) -> None:
+        del self._stale[name]
+        self._review.node(name, now)
+        self._summarise_soon(name, now)
+
+    def _take_turn(self, case: Case, now: float) -> None:
+        pod, spec = case.pod, case.rule.spec if case.rule else None
+        if not case.dry and pod.uid in self._in_flight:
+            self.cases.move(case, State.COUNTING, now + 1)
+            return
+        forced = spec is not None and now >= case.after(spec.force_after_seconds)
+        asks_budgets = spec is not None and spec.respect_disruption_budgets and not forced
+        if asks_budgets and (budget := self._spent_budget(pod)):
+            self._block(case, State.NO_BUDGET, f"PodDisruptionBudget {budget} allows no disruption now", now)
+            return
+        waits_for_room = (
+            case.after(spec.replacement_wait_seconds) if spec and spec.require_replacement else now
+        )
+        lack = self._reserve_room(case) if spec and spec.require_replacement else None
+        if lack and now < waits_for_room and not forced:
+            self._block(case, State.NO_ROOM, lack, now, waits_for_room)
+            return
+        self.cases.spend_turn(case, now)
+        if case.dry:
+            self.cases.move(case, State.DONE)
+            self._review.tell(case, "EvictionDryRun", f"Would now be evicted for {cause(case)}.")
+            return
+        self.cases.move(case, State.EVICTING)
+        self._in_flight[pod.uid] = case
+        self._review.evicted(pod)
+        message = f"Evicted for {cause(case)}{', by force' * forced}."
+        self._ledger.outbox.append(Evict(pod, case.ground.taint, case.policy, message, asks_budgets))
+
+    def _reserve_room(self, case: Case) -> str | None:
+        """Returns why there is none."""
+        if not self._resumed:
+            self._resumed = True
+            self._reserve_for_earlier_evictions()
+        pod, profile = case.pod, self._profile_of(case.pod)
+        if profile is None or pod.spec.unsupported:
+            return "Berth could not place its replacement"
+        try:
+            found = self.replacements.find(pod, profile, case.dry)
+        except BerthError as error:
+            return str(error)
+        if not isinstance(found, str):
+            return f"its replacement would fit nowhere: {found.message().removesuffix('.')}"
+        self.replacements.reserve(pod, found, case.dry)
+        return None
+
+    def _reserve_for_earlier_evictions(self) -> None:
+        """After a restart, pods may be on their way out whose replacements have yet to be made."""
+        for node in [node for node in self._cluster.nodes if node.taints]:
+            for pod in [pod for pod in self._cluster.pods.on(node.name) if pod.terminating and pod.owner]:
+                # A ReplicaSet replaces a pod as soon as it begins to terminate. Others may wait for its end.
+                replaced = pod.owner is not None and pod.owner.kind in ("ReplicaSet", "DaemonSet")
+                if not replaced and pod.condition("DisruptionTarget") and (profile := self._profile_of(pod)):
+                    with suppress(BerthError):
+                        if isinstance(found := self.replacements.find(pod, profile, dry=False), str):
+                            self.replacements.reserve(pod, found, dry=False)
+
+    def _spent_budget(self, pod: Pod) -> str | None:
+        """A pod that is not ready may be let go all the same, which only the API server can say."""
+        budgets = self._cluster.objects.selecting(Budget, pod.namespace, pod.labels) if pod.ready else ()
+        return next((budget.name for budget in budgets if budget.disruptions_allowed <= 0), None)
+
+    def _block(self, case: Case, state: State, why: str, now: float, until: float = float("inf")) -> None:
+        force = case.after(case.rule.spec.force_after_seconds) if case.rule else float("inf")
+        self.cases.move(case, state, min(until, force) if force > now else until)
+        self._review.tell(case, "EvictionBlocked", f"Not yet evicted for {cause(case)}: {why}.")
+        self._summarise_soon(case.pod.node_name, now)
+
+    def _check_room_soon(self, now: float) -> None:
+        # However busy the cluster, asking again for every blocked pod takes a small share of the time.
+        if self._room_check is None:
+            self._room_check = now + 0.2 + 0.005 * self.cases.count(State.NO_ROOM)
+
+    def _summarise_soon(self, node: str, now: float) -> None:
+        if node not in self._summaries:
+            self._summaries.push(node, now + _SUMMARY_DELAY)
+
+    def _summarise(self, name: str) -> None:
+        node = self._cluster.nodes.get(name)
+        summary, before = self._review.remains(node) if node else None, self._summarised.pop(name, None)
+        if node is not None and summary is not None:
+            self._summarised[name] = summary
+            if summary != before:
+                self._ledger.outbox.append(DrainNews(node, summary))

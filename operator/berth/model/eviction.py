@@ -1,0 +1,135 @@
+"""EvictionPolicies, and what a taint means for a pod under them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from berth.model.checking import leniently, strictly
+from berth.model.errors import BerthError
+from berth.model.pod import GANG_LABEL, Pod
+from berth.model.policy import LABEL_KEY, Choice, Choosing, StoredPolicy, Written, refuse_repeats
+from berth.model.record import Record
+from berth.model.taint import NO_EXECUTE, Taint
+
+_Seconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_KEEP_ANNOTATIONS = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+
+class GovernedTaint(Written, frozen=True):
+    key: Annotated[str, Meta(max_length=317, pattern=LABEL_KEY)]
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: Annotated[str, Meta(max_length=63)] | None = None
+    after_seconds: _Seconds = 0
+
+    def covers(self, taint: Taint) -> bool:
+        return (self.key, self.effect) == (taint.key, taint.effect) and self.value in (None, taint.value)
+
+
+class EvictionSpec(Choosing, frozen=True, kw_only=True):
+    taints: Annotated[tuple[GovernedTaint, ...], Meta(min_length=1, max_length=64)]
+    respect_disruption_budgets: bool = True
+    require_replacement: bool = False
+    replacement_wait_seconds: _Seconds | None = None
+    force_after_seconds: _Seconds | None = None
+    also_evict: tuple[Literal["Unmanaged", "LocalStorage", "GangMembers", "DoNotDisrupt"], ...] = ()
+    max_per_minute: Annotated[int, Meta(ge=1, lt=2**31)] = 60
+    dry_run: bool = False
+
+
+class DrainRule(Record, frozen=True):
+    """An EvictionPolicy, ready for use."""
+
+    choice: Choice
+    spec: EvictionSpec
+    problem: str | None = None
+    """While there is one, the policy still claims its pods, and evicts none."""
+
+    def governing(self, taint: Taint) -> GovernedTaint | None:
+        return next((governed for governed in self.spec.taints if governed.covers(taint)), None)
+
+
+def check_eviction_spec(written: object) -> EvictionSpec:
+    spec = strictly(written, EvictionSpec, "spec")
+    spec.check_labels()
+    try:
+        refuse_repeats((f"{t.key}={t.value or ''}:{t.effect}" for t in spec.taints), "spec.taints")
+        refuse_repeats(spec.also_evict, "spec.alsoEvict")
+    except ValueError as error:
+        raise BerthError(str(error)) from None
+    if spec.replacement_wait_seconds is not None and not spec.require_replacement:
+        raise BerthError("spec.replacementWaitSeconds: has no effect without requireReplacement: true")
+    return spec
+
+
+def drain_rule(stored: StoredPolicy) -> DrainRule:
+    problem = None
+    try:
+        spec = check_eviction_spec(stored.spec)
+    except BerthError as error:
+        problem = str(error)
+        try:
+            spec = leniently(stored.spec, EvictionSpec, "spec")
+        except BerthError:
+            spec = EvictionSpec(taints=())
+    return DrainRule(stored.uid, "", stored.name, Choice.of(stored.name, spec), spec, problem)
+
+
+class Ground(NamedTuple):
+    """A reason for a pod to leave its node."""
+
+    taint: Taint
+    rule: DrainRule | None
+    """None stands for Kubernetes' own contract for NoExecute."""
+    grace: int | None
+    """Seconds from the taint, or from the pod's binding if that was later. None is at once."""
+
+
+def rules_for(pod: Pod, namespace_labels: Mapping[str, str], rules: Iterable[DrainRule]) -> list[DrainRule]:
+    """Those that choose the pod, the winner first."""
+    return sorted((r for r in rules if r.choice.matches(pod, namespace_labels)), key=lambda r: r.choice.rank)
+
+
+def grounds(pod: Pod, taint: Taint, rules: Iterable[DrainRule]) -> Iterator[Ground]:
+    """At most one that is real, after any from dry runs that would have taken its place."""
+    relevant = [toleration for toleration in pod.spec.tolerations if toleration.concerns(taint)]
+    # As for Kubernetes' own controller, the first toleration that matches counts, not the most generous.
+    used = next((toleration for toleration in relevant if toleration.tolerates(taint)), None)
+    if any(not toleration.readable for toleration in relevant):
+        return
+    if used is not None and (used.seconds is None or taint.effect != NO_EXECUTE):
+        return
+    tolerated = max(used.seconds or 0, 0) if used else 0
+    for rule in rules:
+        if governed := rule.governing(taint):
+            yield Ground(taint, rule, max(tolerated, governed.after_seconds) or None)
+            if not rule.spec.dry_run:
+                return
+    if taint.effect == NO_EXECUTE:
+        yield Ground(taint, None, tolerated or None)
+
+
+def belongs_to_node(pod: Pod) -> bool:
+    daemon = pod.owner is not None and pod.owner.kind == "DaemonSet"
+    return daemon or "kubernetes.io/config.mirror" in pod.annotations
+
+
+def exemption(pod: Pod, ground: Ground) -> str | None:
+    """Why a drain leaves the pod where it is, if it does."""
+    if ground.rule is None or ground.taint.effect == NO_EXECUTE:
+        return None
+    if belongs_to_node(pod):
+        return "it belongs to its node"
+    asks_to_stay = any(pod.annotations.get(key) == value for key, value in _KEEP_ANNOTATIONS.items())
+    for name, applies, why in (
+        ("Unmanaged", pod.owner is None, "no controller would replace it"),
+        ("LocalStorage", pod.volumes.local, "it has local storage"),
+        ("GangMembers", GANG_LABEL in pod.labels, "it is a member of a gang"),
+        ("DoNotDisrupt", asks_to_stay, "it is annotated against disruption"),
+    ):
+        if applies and name not in ground.rule.spec.also_evict:
+            return f"{why} (alsoEvict: [{name}] would evict it)"
+    return None

@@ -1,0 +1,98 @@
+"""Beside Kubernetes' own taint eviction controller."""
+
+import time
+
+from berth.testing import node, pod
+from tests.parts import budget, drain, manifest, tolerating, workload
+
+
+def on(cluster, name):
+    return [pod for pod, where in cluster.placements().items() if where == name]
+
+
+def test_a_taint_drains_a_deployment_within_its_budget_once_there_is_room(cluster, berth):
+    berth()
+    cluster.add(node("old"), workload("Deployment", "web", 4, pod("web", cpu=1)))
+    cluster.add(
+        manifest(
+            "PodDisruptionBudget",
+            "web",
+            spec={"minAvailable": 3, "selector": {"matchLabels": {"app": "web"}}},
+        )
+    )
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=30s")
+    originals = on(cluster, "old")
+    cluster.apply(drain(requireReplacement=True, maxPerMinute=6000))
+    cluster.kubectl("taint", "node", "old", "maintenance=kernel:NoSchedule")
+    for name in originals:
+        cluster.wait_event(name, "EvictionBlocked", "its replacement would fit nowhere")
+    cluster.wait_event("old", "Draining", "4 blocked", namespace="default")
+    cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain")["status"]["blocked"] == 4)
+    assert on(cluster, "old") == originals
+
+    history = cluster.history("Pod")
+    cluster.add(node("new"))
+    cluster.wait_for(lambda: len(on(cluster, "new")) == 4 and not on(cluster, "old"))
+    cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain")["status"]["evicted"] == 4)
+    cluster.wait_event(originals[0], "Evicted", "maintenance:NoSchedule on old under EvictionPolicy drain")
+
+    def is_ready(replica):
+        conditions = {each["type"]: each["status"] for each in replica["status"].get("conditions", ())}
+        return conditions.get("Ready") == "True" and "deletionTimestamp" not in replica["metadata"]
+
+    assert min(sum(map(is_ready, replicas)) for replicas in history()) == 3
+
+
+def test_a_blocked_pod_names_its_budget_and_force_marks_it_before_deleting(cluster, berth):
+    web = {"app": "web"}
+    held = {"sandbox.berth.dev/hold-termination": "true"}
+    cluster.add(node("a"), pod("p", on="a", labels=web, annotations=held))
+    cluster.wait_phase("p", "Running")
+    guard = budget("guard", web, 0)
+    cluster.add({**guard, "spec": {**guard["spec"], "minAvailable": 1}, "status": None})
+    cluster.apply(drain(alsoEvict=["Unmanaged"]))
+    berth()
+    cluster.kubectl("taint", "node", "a", "maintenance:NoSchedule")
+    cluster.wait_event("p", "EvictionBlocked", "guard")
+    cluster.apply(drain(alsoEvict=["Unmanaged"], forceAfterSeconds=0))
+    cluster.wait_event("p", "Evicted", "by force")
+    assert cluster.condition("Pod", "p", "DisruptionTarget")["reason"] == "DeletionByEvictionPolicy"
+
+
+def test_tainting_five_hundred_nodes_keeps_to_the_rate_while_scheduling_goes_on(cluster, berth):
+    quiet = {"sandbox.berth.dev/no-kubelet": "true"}
+    nodes = [node(f"n{i}", taints=["maintenance:NoSchedule"]) for i in range(500)]
+    cluster.add_many(each | {"metadata": each["metadata"] | {"annotations": quiet}} for each in nodes)
+    cluster.add_many(
+        [node("spare"), *(pod(f"p{i}", on=f"n{i}", priority=0 if i < 5 else 7) for i in range(500))]
+    )
+    berth()
+
+    def going():
+        return {p["metadata"]["name"] for p in cluster.list("Pod") if "deletionTimestamp" in p["metadata"]}
+
+    began = time.monotonic()
+    cluster.apply(drain(alsoEvict=["Unmanaged"], maxPerMinute=120))
+    cluster.wait_for(going)
+    cluster.add(pod("new"))
+    assert cluster.wait_bound("new") == "spare"
+    evicted = cluster.wait_for(lambda: len(names := going()) >= 5 and names)
+    assert {f"p{i}" for i in range(5)} <= evicted
+    assert len(evicted) <= 1 + 2 * (time.monotonic() - began)
+
+
+def test_both_evictors_at_once_do_no_harm_and_the_flag_turns_berths_off(cluster, berth):
+    cluster.add(
+        node("a"), node("b"), pod("both", on="a"), pod("drained", on="b"), drain(alsoEvict=["Unmanaged"])
+    )
+    operator = berth()
+    cluster.kubectl("taint", "node", "a", "x:NoExecute")
+    cluster.wait_gone("Pod", "both")
+    assert (operator.stop(), [r for r in operator.records() if r["level"] == "error"]) == (0, [])
+
+    cluster.kubectl("taint", "node", "b", "maintenance:NoSchedule")
+    cluster.add(pod("later", spec={"tolerations": [tolerating("x")]}))
+    berth("--no-eviction")
+    assert cluster.wait_policy("drain", status="False", kind="EvictionPolicy")["reason"] == "EvictionDisabled"
+    cluster.wait_event("later", "Scheduled")
+    assert cluster.events("drained") == []
