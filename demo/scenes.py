@@ -51,6 +51,8 @@ def say_why_a_pod_waits(stage: Stage) -> None:
     )
     stage.kubectl(f"get pod too-big {PLACEMENTS}")
     stage.kubectl(f"get events --field-selector involvedObject.name=too-big {EVENTS}")
+    stage.berth_command("explain too-big", status=1)
+    stage.berth_command("simulate --drain node-1", status=0)
 
 
 def add_room(stage: Stage) -> None:

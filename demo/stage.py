@@ -1,6 +1,8 @@
 """What a scene can do: narrate, run commands in view, and insist on an outcome."""
 
+import os
 import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -32,6 +34,15 @@ class Stage:
         self._prompt(f"kubectl {line}")
         with chdir(ROOT):
             self.say(self.sandbox.kubectl(*shlex.split(line)).rstrip())
+
+    def berth_command(self, line: str, status: int) -> None:
+        """Shows one of Berth's commands, run through kubectl as its plugin."""
+        self._prompt(f"kubectl berth {line}")
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        env = os.environ | {"KUBECONFIG": str(self.sandbox.kubeconfig), "PATH": path}
+        command = [self.sandbox.binaries / "kubectl", "berth", *shlex.split(line)]
+        if (got := subprocess.run(command, env=env, cwd=ROOT, check=False).returncode) != status:
+            raise BerthError(f"expected `kubectl berth {line}` to exit with {status}, not {got}")
 
     def start_berth(self) -> None:
         """Runs the operator with only the rights of the shipped ServiceAccount."""

@@ -4,6 +4,7 @@ resources:
   - crds
   - namespace.yaml
   - rbac.yaml
+  - reader.yaml
   - deployment.yaml
 # Build the Dockerfile, push the image where your nodes can pull it, and name it here.
 images:

@@ -21,15 +21,20 @@ class Result(NamedTuple):
 
 
 def berth_command(*args, stdin=b""):
-    out, err, status = io.StringIO(), io.StringIO(), 0
+    out, err, status = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO(), 0
     arguments = patch.object(sys, "argv", ["berth", *map(str, args)])
-    with arguments, patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin))):
+    # A command tunes the collector for a process that is about to end.
+    with (
+        arguments,
+        patch("berth.cli.sources.gc"),
+        patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin))),
+    ):
         try:
             with redirect_stdout(out), redirect_stderr(err):
                 main()
         except SystemExit as end:
             status = end.code or 0
-    return Result(status, out.getvalue(), err.getvalue())
+    return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
 def listed(*manifests):

@@ -5,10 +5,10 @@ import yaml
 from msgspec import inspect
 
 from berth.engine.decisions import AskAboutNodes, NodeAdvice, Preempt
-from berth.engine.policy import compile_policy
+from berth.engine.policy import compile_policy, in_force
 from berth.model.errors import BerthError
 from berth.model.eviction import EvictionSpec
-from berth.model.policy import SchedulingSpec
+from berth.model.policy import LastGood, SchedulingSpec, StoredPolicy
 from berth.plugins.catalog import Catalog
 from berth.testing import make_cluster, node, pod, policy
 from tests.parts import expression, manifest
@@ -194,3 +194,22 @@ def test_a_pod_that_an_extender_rejected_asks_again_unprompted():
     assert cluster.run()[0].message.startswith("0/1 nodes are available: 1 busy.")
     assert cluster.run(after=29) == []
     assert [type(decision) for decision in cluster.run(after=1)] == [AskAboutNodes]
+
+
+def test_when_no_version_can_be_used_the_pods_of_either_wait():
+    def version(tier):
+        return {"podSelector": {"matchLabels": {"t": tier}}, "plugins": [{"name": "Gone"}]}
+
+    stored = StoredPolicy("uid", "", "p", 2, version("new"), {})
+    cluster = make_cluster(node("a"), *(pod(name, labels={"t": name}) for name in ("old", "new", "other")))
+    cluster.scheduler.set_policies(
+        [in_force(stored, LastGood(generation=1, spec=version("old")), Catalog())], 0
+    )
+    assert cluster.binds() == {"other": "a"}
+
+
+def test_deleting_a_policy_frees_the_pods_that_wait_for_its_extender():
+    cluster = make_cluster(node("a"), EXTENDED, pod("first"), pod("second"))
+    cluster.run()
+    cluster.delete(EXTENDED)
+    assert cluster.binds() == {"first": "a", "second": "a"}

@@ -84,3 +84,17 @@ def test_files_that_clash_or_fail_are_set_aside_and_the_rest_load(tmp_path):
         "NodePorts": "d.py failed to import: NameError: NodePorts is the name of a built-in plugin",
         "Quitter": "f.py failed to import: SystemExit: 3",
     }
+
+
+@pytest.mark.parametrize("decorator", [node_filter, node_score])
+def test_a_plain_function_may_fail_on_nodes_that_are_ruled_out_and_on_no_others(decorator):
+    @decorator
+    def Memory(pod, node):
+        return int(node.labels["gpu-mem"]) if decorator is node_score else bool(node.labels["gpu-mem"])
+
+    nodes = node("a", labels={"gpu-mem": "80"}), node("b", labels={"gpu-mem": "40"}), node("c", cordoned=True)
+    cluster = make_cluster(*nodes, plugins=[Memory()])
+    assert cluster.schedule(pod("p")).node in "ab"
+    cluster.put(node("c"))
+    with pytest.raises(PluginError, match=r"KeyError.* on c|on c: KeyError"):
+        cluster.schedule(pod("q"))

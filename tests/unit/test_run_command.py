@@ -7,8 +7,9 @@ import pytest
 import typer
 import yaml
 
+from berth.cli.common import parse_names
 from berth.cli.main import app
-from berth.cli.run import parse_address, parse_names
+from berth.cli.run import parse_address
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
 from berth.service.options import Options

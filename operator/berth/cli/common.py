@@ -1,10 +1,12 @@
 """Flags that several commands take."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from berth.cli.output import Format, note
+from berth.model.errors import BerthError
 
 if TYPE_CHECKING:
     from berth.plugins.catalog import Catalog
@@ -37,6 +39,46 @@ PluginDirs = Annotated[
         help="Load Python plugins from the .py files here. Repeat it for several.",
     ),
 ]
+SchedulerNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scheduler-name",
+        envvar="BERTH_SCHEDULER_NAME",
+        metavar="NAME",
+        show_default="berth",
+        help="A schedulerName that Berth serves. Repeat it, or use commas, for several.",
+    ),
+]
+Filenames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename", "-f", metavar="FILE", help="Manifests: a file, a folder, or - for standard input."
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Left out: the kubeconfig context's.")
+]
+ClusterFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cluster", metavar="FILE", help="Read a snapshot, or kubectl's YAML or JSON, and no API server."
+    ),
+]
+Seed = Annotated[int, typer.Option(help="Decides between equally good nodes.")]
+
+# Valid both as a pod's schedulerName and as an event's reporting controller.
+_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+def parse_names(values: list[str] | None) -> frozenset[str]:
+    names = frozenset(name for value in values or ["berth"] for name in value.strip(",").split(","))
+    for name in sorted(names):
+        if not _NAME.fullmatch(name):
+            raise BerthError(
+                f"--scheduler-name {name!r} must be up to 63 lower-case letters, digits, '-' or '.', "
+                "and start and end with a letter or digit"
+            )
+    return names
 
 
 def load_catalog(folders: list[str] | None) -> "Catalog":

@@ -6,14 +6,20 @@ from typing import Annotated
 
 import typer
 
+from berth.cli.explain import explain
 from berth.cli.output import note
 from berth.cli.policy import policy
 from berth.cli.run import run
 from berth.cli.sandbox import sandbox
+from berth.cli.simulate import simulate
+from berth.cli.snapshot import snapshot
 from berth.model.errors import BerthError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run)
+app.command()(explain)
+app.command()(simulate)
+app.command()(snapshot)
 app.add_typer(policy, name="policy")
 app.command()(sandbox)
 

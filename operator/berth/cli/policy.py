@@ -1,9 +1,11 @@
 """`berth policy`."""
 
+import time
 from typing import Annotated
 
 import typer
 
+from berth.cli import common
 from berth.cli.common import Output, PluginDirs, load_catalog
 from berth.cli.output import Format, dump, dump_documents, note, printable
 from berth.model.errors import BerthError
@@ -38,6 +40,39 @@ def check(files: Files, plugin_dir: PluginDirs = None, output: Output = Format.T
             print(printable(f"{result['kind']} {result['name']} is valid"))
     if any(result["error"] for result in results):
         raise typer.Exit(2)
+
+
+@policy.command()
+def diff(
+    files: Files,
+    cluster: common.ClusterFiles = None,
+    seed: common.Seed = 0,
+    output: Output = Format.TEXT,
+    scheduler_name: common.SchedulerNames = None,
+    plugin_dir: PluginDirs = None,
+    kubeconfig: common.Kubeconfig = None,
+    context: common.Context = None,
+) -> None:
+    """Preview what applying policies would change. Exits 1 if a pod would no longer fit."""
+    from berth.cli.drawing import progress_bar
+    from berth.cli.simulate_report import preview_data, show_preview
+    from berth.cli.sources import Origin, one_standard_input
+    from berth.engine.settings import Settings
+    from berth.files.policy_files import read_policies
+    from berth.whatif.preview import preview
+
+    one_standard_input(files, cluster)
+    origin, catalog = Origin(cluster, kubeconfig, context), load_catalog(plugin_dir)
+    policies = read_policies(files, catalog)
+    stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name), seed=seed))
+    with progress_bar() as progress:
+        result = preview(policies, stage, time.time(), progress)
+    if output is Format.TEXT:
+        show_preview(result)
+    else:
+        dump(preview_data(result, origin.world.left_out()), output)
+    origin.say_what_was_left_out()
+    raise typer.Exit(int(any(move.after is None for move in result.moves)))
 
 
 @policy.command("import")

@@ -1,31 +1,19 @@
 """`berth run`."""
 
-import re
 import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from berth.cli.common import Context, Kubeconfig, PluginDirs
+from berth.cli.common import Context, Kubeconfig, PluginDirs, SchedulerNames, parse_names
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
 from berth.service.options import Address, LogFormat, LogLevel, Options
 
-# Valid both as a pod's schedulerName and as an event's reporting controller.
-_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-
 
 def run(
-    scheduler_name: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="BERTH_SCHEDULER_NAME",
-            metavar="NAME",
-            show_default="berth",
-            help="Schedule pods with this schedulerName. Repeat it, or use commas, for several.",
-        ),
-    ] = None,
+    scheduler_name: SchedulerNames = None,
     http_address: Annotated[
         str,
         typer.Option(
@@ -74,7 +62,7 @@ def run(
 ) -> None:
     """Schedule the cluster's pods that name Berth, until stopped."""
     options = Options(
-        engine=Settings(scheduler_names=parse_names(scheduler_name or ["berth"]), evicts=eviction),
+        engine=Settings(scheduler_names=parse_names(scheduler_name), evicts=eviction),
         http_address=parse_address(http_address),
         kubeconfig=kubeconfig,
         context=context,
@@ -91,17 +79,6 @@ def run(
 
     configure_logs(log_level, log_format)
     run_operator(options)
-
-
-def parse_names(values: list[str]) -> frozenset[str]:
-    names = frozenset(name for value in values for name in value.strip(",").split(","))
-    for name in sorted(names):
-        if not _NAME.fullmatch(name):
-            raise BerthError(
-                f"--scheduler-name {name!r} must be up to 63 lower-case letters, digits, '-' or '.', "
-                "and start and end with a letter or digit"
-            )
-    return names
 
 
 def parse_address(text: str) -> Address:

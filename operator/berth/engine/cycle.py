@@ -14,6 +14,7 @@ from berth.engine.decisions import (
     AskAboutVictims,
     Bind,
 )
+from berth.engine.diagnosis import Diagnoses
 from berth.engine.filtering import Verdict, assess
 from berth.engine.ledger import Ledger, likeness
 from berth.engine.preemption import Progress, Search, outranks_someone
@@ -35,6 +36,8 @@ class Cycle:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._ledger, self._cluster = ledger, ledger.cluster
         self._random = Random(settings.seed)
+        self._preempts = settings.preempts
+        self._diagnoses = Diagnoses(ledger, settings.unhurried)
         self.preemptor = Preemptor(ledger)
         self.volumes = VolumeWaits(ledger)
         self.consultations = Consultations(ledger)
@@ -76,13 +79,16 @@ class Cycle:
             verdict = narrowed
         if not np.count_nonzero(verdict.feasible):
             return self._reject(waiting, profile, verdict, advice, now)
+        scores: dict[str, int] = {}
         row = cluster.nodes.row(cluster.nominations.node_of(pod.uid))
         if row is None or not verdict.feasible[row]:
-            row = choose(pod, profile, cluster, verdict.feasible, self._random, advice.scores(cluster))
-        self.bind(waiting, cluster.nodes[row].name, now)
+            row, scores = choose(
+                pod, profile, cluster, verdict.feasible, self._random, advice.scores(cluster)
+            )
+        self.bind(waiting, cluster.nodes[row].name, scores, now)
         return True
 
-    def bind(self, waiting: Waiting, node: str, now: float) -> None:
+    def bind(self, waiting: Waiting, node: str, scores: dict[str, int], now: float) -> None:
         pod, policy = waiting.pod, waiting.policy
         assert policy is not None
         assert policy.profile is not None
@@ -91,13 +97,14 @@ class Cycle:
         extenders = policy.profile.extenders_for(pod) if policy.profile.extenders else ()
         binder = next((extender for extender in extenders if extender.bind_verb), None)
         self._ledger.assume(waiting, node)
-        self.volumes.bind(Bind(pod, node, note, binder), policy.profile, now)
+        self.volumes.bind(Bind(pod, node, note, scores, binder), policy.profile, now)
 
     def _reject(
         self, waiting: Waiting, profile: Profile, verdict: Verdict, advice: Advice, now: float
     ) -> bool:
         pod, ledger, queue = waiting.pod, self._ledger, self._ledger.queue
-        may_preempt = profile.preempts and pod.spec.may_preempt and outranks_someone(pod, self._cluster)
+        may_preempt = self._preempts and profile.preempts and pod.spec.may_preempt
+        may_preempt = may_preempt and outranks_someone(pod, self._cluster)
         blockers = verdict.blockers(may_preempt)
         spared = self.preemptor.spared(now) if may_preempt else frozenset()
         progress, waiting.search = waiting.search or Progress(), None
@@ -120,7 +127,7 @@ class Cycle:
             return False
         if outside or spared:
             queue.wake_at(waiting, now + (_EXTENDER_RETRY if outside else REFUSAL_SECONDS))
-        ledger.report(waiting, UNSCHEDULABLE, verdict.message())
+        ledger.report(waiting, UNSCHEDULABLE, self._diagnoses.message(waiting, profile, verdict, now))
         return True
 
     def _preempt(

@@ -25,6 +25,8 @@ class Bind(msgspec.Struct, frozen=True):
     pod: Pod
     node: str
     note: str
+    scores: dict[str, int]
+    """Each plugin's weighted score for the node. Empty when the node was promised beforehand."""
     extender: Extender | None = None
     """Binds in Berth's place."""
 

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.profile import Profile
 from berth.model.pod import Pod
 from berth.plugins import Cluster, Mask, Plugin, Rejection
+from berth.plugins.guard import PluginError
 
 Finding = tuple[Plugin, list[Rejection]]
 _FEW_NOMINATED = 32
@@ -38,7 +40,7 @@ class Verdict:
         reported = []
         unexplained = np.ones(len(self.feasible), np.bool_)
         for plugin, rejections in self.findings:
-            own = [Rejection(r.nodes & unexplained, r.reason, r.preemption_helps) for r in rejections]
+            own = [replace(r, nodes=r.nodes & unexplained) for r in rejections]
             for rejection in own:
                 if np.count_nonzero(rejection.nodes):
                     reported.append((plugin, rejection))
@@ -86,6 +88,11 @@ def assess(pod: Pod, profile: Profile, cluster: Cluster) -> Verdict:
             findings.append((plugin, [outcome]))
     filtered = list(run_filters(pod, profile.filters, cluster))
     verdict = Verdict(size, findings + filtered)
+    if any(rejection.is_error for _, rejections in filtered for rejection in rejections):
+        for plugin, rejection in verdict.reported:
+            if rejection.is_error:
+                node = cluster.nodes[int(rejection.nodes.argmax())].name
+                raise PluginError(f"plugin {plugin.name} failed in filter on {node}: {rejection.reason}")
     if promised := list(_promised_room(pod, profile, cluster, verdict.feasible)):
         return Verdict(size, findings + promised + filtered)
     return verdict

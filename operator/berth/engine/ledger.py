@@ -24,8 +24,8 @@ from berth.state.changes import event_between
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.cluster = Cluster()
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
         self.queue = Queue()
         self.assumed: dict[str, str] = {}
         """The node of each assumed pod, by UID."""

@@ -33,7 +33,9 @@ class Policies:
     def __init__(self, own_names: frozenset[str], default: Profile, policies: Iterable[Policy] = ()) -> None:
         self._own_names = own_names
         self.default = default
-        self.ranked = sorted(policies, key=lambda policy: policy.choice.rank)
+        self.ranked = sorted(
+            (each for p in policies for each in (p, p.twin) if each), key=lambda policy: policy.choice.rank
+        )
         self.served = own_names.union(*(self._names(policy) for policy in self.ranked))
         self._fallback = _unnamed(default)
 
@@ -61,7 +63,11 @@ class Policies:
         """The policies that outrank this one and could match some of the same pods."""
         names = self._names(policy)
         for winner in self.ranked[: self.ranked.index(policy)]:
-            if names & self._names(winner) and (shadow := overlap(winner.choice, policy.choice)):
+            if (
+                winner.name != policy.name
+                and names & self._names(winner)
+                and (shadow := overlap(winner.choice, policy.choice))
+            ):
                 lifts = winner.profile is not None and not implies(winner.nodes, policy.nodes)
                 yield Shadow(shadow.name, shadow.wholly and names <= self._names(winner), lifts)
 

@@ -1,6 +1,6 @@
 """A SchedulingPolicy, made ready for use: which pods it chooses, and the profile that they get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -28,6 +28,8 @@ class Policy:
     """What is wrong with the present version."""
     generation: int = 0
     """The version in force."""
+    twin: "Policy | None" = None
+    """When no version can be used, the pods of the last good one wait as well."""
 
     @property
     def name(self) -> str:
@@ -70,21 +72,19 @@ def in_force(stored: StoredPolicy, last_good: LastGood | None, catalog: Catalog)
     for version in versions:
         try:
             policy = compile_policy(stored.name, version.spec, catalog)
-            return Policy(
-                policy.choice,
-                policy.scheduler_names,
-                policy.nodes,
-                policy.profile,
-                problem,
-                version.generation,
-            )
+            return replace(policy, problem=problem, generation=version.generation)
         except BerthError as error:
             problem = problem or error
+    twin = _unusable(stored.name, last_good.spec, problem) if last_good else None
+    return replace(_unusable(stored.name, stored.spec, problem), twin=twin)
+
+
+def _unusable(name: str, written: dict[str, Any], problem: BerthError | None) -> Policy:
     try:
-        choosing = leniently(versions[-1].spec, ChoosingByName, "spec")
+        choosing = leniently(written, ChoosingByName, "spec")
     except BerthError:
         choosing = ChoosingByName()
-    return Policy(Choice.of(stored.name, choosing), _names(choosing), EVERYTHING, None, problem)
+    return Policy(Choice.of(name, choosing), _names(choosing), EVERYTHING, None, problem)
 
 
 def _names(spec: ChoosingByName) -> frozenset[str] | None:

@@ -22,6 +22,7 @@ from itertools import count
 from berth.engine.heap import Heap
 from berth.engine.policy import Policy
 from berth.engine.preemption import Progress
+from berth.engine.remedies import Remedy
 from berth.model.pod import Pod
 from berth.plugins import Change, Plugin
 
@@ -58,6 +59,8 @@ class Lot:
     wakes_on: int = 0
     members: dict[str, Waiting] = field(default_factory=dict)
     scout: Waiting | None = None
+    remedy: Remedy | None = None
+    remedied_at: float = float("-inf")
     stirred: bool = False
     """Whether something that could help happened after the scout's search began."""
 
@@ -84,6 +87,10 @@ class Queue:
     @property
     def has_parked(self) -> bool:
         return bool(self._lots)
+
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._ready)
 
     def parked(self) -> int:
         """How many pods will not be tried again until something changes."""
@@ -178,6 +185,10 @@ class Queue:
         assert waiting.lot is not None
         waiting.lot.scout = waiting.lot.scout or waiting
         self._ready.push(waiting.pod.uid, waiting.rank)
+
+    def revisit(self, waiting: Waiting) -> None:
+        """Tries a parked pod again when there is nothing else to do."""
+        self._backing_off.push(waiting.pod.uid, waiting.rank)
 
     def wake_at(self, waiting: Waiting, due: float) -> None:
         """Tries a parked pod again by then, whatever happens."""

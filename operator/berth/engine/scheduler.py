@@ -26,15 +26,18 @@ from berth.model.groupings import Namespace
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.record import Record
+from berth.plugins import Cluster
 
 
 class Scheduler:
-    def __init__(self, settings: Settings, profile: Profile | None = None) -> None:
+    def __init__(
+        self, settings: Settings, profile: Profile | None = None, cluster: Cluster | None = None
+    ) -> None:
         self.settings = settings
         self.profile = profile or default_profile()
         """For pods that no policy chooses."""
         self.policies = Policies(settings.scheduler_names, self.profile)
-        self._ledger = Ledger()
+        self._ledger = Ledger(cluster or Cluster())
         self.cluster, self.queue = self._ledger.cluster, self._ledger.queue
         self._cycle = Cycle(self._ledger, settings)
         self._volumes = self._cycle.volumes
@@ -171,6 +174,7 @@ class Scheduler:
         if pod.uid in self._ledger.assumed:
             return
         if not self._serves(pod) or self.policies.choose(pod, self.cluster) is not waiting.policy:
+            self._cycle.consultations.finish(pod.uid)
             self.queue.activate(waiting)
 
     def _disown(self, waiting: Waiting, now: float) -> None:
@@ -192,7 +196,8 @@ class Scheduler:
         return policy.profile if policy else None
 
     def _serves(self, pod: Pod) -> bool:
-        return pod.spec.scheduler_name in self.policies.served
+        name = pod.spec.scheduler_name
+        return name in self.policies.served or name in self.settings.guests
 
     def _stop_waiting(self, uid: str, now: float) -> None:
         self._foreign.pop(uid, None)

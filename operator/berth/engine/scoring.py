@@ -41,9 +41,9 @@ class Ranking:
 
 def choose(
     pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random, advised: Ints | None = None
-) -> int:
-    """The row of a best node. At least one node must be feasible."""
-    if np.count_nonzero(feasible) == 1:
-        return int(feasible.argmax())
-    best = Ranking(pod, profile, cluster, feasible, advised).best()
-    return int(best[random.randrange(len(best))])
+) -> tuple[int, dict[str, int]]:
+    """The row of a best node, and its scores. At least one node must be feasible."""
+    ranking = Ranking(pod, profile, cluster, feasible, advised)
+    best = ranking.best()
+    row = int(best[random.randrange(len(best))])
+    return row, ranking.of(row)

@@ -11,5 +11,13 @@ class Settings:
     evicts: bool = True
     """Whether taints move Berth's pods off their nodes."""
 
+    preempts: bool = True
+
+    guests: frozenset[str] = frozenset()
+    """Other schedulers, whose pods a simulation places too. No policy applies to them."""
+
+    unhurried: bool = False
+    """Whether every rejected pod gets its remedy at once, however many others are ready."""
+
     seed: int | None = None
     """Makes the choice between equally good nodes repeatable."""

@@ -36,16 +36,16 @@ class PluginSources:
         for folder in self._folders:
             if not folder.is_dir():
                 raise BerthError(f"--plugin-dir {folder} is not a folder")
-        self._packaged = [
-            _imported(
-                f"the entry point {point.name}", partial(_load_entry_point, point), (point.name, point.attr)
-            )
-            for point in entry_points(group=GROUP)
-        ]
+        self._packaged: list[Source] | None = None
         self._files: dict[tuple[Path, bytes], Source] = {}
 
     def scan(self) -> list[Source]:
         """Every source. A file is imported again only if its content has changed."""
+        if self._packaged is None:
+            self._packaged = [
+                _imported(f"the entry point {p.name}", partial(_load_entry_point, p), (p.name, p.attr))
+                for p in entry_points(group=GROUP)
+            ]
         self._files = {key: self._files.get(key) or _import_file(*key) for key in self._read()}
         return [*self._packaged, *self._files.values()]
 

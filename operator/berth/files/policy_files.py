@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from berth.engine.policy import Policy, compile_policy
-from berth.files.documents import Document, without_nulls
+from berth.files.documents import Document, read_documents, without_nulls
 from berth.model.checking import leniently, nearest, suggestion
 from berth.model.errors import BerthError
 from berth.model.eviction import DrainRule, check_eviction_spec
@@ -19,6 +19,13 @@ def is_policy(document: Document) -> bool:
     """True too for what was clearly meant to be one, so that a slip is reported and not skipped."""
     group = str(document.value.get("apiVersion")).partition("/")[0]
     return group == "berth.dev" or ("." not in group and nearest(document.kind, KINDS, 0.9) is not None)
+
+
+def read_policies(paths: list[str], catalog: Catalog) -> list[Policy | DrainRule]:
+    policies = [read_policy(document, catalog) for document in read_documents(paths) if is_policy(document)]
+    if not policies:
+        raise BerthError(f"found no policy in {', '.join(paths)}")
+    return policies
 
 
 def read_policy(document: Document, catalog: Catalog) -> Policy | DrainRule:

@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubernetes.client import Configuration
-from kubernetes.config import load_incluster_config, load_kube_config
+from kubernetes.config import list_kube_config_contexts, load_incluster_config, load_kube_config
 
 from berth.model.errors import BerthError
 
@@ -31,11 +31,19 @@ class Credentials:
     authorization: str | None
     """The value of the Authorization header."""
 
-    def __init__(self, source: str, load: Callable[..., None]) -> None:
+    def __init__(
+        self, source: str, load: Callable[..., None], namespace: Callable[[], str] = lambda: "default"
+    ) -> None:
         self.source = source
+        self._namespace = namespace
         self._load = load
         self._tls_files: tuple[object, ...] = ()
         self.reload()
+
+    @property
+    def namespace(self) -> str:
+        """The one that kubectl would use."""
+        return self._namespace()
 
     def reload(self) -> None:
         """Reads everything again, as after the server refused the token."""
@@ -77,12 +85,18 @@ def load_credentials(kubeconfig: str | Path | None = None, context: str | None =
     files = named or "~/.kube/config"
     if any(path and Path(path).expanduser().exists() for path in files.split(os.pathsep)):
         load = partial(load_kube_config, config_file=files, context=context or None, persist_config=False)
-        return Credentials(f"the kubeconfig {files}", load)
+        return Credentials(f"the kubeconfig {files}", load, partial(_namespace_of, files, context))
     if named:
         raise BerthError(f"the kubeconfig {named} does not exist")
     if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
         return Credentials("the pod's service account", load_incluster_config)
     raise BerthError("found no kubeconfig: pass --kubeconfig, set KUBECONFIG, or run inside a cluster")
+
+
+def _namespace_of(files: str, name: str | None) -> str:
+    contexts, current = list_kube_config_contexts(files)
+    chosen = next((context for context in contexts if context["name"] == name), current)
+    return str(chosen["context"].get("namespace") or "default")
 
 
 def _tls_context(config: Any) -> ssl.SSLContext:

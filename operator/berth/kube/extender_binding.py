@@ -44,5 +44,7 @@ class ExtenderBinding(Binding):
             await self._calls.call(extender, extender.bind_verb, body)
         except ExtenderError as error:
             self._error = error
+        except Exception as error:  # An extender's settings must not stop the writer.
+            self._error = ExtenderError(extender, extender.bind_verb, repr(error), in_doubt=True)
         if self._error is None or self._error.in_doubt:
             self._doubt_ends = time.monotonic() + DOUBT_SECONDS

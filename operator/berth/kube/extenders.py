@@ -107,7 +107,7 @@ class ExtenderCalls:
     async def call(self, extender: Extender, verb: str, body: object) -> Any:
         try:
             tls = await self._tls_for(extender)
-        except (BerthError, OSError, ValueError, KeyError) as error:
+        except (BerthError, OSError, ValueError, KeyError, TypeError) as error:
             raise ExtenderError(extender, verb, f"cannot set up TLS: {error}") from error
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=0)
@@ -185,7 +185,9 @@ class ExtenderCalls:
         self._tls = {key: entry for key, entry in self._tls.items() if now - entry[0] < _TLS_SECONDS}
         if key in self._tls:
             return self._tls[key][1]
-        context = ssl.create_default_context(cadata=b64decode(extender.ca_bundle).decode() or None)
+        context = ssl.create_default_context(
+            cadata=b64decode(extender.ca_bundle).decode("ascii", "ignore") or None
+        )
         if name := extender.client_cert_secret_name:
             path = f"/api/v1/namespaces/{self._namespace}/secrets/{quote(name, safe='')}"
             data = msgspec.json.decode(await self._client.request("GET", path))["data"]

@@ -41,7 +41,7 @@ class _Identity(msgspec.Struct):
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
 
-class _Page(msgspec.Struct, Generic[T]):
+class Page(msgspec.Struct, Generic[T]):
     metadata: _Metadata
     items: list[T] | None = None
 
@@ -82,7 +82,7 @@ class Informer(Generic[T]):
         self._watch_seconds = watch_seconds
         self._uids: set[str] = set()
         self._wire = wire
-        self._decode_page = msgspec.json.Decoder(_Page[wire]).decode  # type: ignore[valid-type]
+        self._decode_page = msgspec.json.Decoder(Page[wire]).decode  # type: ignore[valid-type]
         self._decode_event = msgspec.json.Decoder(_Event[wire]).decode  # type: ignore[valid-type]
 
     def __len__(self) -> int:
@@ -195,12 +195,12 @@ class Informer(Generic[T]):
             self._uids.remove(uid)
             self._on_delete(uid)
 
-    def _read_page(self, body: bytes) -> _Page[Any]:
+    def _read_page(self, body: bytes) -> Page[Any]:
         try:
             return self._decode_page(body)
         except ValueError:
-            page = _decode(body, _Page[msgspec.Raw])
-            return _Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
+            page = _decode(body, Page[msgspec.Raw])
+            return Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
 
     def _read_object(self, raw: msgspec.Raw) -> T | _Identity:
         """An object that does not fit `wire` fails alone, and its owner keeps the last readable version."""

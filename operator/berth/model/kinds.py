@@ -24,6 +24,21 @@ class Kind:
     parse: Callable[[Any], Record]
     field_selector: str | None = None
 
+    @property
+    def namespaced(self) -> bool:
+        return self.name not in _CLUSTER_SCOPED
+
+
+_CLUSTER_SCOPED = {
+    "Node",
+    "Namespace",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "CSIDriver",
+    "VolumeAttachment",
+}
+
 
 def _selecting(record: type[groupings.Selecting], api_version: str, source: type[wire.Object]) -> Kind:
     name = record.__name__

@@ -11,7 +11,7 @@ from berth.model.selector import EVERYTHING, parse_node_terms, parse_selector
 from berth.model.storage import MIGRATED, SELECTED_NODE, ClaimRef, Handle
 
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class _Phase(wire.Wire):
@@ -50,7 +50,7 @@ def parse_claim(claim: Claim) -> storage.Claim:
         attributes_class=spec.volume_attributes_class_name or "",
         selector=EVERYTHING if spec.selector is None else parse_selector(spec.selector),
         volume_name=spec.volume_name,
-        bound=bool(spec.volume_name) and _BIND_COMPLETED in annotations,
+        bound=bool(spec.volume_name) and BIND_COMPLETED in annotations,
         selected_node=annotations.get(SELECTED_NODE, ""),
         lost=claim.status.phase == "Lost",
         terminating=metadata.deletion_timestamp is not None,

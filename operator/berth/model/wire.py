@@ -4,7 +4,7 @@ msgspec skips every other field without building it, which is most of the cost o
 """
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -36,6 +36,7 @@ class Metadata(Wire):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: tuple[OwnerReference, ...] = ()
+    generate_name: str = ""
 
 
 class Object(Wire):
@@ -81,6 +82,8 @@ class PodAffinityTerm(Wire):
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
 
 
 class WeightedPodAffinityTerm(Wire):
@@ -120,6 +123,7 @@ class Toleration(Wire):
 
 class Port(Wire):
     host_port: int = 0
+    container_port: int = 0
     protocol: str = ""
     host_ip: str = msgspec.field(default="", name="hostIP")
 
@@ -145,6 +149,10 @@ class Present(Wire):
     """A field whose presence matters and whose content does not."""
 
 
+class EphemeralSource(Wire):
+    volume_claim_template: dict[str, Any] | None = None
+
+
 class ClaimSource(Wire):
     claim_name: str = ""
 
@@ -164,7 +172,7 @@ class DiskSource(Wire):
 class Volume(Wire):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
+    ephemeral: EphemeralSource | None = None
     empty_dir: Present | None = None
     host_path: Present | None = None
     aws_elastic_block_store: DiskSource | None = None
@@ -176,8 +184,11 @@ class Volume(Wire):
 class PodSpec(Wire):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
-    priority: int = 0
+    priority: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
     preemption_policy: str = ""
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+    host_network: bool = False
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Requirements | None = None

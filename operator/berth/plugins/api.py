@@ -27,6 +27,8 @@ class Rejection(msgspec.Struct, frozen=True):
     """Follows a count of nodes in the pod's event: "3 node(s) were unschedulable"."""
     preemption_helps: bool | Mask = False
     """Whether removing pods from a node could lift this rejection there."""
+    is_error: bool = False
+    """The plugin could not judge these nodes. That fails the pod, unless an earlier filter rejects them."""
 
 
 class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):

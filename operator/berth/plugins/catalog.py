@@ -10,7 +10,7 @@ from berth.model.checking import strictly, suggestion
 from berth.model.errors import BerthError
 from berth.plugins.api import Args, Plugin
 from berth.plugins.defaults import DEFAULT_PLUGINS
-from berth.plugins.guard import Guarded, Overrun, Timer
+from berth.plugins.guard import Guarded, Timer
 
 BUILT_IN = {kind.__name__: kind for kind in DEFAULT_PLUGINS}
 
@@ -42,7 +42,7 @@ class Catalog:
             return plugin if name in BUILT_IN else Guarded(plugin, self.timer)
         except BerthError:
             raise
-        except (Exception, SystemExit, Overrun) as error:
+        except BaseException as error:
             raise BerthError(f"{path}: the plugin {name} could not be set up: {error!r:.300}") from error
 
     def unknown(self, name: str, path: str) -> BerthError:

@@ -37,7 +37,7 @@ class Guarded(Plugin):
 
     @property
     def name(self) -> str:
-        return self.inner.name
+        return type(self.inner).__name__
 
     def precheck(self, pod: Pod, cluster: Cluster) -> str | Rejection | None:
         def call() -> str | Rejection | None:
@@ -86,7 +86,7 @@ class Guarded(Plugin):
                 return call()
         except Overrun as overrun:
             raise PluginError(f"plugin {self.name} {overrun} in {hook}") from None
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise PluginError(f"plugin {self.name} failed in {hook}: {error!r:.300}") from error
 
     def _checked(self, rejection: object, cluster: Cluster) -> Rejection:
@@ -98,7 +98,7 @@ class Guarded(Plugin):
             raise TypeError(f"a Rejection's nodes must be an array of {shape[0]} booleans")
         if helps.dtype != np.bool_ or helps.shape not in ((), shape):
             raise TypeError(f"preemption_helps must be a boolean, or an array of {shape[0]}")
-        return Rejection(nodes.astype(np.bool_), self._signed(rejection.reason), helps)
+        return Rejection(nodes.astype(np.bool_), self._signed(rejection.reason), helps, rejection.is_error)
 
     def _signed(self, reason: str) -> str:
         """An autoscaler cannot see what a plugin wants, so the pod's owner must be told who is asking."""

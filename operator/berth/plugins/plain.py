@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.model.frozen import Labels
+from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import Resources
 from berth.model.record import Owner, Value
@@ -19,6 +20,8 @@ from berth.plugins.api import Args, Plugin, Rejection
 from berth.state.changes import Change
 from berth.state.cluster import Cluster
 from berth.state.table import Ints, Mask, Rows
+
+_MOST_REASONS = 16
 
 
 class PodTemplate(Value, frozen=True):
@@ -38,35 +41,53 @@ class PlainPlugin(Plugin):
     function: ClassVar[Callable[..., Any]]
     takes_args: ClassVar[bool]
 
-    def answers(self, pod: Pod, cluster: Cluster, read: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+    def answers(self, pod: Pod, cluster: Cluster, read: Callable[[Any], Any]) -> NDArray[Any]:
+        """For each node, what `read` makes of the function's answer, or the error that came instead."""
         spec, function = pod.spec, type(self).function
         template = PodTemplate(
             pod.namespace, pod.labels, pod.annotations, pod.owner, spec.requests, spec.priority, spec.images
         )
         extra = (self.args,) if self.takes_args else ()
 
+        def answer(node: Node) -> Any:
+            # The function may rightly count on labels that only the nodes of its policy have.
+            try:
+                return read(function(template, node, *extra))
+            except Exception as error:
+                return _Failure(f"{error!r:.150}")
+
         def ask(rows: Rows) -> NDArray[Any]:
-            return np.array(
-                [read(function(template, node, *extra)) for node in cluster.nodes.at(rows)], dtype
-            )
+            return np.array([answer(node) for node in cluster.nodes.at(rows)], object)
 
         return cluster.nodes.by_node((self, template), ask)
 
 
+class _Failure(str):
+    __slots__ = ()
+
+
 class _PlainFilter(PlainPlugin):
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        reasons = self.answers(pod, cluster, _reason, object)
+        reasons = self.answers(pod, cluster, _reason)
         distinct = [reason for reason in dict.fromkeys(reasons.tolist()) if reason]
         # A reason that names its node would otherwise cost a mask for each node.
-        for reason in distinct if len(distinct) <= 16 else ():
-            yield Rejection(reasons == reason, reason)
-        if len(distinct) > 16:
-            yield Rejection(reasons != "", _reason(False))
+        if len(distinct) > _MOST_REASONS:
+            failed = np.array([isinstance(reason, _Failure) for reason in reasons.tolist()])
+            yield Rejection((reasons != "") & ~failed, _reason(False))
+            yield Rejection(failed, reasons[failed.argmax()], is_error=True)
+            return
+        for reason in distinct:
+            yield Rejection(reasons == reason, reason, is_error=isinstance(reason, _Failure))
 
 
 class _PlainScore(PlainPlugin):
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints:
-        return self.answers(pod, cluster, _number, np.int64)
+        answers = np.where(feasible, self.answers(pod, cluster, _number), 0)
+        try:
+            return answers.astype(np.int64)
+        except ValueError:
+            row = next(row for row, answer in enumerate(answers) if isinstance(answer, _Failure))
+            raise ValueError(f"{answers[row]} on {cluster.nodes[row].name}") from None
 
 
 def _reason(answer: object) -> str:

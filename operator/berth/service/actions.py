@@ -79,7 +79,9 @@ class Actions:
             self._pods.submit_binding(bind.pod.uid, ExtenderBinding(bind, self._extenders, bound, failed))
 
     def _bound(self, bind: Bind) -> None:
-        log.debug("Bound a pod", pod=f"{bind.pod.namespace}/{bind.pod.name}", node=bind.node)
+        log.debug(
+            "Bound a pod", pod=f"{bind.pod.namespace}/{bind.pod.name}", node=bind.node, scores=bind.scores
+        )
         self._events.on_pod(bind.pod, SCHEDULED, bind.note)
 
     def _not_bound(self, bind: Bind, message: str) -> None:

@@ -30,17 +30,16 @@ class PluginHost:
         """The version of each plugin that was set aside for it."""
         self._timing = False
         self.catalog = Catalog()
+        self.loaded = asyncio.Event()
         signal.signal(signal.SIGALRM, self._interrupt)
 
-    def load(self) -> None:
-        self._adopt(self._sources.scan())
-
     async def run(self) -> None:
-        """Follows the folders, so that an edited ConfigMap needs no restart."""
-        while self._watches_folders:
-            await asyncio.sleep(_RESCAN_SECONDS)
+        """Loads the plugins and then follows the folders, so that an edited ConfigMap needs no restart."""
+        while not self.loaded.is_set() or self._watches_folders:
             if (sources := await asyncio.to_thread(self._sources.scan)) != self._seen:
                 self._adopt(sources)
+            self.loaded.set()
+            await asyncio.sleep(_RESCAN_SECONDS)
         await asyncio.Future()
 
     def pardon(self, name: str) -> None:

@@ -34,7 +34,7 @@ class Scheduling:
     """Every loop is meant to run until `stop`. One that ends sooner sets `failed` and calls `on_failure`."""
 
     def __init__(self, client: Client, options: Options, on_failure: Callable[[], None]) -> None:
-        self.ready = False
+        self.ready = self._stopping = False
         self.failed: str | None = None
         self._on_failure = on_failure
         self._scheduler = Scheduler(options.engine)
@@ -54,7 +54,6 @@ class Scheduling:
     def start(self) -> None:
         self._writing.append(self._supervise("the writer", self._writer.run()))
         self._deciding.append(self._supervise("the engine", self._drive()))
-        self._policies.plugins.load()
         self._deciding.append(self._supervise("the plugin host", self._policies.plugins.run()))
         for reconciler in self.reconcilers:
             self._deciding.append(self._supervise(f"the {reconciler.kind} reconciler", reconciler.run()))
@@ -64,7 +63,7 @@ class Scheduling:
     async def stop(self) -> None:
         """Decides no more, and writes what is already decided."""
         log.info("Stopping")
-        self.ready = False
+        self.ready, self._stopping = False, True
         await _cancel([*self._deciding, *self._actions.consulting])
         try:
             async with asyncio.timeout(_DRAIN_SECONDS):
@@ -118,9 +117,10 @@ class Scheduling:
         return task
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled():
-            log.error("A loop died", loop=task.get_name(), exc_info=task.exception())
-            self.failed = self.failed or f"{task.get_name()} failed with {task.exception()!r}"
+        if not (task.cancelled() and self._stopping):
+            error = asyncio.CancelledError() if task.cancelled() else task.exception()
+            log.error("A loop died", loop=task.get_name(), exc_info=error)
+            self.failed = self.failed or f"{task.get_name()} failed with {error!r}"
             self._on_failure()
 
 

@@ -1,5 +1,7 @@
 """Puts SchedulingPolicies in force."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -15,6 +17,8 @@ from berth.service.feed import Feed
 from berth.service.options import Options
 from berth.service.plugin_host import PluginHost
 from berth.service.reconciler import Condition, Reconciler, Standing, shadowed
+
+_IMPORT_PATIENCE = 5.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,13 @@ class SchedulingPolicies(Reconciler):
         self.plugins = PluginHost(options.plugin_dirs, options.plugin_budget, self.changed)
         self._feed = feed
         self._compiled: dict[str, _Compiled] = {}
+
+    async def run(self) -> None:
+        # After that, only the policies that need a slow import wait for it.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_IMPORT_PATIENCE):
+                await self.plugins.loaded.wait()
+        await super().run()
 
     def apply(self, policies: list[StoredPolicy]) -> list[Standing]:
         before, self._compiled = self._compiled, {stored.uid: self._compile(stored) for stored in policies}

@@ -13,7 +13,7 @@ from berth.engine.scheduler import Scheduler
 from berth.engine.scoring import Ranking
 from berth.engine.settings import Settings
 from berth.model.eviction import drain_rule
-from berth.model.kinds import parse_object
+from berth.model.kinds import KINDS, parse_object
 from berth.model.pod import Pod
 from berth.model.policy import StoredPolicy
 from berth.model.record import Record
@@ -21,16 +21,7 @@ from berth.plugins import Plugin
 from berth.plugins.catalog import Catalog
 from berth.testing.builders import Manifest
 
-_NAMESPACED = {
-    "Pod",
-    "Service",
-    "ReplicaSet",
-    "StatefulSet",
-    "ReplicationController",
-    "PodDisruptionBudget",
-    "PersistentVolumeClaim",
-    "CSIStorageCapacity",
-}
+_NAMESPACED = {kind.name for kind in KINDS if kind.namespaced}
 
 
 @dataclass

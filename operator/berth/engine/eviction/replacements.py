@@ -58,7 +58,8 @@ class Replacements:
                 )
                 if not np.count_nonzero(verdict.feasible):
                     return verdict
-                return cluster.nodes[choose(successor, profile, cluster, verdict.feasible, self._random)].name
+                row, _ = choose(successor, profile, cluster, verdict.feasible, self._random)
+                return cluster.nodes[row].name
 
     def reserve(self, pod: Pod, node: str, dry: bool) -> None:
         stand_in = self._stand_ins[pod.uid, dry] = _StandIn(_successor(pod, dry).on(node), dry)

@@ -1,0 +1,86 @@
+"""An explanation, for people and for programs."""
+
+from typing import Any
+
+from berth.cli.drawing import Page, counted
+from berth.model.pod import Pod
+from berth.whatif.explanation import Explanation, NodeResult
+
+_BEST_NODES = 4
+
+
+def identity(pod: Pod) -> dict[str, str]:
+    return {"namespace": pod.namespace, "name": pod.name}
+
+
+def as_data(explanation: Explanation, left_out: list[str]) -> dict[str, Any]:
+    plan = explanation.preemption
+    return {
+        "pod": identity(explanation.pod),
+        "policy": explanation.policy,
+        "node": explanation.node,
+        "message": explanation.message,
+        "filters": [step._asdict() for step in explanation.steps],
+        "nodes": [node._asdict() for node in explanation.nodes],
+        "preemption": plan and {"node": plan.node, "victims": [identity(victim) for victim in plan.victims]},
+        "remedies": [{"node": remedy.node, "message": remedy.message} for remedy in explanation.remedies],
+        "leftOut": left_out,
+    }
+
+
+def show(explanation: Explanation, about: str | None) -> None:
+    page, pod = Page(), explanation.pod
+    name = f"{pod.namespace}/{pod.name}"
+    if pod.node_name:
+        again = f"would go to {explanation.node}" if explanation.node else "would fit no node"
+        page.line(f"{name} runs on {pod.node_name}. Placed again now, it {again}.", "bold")
+    elif explanation.node:
+        page.line(f"{name} would go to {explanation.node}.", "bold green")
+    elif explanation.steps and not any(node.feasible for node in explanation.nodes):
+        page.line(f"{name} fits none of {counted(len(explanation.nodes), 'node')}.", "bold red")
+    else:
+        page.line(f"{name} cannot be placed. {explanation.message}", "bold red")
+    policy = f"SchedulingPolicy {explanation.policy}" if explanation.policy else "none, so the defaults apply"
+    foreign = "" if explanation.served else f" (its scheduler, {pod.spec.scheduler_name}, is not Berth)"
+    page.line(f"Policy: {policy}{foreign}")
+    feasible = [node for node in explanation.nodes if node.feasible]
+    if about is not None and explanation.nodes:
+        _show_one_node(page, explanation, about, feasible)
+    else:
+        _show_filters(page, explanation)
+        if feasible:
+            page.heading(f"Best of {counted(len(feasible), 'feasible node')}")
+            _show_scores(page, feasible[:_BEST_NODES])
+    if plan := explanation.preemption:
+        page.heading(f"Preemption would make room on {plan.node} by removing")
+        page.some((f"{v.namespace}/{v.name} (priority {v.priority})" for v in plan.victims), most=4)
+    if explanation.remedies:
+        page.heading("Remedies, nearest first")
+        page.some(f"{number}. {remedy.message}" for number, remedy in enumerate(explanation.remedies, 1))
+
+
+def _show_filters(page: Page, explanation: Explanation) -> None:
+    left, rows = len(explanation.nodes), []
+    for step in explanation.steps:
+        left -= step.removed
+        rows.append((step.plugin, step.removed, left, "; ".join(step.reasons[:3])))
+    if rows:
+        page.line()
+        page.table([("FILTER", "REMOVES", "LEAVES", "REASON"), *rows])
+
+
+def _show_one_node(page: Page, explanation: Explanation, name: str, feasible: list[NodeResult]) -> None:
+    asked = next((node for node in feasible if node.name == name), None)
+    if asked is None:
+        page.heading(f"{name} is ruled out")
+        page.some(explanation.every_reason)
+        return
+    better = sum(node.total > asked.total for node in feasible)
+    standing = f"is outscored by {counted(better, 'node')}" if better else "no node scores higher"
+    page.heading(f"{name} fits, and {standing}")
+    _show_scores(page, [asked, feasible[0]] if better else [asked])
+
+
+def _show_scores(page: Page, nodes: list[NodeResult]) -> None:
+    rows = [(plugin, *(node.scores[plugin] for node in nodes)) for plugin in nodes[0].scores]
+    page.table([("SCORE", *(node.name for node in nodes)), *rows, ("Total", *(node.total for node in nodes))])

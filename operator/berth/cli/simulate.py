@@ -1,0 +1,96 @@
+"""`berth simulate`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from berth.cli import common
+from berth.cli.output import Format, dump
+from berth.model.errors import BerthError
+
+
+def simulate(
+    filename: common.Filenames = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Apply these policies first.")
+    ] = None,
+    drain: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Cordon it, and place its pods again.")
+    ] = None,
+    add_nodes: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COUNT:LIKE_NODE", help="Add copies of a node. A COUNT of auto finds how many are needed."
+        ),
+    ] = None,
+    include_pending: Annotated[
+        bool, typer.Option("--include-pending", help="Place the cluster's own pending pods too, and first.")
+    ] = False,
+    seed: common.Seed = 0,
+    namespace: common.Namespace = None,
+    cluster: common.ClusterFiles = None,
+    output: common.Output = Format.TEXT,
+    scheduler_name: common.SchedulerNames = None,
+    plugin_dir: common.PluginDirs = None,
+    kubeconfig: common.Kubeconfig = None,
+    context: common.Context = None,
+) -> None:
+    """Place workloads on a copy of the cluster. Exits 1 if a pod does not fit."""
+    if not (filename or drain or include_pending):
+        raise BerthError("give manifests with -f, a node with --drain, or --include-pending")
+    from berth.cli.drawing import progress_bar
+    from berth.cli.simulate_report import outcome_data, show_outcome
+    from berth.cli.sources import Origin, one_standard_input
+    from berth.engine.settings import Settings
+    from berth.files.documents import read_documents
+    from berth.files.policy_files import read_policies
+    from berth.files.worlds import Manifests
+    from berth.whatif import simulation
+
+    added, sized = _parse_additions(add_nodes or [], simulation.MOST_ADDED)
+    one_standard_input(filename, policy, cluster)
+    origin, catalog = Origin(cluster, kubeconfig, context), common.load_catalog(plugin_dir)
+    documents, policies = (
+        list(read_documents(filename or [])),
+        read_policies(policy, catalog) if policy else [],
+    )
+    manifests = Manifests(documents, origin.whole_world(), namespace or origin.namespace, catalog)
+    if filename and not manifests.workloads and not (drain or include_pending):
+        raise BerthError(
+            f"found no Pod, Deployment, ReplicaSet, StatefulSet, Job or CronJob in {', '.join(filename)}"
+        )
+    pods = manifests.pods()
+    stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name), seed=seed), pods)
+    stage.apply([*manifests.policies, *policies])
+    own = stage.pending if include_pending else []
+    plan = simulation.Plan([*own, *map(stage.adopted, pods)], drain or (), added)
+    with progress_bar() as progress:
+        if sized is None:
+            outcome = simulation.simulate(plan, stage, time.time(), progress)
+        else:
+            outcome = simulation.fewest_nodes(plan, sized, stage, time.time(), progress)
+    if output is Format.TEXT:
+        show_outcome(outcome)
+    else:
+        dump(outcome_data(outcome, origin.world.left_out()), output)
+    origin.say_what_was_left_out()
+    raise typer.Exit(int(bool(outcome.pending)))
+
+
+def _parse_additions(values: list[str], most: int) -> tuple[list[tuple[int, str]], str | None]:
+    """The fixed additions, and the node of the one whose count is to be found."""
+    added, sized = [], None
+    for value in values:
+        number, _, like = value.partition(":")
+        if like and number == "auto" and sized is None:
+            sized = like
+        elif like and number.isdecimal() and len(number) < 10:
+            added.append((int(number), like))
+        else:
+            raise BerthError(
+                f"--add-nodes {value!r} must be COUNT:LIKE_NODE, such as 3:node-1, or once auto:node-1"
+            )
+    if sum(number for number, _ in added) > most:
+        raise BerthError(f"--add-nodes adds more than the limit of {most:,} nodes")
+    return added, sized

@@ -1,0 +1,129 @@
+"""Finds the pod that `berth explain` is asked about."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from berth.cli.output import note
+from berth.cli.sources import Origin
+from berth.files.documents import Document, read_documents
+from berth.files.worlds import Manifests
+from berth.model import wire
+from berth.model.checking import nearest, suggestion
+from berth.model.errors import BerthError
+from berth.model.pod import Pod, parse_pod
+from berth.plugins.catalog import Catalog
+from berth.whatif.simulation import unplaced
+from berth.whatif.workloads import WORKLOADS
+from berth.whatif.world import SOURCES
+
+_SHORT = {
+    "po": "Pod",
+    "deploy": "Deployment",
+    "rs": "ReplicaSet",
+    "sts": "StatefulSet",
+    "cj": "CronJob",
+    "ds": "DaemonSet",
+}
+_KINDS = _SHORT | {kind.lower() + s: kind for kind in (*WORKLOADS, "DaemonSet") for s in ("", "s")}
+
+
+def parse_target(target: str) -> tuple[str, str]:
+    word, _, name = target.rpartition("/")
+    kind = _KINDS.get(word.lower().partition(".")[0] or "pod")
+    if kind is None:
+        raise BerthError(f"unknown kind {word[:60]!r}{suggestion(word, _KINDS)}; give a namespace with -n")
+    return kind, name
+
+
+def pod_among(pods: Iterable[wire.Pod], kind: str, name: str, namespace: str) -> Pod | None:
+    """Of a workload's pods, one that waits if any does, and else the newest."""
+    own = [
+        parse_pod(p) for p in pods if p.metadata.namespace == namespace and _belongs(p.metadata, kind, name)
+    ]
+    own = [pod for pod in own if kind == "Pod" or not (pod.finished or pod.terminating)]
+    return max(own, key=lambda pod: (not pod.node_name, pod.created or 0), default=None)
+
+
+def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catalog) -> Pod:
+    kind, name = parse_target(target)
+    pod = pod_among(origin.world.all("Pod"), kind, name, namespace)
+    if pod is not None and (kind in ("Pod", "DaemonSet") or not pod.node_name):
+        return pod
+    if pod is not None and kind != "StatefulSet":
+        note(f"No pod of {kind} {name} waits, so this is about one more like {pod.name}.")
+        return replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next")
+    if pod is not None:
+        return pod
+    if kind != "Pod" and (document := _workload(origin, kind, name, namespace)):
+        return new_subject([document], origin, namespace, catalog)
+    names = (name for space, name in origin.world.objects["Pod"] if space == namespace and kind == "Pod")
+    meant = nearest(name, list(names)[:2000])
+    hint = f"; did you mean {meant!r}?" if meant else ""
+    raise BerthError(
+        f"found no {'unfinished pod' if kind == 'Pod' else kind} {name!r} in the namespace {namespace}{hint}"
+    )
+
+
+def new_subject(documents: Iterable[Document], origin: Origin, namespace: str, catalog: Catalog) -> Pod:
+    manifests = Manifests(documents, origin.whole_world(), namespace, catalog)
+    pods = manifests.pods(most_each=1)
+    if not pods:
+        raise BerthError(f"found none of these to explain: {', '.join(WORKLOADS)}")
+    if len(pods) > 1:
+        note(f"This is about the first of {len(pods)} workloads; `berth simulate` places them all.")
+    if manifests.policies:
+        origin.world.note("the policies among the manifests; `berth simulate` applies them")
+    return pods[0]
+
+
+def file_subject(files: list[str], origin: Origin, namespace: str, catalog: Catalog) -> Pod:
+    return new_subject(list(read_documents(files)), origin, namespace, catalog)
+
+
+def visible_pod(origin: Origin, target: str, namespace: str) -> Pod:
+    """With rights in one namespace only."""
+    from berth.kube.reading import list_all
+
+    kind, name = parse_target(target)
+    pod = pod_among(
+        origin.ask(lambda client: list_all(client, SOURCES["Pod"], namespace)), kind, name, namespace
+    )
+    if pod is None:
+        raise BerthError(f"found no unfinished pod for {target!r} in the namespace {namespace}")
+    return pod
+
+
+def _belongs(metadata: wire.Metadata, kind: str, name: str) -> bool:
+    if kind == "Pod":
+        return metadata.name == name
+    for owner in metadata.owner_references:
+        if kind == "Deployment" and owner.kind == "ReplicaSet":
+            return owner.name == f"{name}-{(metadata.labels or {}).get('pod-template-hash')}"
+        if kind == "CronJob" and owner.kind == "Job":
+            return re.fullmatch(rf"{re.escape(name)}-\d+", owner.name) is not None
+    return any((owner.kind, owner.name) == (kind, name) for owner in metadata.owner_references)
+
+
+def _workload(origin: Origin, kind: str, name: str, namespace: str) -> Document | None:
+    for document in origin.workloads:
+        if (document.kind, document.name) == (kind, name) and document.value["metadata"].get(
+            "namespace", "default"
+        ) == namespace:
+            return document
+    if origin.files or kind not in WORKLOADS:
+        return None
+    from berth.kube.errors import ApiError
+    from berth.kube.reading import path_of
+
+    try:
+        body = origin.ask(
+            lambda c: c.request("GET", path_of(WORKLOADS[kind], f"{kind.lower()}s", namespace, name))
+        )
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    return Document(msgspec.json.decode(body), "the cluster", 1)

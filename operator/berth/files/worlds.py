@@ -1,0 +1,168 @@
+"""Fills a world from files: a cluster's objects, and then the manifests that someone means to apply."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from berth.engine.policy import Policy
+from berth.files.documents import Document, read_documents, without_nulls
+from berth.files.policy_files import is_policy, read_policy
+from berth.files.snapshot import read_snapshot
+from berth.model import storage_wire, wire
+from berth.model.checking import leniently, strictly
+from berth.model.errors import BerthError
+from berth.model.eviction import DrainRule
+from berth.model.pod import Pod
+from berth.model.quantity import nanos
+from berth.plugins.catalog import Catalog
+from berth.whatif.workloads import MOST_PODS, WORKLOADS, CronJob, Expansion, Workload, add_new_claim
+from berth.whatif.world import SOURCES, World
+
+_AMOUNTS = {
+    "requests",
+    "limits",
+    "allocatable",
+    "capacity",
+    "overhead",
+    "podFixed",
+    "default",
+    "defaultRequest",
+    "max",
+    "min",
+}
+# A slip in one of these would change the answer, so unknown fields in them are refused.
+_STRICT = {
+    "affinity": wire.Affinity,
+    "tolerations": list[wire.Toleration],
+    "topologySpreadConstraints": list[wire.SpreadConstraint],
+}
+_POD_SPEC = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
+
+
+def read_cluster(paths: list[str]) -> tuple[World, list[Document]]:
+    """Also returns the workloads, whose pods are in the world already."""
+    world, workloads = World(), []
+    for document in read_documents(paths):
+        with document.blamed():
+            if document.kind == "Snapshot":
+                read_snapshot(document.value, world)
+            elif _is(document, SOURCES.get(document.kind, ("",))[0]):
+                world.add(document.kind, _typed(document, SOURCES[document.kind].wire))
+        if document.kind != "Pod" and _is(document, WORKLOADS.get(document.kind, "")):
+            workloads.append(document)
+    if {"Node", "Pod"} & set(world.unread) or not world.objects["Node"]:
+        raise BerthError(f"found no nodes in {', '.join(paths)}; `berth snapshot` writes all that is needed")
+    if not world.objects["Pod"]:
+        world.note(f"any running pods: {', '.join(paths)} has none, so every node is taken to be empty")
+    return world, workloads
+
+
+def blame_quantities(paths: list[str]) -> None:
+    """Finds the place of a bad quantity. Looking beforehand would double the time to read a large cluster."""
+    for document in read_documents(path for path in paths if path != "-"):
+        with document.blamed():
+            _check_quantities(document.value, "")
+
+
+class Manifests:
+    """What `kubectl apply` would be given."""
+
+    def __init__(self, documents: Iterable[Document], world: World, namespace: str, catalog: Catalog) -> None:
+        self.policies: list[Policy | DrainRule] = []
+        self.workloads: list[tuple[Document, Expansion]] = []
+        claims, skipped = [], Counter[str]()
+        for document in documents:
+            if is_policy(document) and document.kind != "Snapshot":
+                self.policies.append(read_policy(document, catalog))
+                continue
+            with document.blamed():
+                if _is(document, WORKLOADS.get(document.kind, "")):
+                    self.workloads.append((document, _expansion(document, namespace, world)))
+                elif _is(document, SOURCES.get(document.kind, ("",))[0]):
+                    _check_quantities(document.value, "")
+                    item = _typed(document, SOURCES[document.kind].wire)
+                    item.metadata.namespace = item.metadata.namespace or namespace
+                    claims += [item] if isinstance(item, storage_wire.Claim) else []
+                    if not isinstance(item, storage_wire.Claim):
+                        world.add(document.kind, item)
+                elif isinstance(spec := document.value.get("spec"), dict) and "template" in str(spec).lower():
+                    skipped[document.kind] += 1
+        # After their classes, wherever in the files those were.
+        for claim in claims:
+            if world.get("PersistentVolumeClaim", claim.metadata.name, claim.metadata.namespace) is None:
+                add_new_claim(claim, world)
+        for kind, count in skipped.items():
+            world.note(f"the pods of {count} {kind[:60]} object(s), which Berth cannot expand")
+
+    def pods(self, most_each: int = MOST_PODS) -> list[Pod]:
+        total = 0
+        for document, expansion in self.workloads:
+            total += min(expansion.count, most_each if most_each < MOST_PODS else MOST_PODS + 1)
+            if total > MOST_PODS:
+                raise BerthError(
+                    f"{document.place}: the replicas add up to more than the limit of {MOST_PODS:,}"
+                )
+        # A later document about the same object replaces an earlier one, as it would when applied.
+        return list({pod.uid: pod for pod in self._pods(most_each)}.values())
+
+    def _pods(self, most_each: int) -> Iterator[Pod]:
+        for document, expansion in self.workloads:
+            try:
+                yield from expansion.pods(min(expansion.count, most_each) if most_each > 1 else 1)
+            except BerthError as error:
+                raise BerthError(f"{document.place}: {'.'.join(_pod_spec_path(document))}.{error}") from None
+
+
+def _is(document: Document, api_version: str) -> bool:
+    """Other groups reuse names such as Service and Job."""
+    group = str(document.value.get("apiVersion") or api_version).rpartition("/")[0]
+    return bool(api_version) and group == api_version.rpartition("/")[0]
+
+
+def _typed(document: Document, kind: type[Any]) -> Any:
+    try:
+        item = leniently(document.value, kind, "")
+    except BerthError:
+        item = leniently(without_nulls(document.value), kind, "")
+    if not item.metadata.name and not item.metadata.generate_name:
+        raise BerthError("metadata.name: is missing")
+    return item
+
+
+def _pod_spec_path(document: Document) -> tuple[str, ...]:
+    return _POD_SPEC.get(document.kind, ("spec", "template", "spec"))
+
+
+def _expansion(document: Document, namespace: str, world: World) -> Expansion:
+    kind = document.kind
+    source = _typed(document, wire.Pod if kind == "Pod" else CronJob if kind == "CronJob" else Workload)
+    _check_quantities(document.value, "")
+    spec = without_nulls(document.value)
+    for key in _pod_spec_path(document):
+        spec = spec.get(key, {})
+    path = ".".join(_pod_spec_path(document))
+    for key, shape in _STRICT.items():
+        if key in spec:
+            strictly(spec[key], shape, f"{path}.{key}")
+    for key in ("containers", "initContainers"):
+        for index, container in enumerate(spec.get(key, ())):
+            resources = {
+                name: value for name, value in container.get("resources", {}).items() if name != "claims"
+            }
+            strictly(resources, wire.Requirements, f"{path}.{key}[{index}].resources")
+    return Expansion(kind, source, namespace, world)
+
+
+def _check_quantities(value: Any, path: str) -> None:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_quantities(item, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            for name, amount in item.items() if key in _AMOUNTS and isinstance(item, dict) else ():
+                try:
+                    if amount is not None and nanos(str(amount)) < 0:
+                        raise BerthError("must not be negative")
+                except BerthError as error:
+                    raise BerthError(f"{path}.{key}.{name[:80]}: {error}".lstrip(".")) from None
+            _check_quantities(item, f"{path}.{key}")
