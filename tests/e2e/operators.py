@@ -37,15 +37,25 @@ class Operator:
     def wait_ready(self) -> None:
         self.process.wait_until(lambda: self.http("/readyz")[0] == 200, timeout=60)
 
-    def http(self, path: str) -> tuple[int, str]:
+    def http(self, path: str, timeout: float = 10) -> tuple[int, str]:
         """The status and body. The status is 0 if nothing answers."""
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=timeout)) as connection:
                 connection.request("GET", path)
                 response = connection.getresponse()
                 return response.status, response.read().decode()
         except (OSError, http.client.HTTPException) as error:
             return 0, str(error)
+
+    def metric(self, name: str) -> float:
+        """The sum of the samples that start with this name, and with these labels if it has any."""
+        lines = [
+            line
+            for line in self.http("/metrics")[1].splitlines()
+            if line.startswith((f"{name} ", f"{name}{{"))
+        ]
+        assert lines, f"no metric {name}"
+        return sum(float(line.rpartition(" ")[2]) for line in lines)
 
     def logs(self) -> str:
         """Everything that the present run has printed."""

@@ -70,12 +70,12 @@ Seed = Annotated[int, typer.Option(help="Decides between equally good nodes.")]
 _NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
-def parse_names(values: list[str] | None) -> frozenset[str]:
+def parse_names(values: list[str] | None, flag: str = "--scheduler-name") -> frozenset[str]:
     names = frozenset(name for value in values or ["berth"] for name in value.strip(",").split(","))
     for name in sorted(names):
         if not _NAME.fullmatch(name):
             raise BerthError(
-                f"--scheduler-name {name!r} must be up to 63 lower-case letters, digits, '-' or '.', "
+                f"{flag} {name!r} must be up to 63 lower-case letters, digits, '-' or '.', "
                 "and start and end with a letter or digit"
             )
     return names

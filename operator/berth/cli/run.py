@@ -17,16 +17,45 @@ def run(
     http_address: Annotated[
         str,
         typer.Option(
-            envvar="BERTH_HTTP_ADDRESS", metavar="HOST:PORT", help="Where /healthz and /readyz are served."
+            envvar="BERTH_HTTP_ADDRESS", metavar="HOST:PORT", help="Where the probes and /metrics are served."
         ),
     ] = "127.0.0.1:8080",
     leader_elect: Annotated[
-        bool,
+        bool, typer.Option(envvar="BERTH_LEADER_ELECT", help="Write only while holding the Lease.")
+    ] = True,
+    lease_seconds: Annotated[
+        int,
         typer.Option(
-            envvar="BERTH_LEADER_ELECT",
-            help="This version elects no leader either way, so run one replica only. "
-            "--no-leader-elect silences the warning.",
+            envvar="BERTH_LEASE_SECONDS", min=2, max=3600, help="How long a silent leader keeps the Lease."
         ),
+    ] = 15,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="BERTH_NAMESPACE",
+            metavar="NAME",
+            help="Bind, evict and preempt only in this namespace. Repeat it, or use commas, for several.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", envvar="BERTH_DRY_RUN", help="Log decisions, and write nothing.")
+    ] = False,
+    contention_wait: Annotated[
+        float,
+        typer.Option(
+            envvar="BERTH_CONTENTION_WAIT",
+            metavar="SECONDS",
+            min=0,
+            max=300,
+            help="The longest that a pod gives way to another scheduler's. 0 never does.",
+        ),
+    ] = Settings.contention_wait,
+    max_qps: Annotated[
+        float,
+        typer.Option(envvar="BERTH_MAX_QPS", min=0, help="The most API requests a second. 0 is no limit."),
+    ] = 0,
+    preemption: Annotated[
+        bool, typer.Option(envvar="BERTH_PREEMPTION", help="Let pods displace those of lower priority.")
     ] = True,
     eviction: Annotated[
         bool,
@@ -48,7 +77,7 @@ def run(
         typer.Option(
             envvar="BERTH_SYSTEM_NAMESPACE",
             metavar="NAME",
-            help="Berth's own namespace, for extenders' Secrets.",
+            help="Berth's own namespace, for the Lease and extenders' Secrets.",
         ),
     ] = "berth-system",
     kubeconfig: Kubeconfig = None,
@@ -62,11 +91,20 @@ def run(
 ) -> None:
     """Schedule the cluster's pods that name Berth, until stopped."""
     options = Options(
-        engine=Settings(scheduler_names=parse_names(scheduler_name), evicts=eviction),
+        engine=Settings(
+            scheduler_names=parse_names(scheduler_name),
+            evicts=eviction,
+            preempts=preemption,
+            namespaces=parse_names(namespace, "--namespace") if namespace else None,
+            contention_wait=contention_wait,
+        ),
         http_address=parse_address(http_address),
         kubeconfig=kubeconfig,
         context=context,
         leader_elect=leader_elect,
+        lease_seconds=lease_seconds,
+        max_qps=max_qps,
+        dry_run=dry_run,
         plugin_dirs=tuple(plugin_dir or ()),
         plugin_budget=plugin_budget,
         system_namespace=system_namespace,

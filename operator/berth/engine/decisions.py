@@ -27,6 +27,7 @@ class Bind(msgspec.Struct, frozen=True):
     note: str
     scores: dict[str, int]
     """Each plugin's weighted score for the node. Empty when the node was promised beforehand."""
+    waiting_since: float
     extender: Extender | None = None
     """Binds in Berth's place."""
 
@@ -133,6 +134,19 @@ class DrainNews(msgspec.Struct, frozen=True):
     message: str
 
 
+class HeldBack(msgspec.Struct, frozen=True):
+    """The pod has begun to wait for another scheduler, whose pods could take the room on this node."""
+
+    pod: Pod
+    node: str
+
+
+class Overcommitted(msgspec.Struct, frozen=True):
+    node: Node
+    resource: str
+    excess: int
+
+
 Decision = (
     Bind
     | Report
@@ -145,4 +159,6 @@ Decision = (
     | KeepClock
     | EvictionNews
     | DrainNews
+    | HeldBack
+    | Overcommitted
 )

@@ -16,6 +16,7 @@ from collections.abc import Hashable
 
 from berth.engine.decisions import SCHEDULER_ERROR, Decision, Report
 from berth.engine.queue import Lot, Queue, Waiting
+from berth.engine.rivals import Rivals
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.record import Record
@@ -27,6 +28,7 @@ class Ledger:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.queue = Queue()
+        self.rivals = Rivals()
         self.assumed: dict[str, str] = {}
         """The node of each assumed pod, by UID."""
         self.outbox: list[Decision] = []

@@ -33,6 +33,9 @@ _LONGEST_BACKOFF = 10.0
 class Waiting:
     pod: Pod
     arrival: int
+    since: float
+    held_since: float | None = None
+    """When it first gave way to another scheduler."""
     policy: Policy | None = None
     """The one that chose the pod when it was last tried."""
     search: Progress | None = None
@@ -92,12 +95,21 @@ class Queue:
     def has_ready(self) -> bool:
         return bool(self._ready)
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def active(self) -> int:
+        return len(self._ready)
+
+    def delayed(self) -> int:
+        return len(self._delays)
+
     def parked(self) -> int:
         """How many pods will not be tried again until something changes."""
         return sum(len(lot.members) for lot in self._lots.values() if lot.scout is None)
 
-    def add(self, pod: Pod) -> None:
-        waiting = self._waiting[pod.uid] = Waiting(pod, next(self._arrivals))
+    def add(self, pod: Pod, now: float) -> None:
+        waiting = self._waiting[pod.uid] = Waiting(pod, next(self._arrivals), now)
         self.activate(waiting)
 
     def remove(self, uid: str) -> None:
@@ -129,11 +141,14 @@ class Queue:
     def next_due(self) -> float | None:
         return self._delays.peek()
 
+    def defer(self, waiting: Waiting, due: float) -> None:
+        self.hold(waiting)
+        self._delays.push(waiting.pod.uid, due)
+
     def retry_later(self, waiting: Waiting, now: float) -> None:
         """After an error. The pod waits out its backoff even when there is nothing else to do."""
-        self.hold(waiting)
         waiting.errors += 1
-        self._delays.push(waiting.pod.uid, now + _backoff(waiting.errors))
+        self.defer(waiting, now + _backoff(waiting.errors))
 
     def park(
         self,
@@ -143,7 +158,7 @@ class Queue:
         reasons: frozenset[str],
         now: float,
     ) -> None:
-        waiting.errors, waiting.rejections = 0, waiting.rejections + 1
+        waiting.errors, waiting.rejections, waiting.held_since = 0, waiting.rejections + 1, None
         waiting.backoff_ends = now + _backoff(waiting.rejections)
         lot = self._lots.get(likeness)
         if lot is not None and lot.reasons != reasons:

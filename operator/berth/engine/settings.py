@@ -13,6 +13,12 @@ class Settings:
 
     preempts: bool = True
 
+    namespaces: frozenset[str] | None = None
+    """If given, no pod elsewhere is bound, evicted or preempted."""
+
+    contention_wait: float = 5.0
+    """The longest, in seconds, that a pod is held back for room that another scheduler may be taking."""
+
     guests: frozenset[str] = frozenset()
     """Other schedulers, whose pods a simulation places too. No policy applies to them."""
 
@@ -21,3 +27,6 @@ class Settings:
 
     seed: int | None = None
     """Makes the choice between equally good nodes repeatable."""
+
+    def covers(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from functools import lru_cache, partial
 from typing import Self
 from urllib.parse import urlencode
@@ -15,6 +16,7 @@ from yarl import URL
 from berth.kube import retry
 from berth.kube.credentials import Credentials
 from berth.kube.errors import ApiError, Unreachable, api_error
+from berth.kube.throttle import Throttle
 from berth.model.errors import BerthError
 
 __all__ = ["JSON", "MERGE_PATCH", "STRATEGIC_PATCH", "ApiError", "Client", "Unreachable", "collection_path"]
@@ -44,6 +46,11 @@ class Client:
     def __init__(self, credentials: Credentials, user_agent: str = "berth") -> None:
         self.credentials = credentials
         self._user_agent = user_agent
+        self.before_write: Callable[[], Awaitable[None]] | None = None
+        """Awaited last of all before a request that changes something."""
+        self.throttle: Throttle | None = None
+        self.outcomes: Counter[tuple[str, int]] = Counter()
+        """Requests by method and status, which is 0 when no answer came."""
         self._renewing = asyncio.Lock()
         self._refreshed = time.monotonic()
         self._reloaded = float("-inf")
@@ -69,15 +76,17 @@ class Client:
         content_type: str | None = None,
         seconds: float = 30.0,
         attempts: int = 5,
+        urgent: bool = False,
     ) -> bytes:
         """Sends `body` (bytes, or anything msgspec encodes) and returns the reply's body.
 
         A PATCH is a strategic merge unless `content_type` says otherwise. `seconds` limits each attempt.
-        An attempt whose reply was lost may have applied, so a retried create can end in 409.
+        An attempt whose reply was lost may have applied, so a retried create can end in 409. An `urgent` request
+        waits for neither the throttle nor `before_write`.
         """
         data = body if body is None or isinstance(body, bytes) else _encode(body)
         content_type = content_type or (STRATEGIC_PATCH if method == "PATCH" else JSON)
-        send = partial(self._send, method, _target(path, params), data, content_type, seconds)
+        send = partial(self._send, method, _target(path, params), data, content_type, seconds, urgent)
         try:
             return await send()
         except (ApiError, Unreachable) as error:
@@ -95,6 +104,7 @@ class Client:
                 async for chunk in response.content.iter_any():
                     yield chunk
         except _NETWORK_ERRORS as error:
+            self.outcomes["GET", 0] += 1
             raise self._unreachable(error) from error
 
     def open_session(self) -> aiohttp.ClientSession:
@@ -119,15 +129,24 @@ class Client:
             middlewares=(sign,),
         )
 
-    async def _send(self, method: str, target: str, data: bytes | None, kind: str, seconds: float) -> bytes:
+    async def _send(
+        self, method: str, target: str, data: bytes | None, kind: str, seconds: float, urgent: bool
+    ) -> bytes:
         try:
-            response = await self._open(method, target, data, kind, _timeout(seconds))
+            response = await self._open(method, target, data, kind, _timeout(seconds), urgent)
             return await response.read()
         except _NETWORK_ERRORS as error:
+            self.outcomes[method, 0] += 1
             raise self._unreachable(error) from error
 
     async def _open(
-        self, method: str, target: str, data: bytes | None, content_type: str, limits: aiohttp.ClientTimeout
+        self,
+        method: str,
+        target: str,
+        data: bytes | None,
+        content_type: str,
+        limits: aiohttp.ClientTimeout,
+        urgent: bool = False,
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
         if time.monotonic() - self._refreshed > _REFRESH_SECONDS:
@@ -135,6 +154,11 @@ class Client:
             self._refreshed = time.monotonic()
             async with self._renewing:
                 await _renew(credentials.refresh)
+        if not urgent:
+            if self.throttle is not None:
+                await self.throttle.wait()
+            if self.before_write is not None and method != "GET":
+                await self.before_write()
         headers = {
             "Accept": JSON,
             "Accept-Encoding": "identity",  # Compressing a list costs the server more time than it saves.
@@ -154,6 +178,7 @@ class Client:
             server_hostname=credentials.tls_server_name,
             proxy=credentials.proxy,
         )
+        self.outcomes[method, response.status] += 1
         if response.status < 300:
             return response
         error = api_error(await response.read(), response.status, response.headers.get("Retry-After"))

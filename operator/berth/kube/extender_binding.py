@@ -28,6 +28,8 @@ class ExtenderBinding(Binding):
     async def attempt(self, client: Client) -> None:
         # Only once: an extender's bind may have side effects, such as allocating a device.
         if not self._called:
+            if client.before_write is not None:
+                await client.before_write()
             self._called = True
             await self._call()
         if self._error is not None and self._extender.ignorable:

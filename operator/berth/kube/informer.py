@@ -70,7 +70,10 @@ class Informer(Generic[T]):
         watch_seconds: int = 45,
     ) -> None:
         self.synced = asyncio.Event()
-        """Clear until the first list has been delivered in full, and again during each later one."""
+        """Clear whenever the owner's view may be behind: during a list, and from a failure to catching up."""
+        self.heard_at = time.monotonic()
+        self._interrupt: asyncio.Timeout | None = None
+        self._demands = 0
         self.version = ""
         """Where the next watch starts. Empty when a list must come first."""
         self._client = client
@@ -88,6 +91,17 @@ class Informer(Generic[T]):
     def __len__(self) -> int:
         return len(self._uids)
 
+    def catch_up(self) -> None:
+        """Clears `synced` until all that has happened so far has been delivered.
+
+        A quiet watch looks the same as a dead one, and has no version to compare. So a new, short watch is
+        made: when the server ends it on time, it has sent all that it had.
+        """
+        self.synced.clear()
+        self._demands += 1
+        if self._interrupt is not None and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+
     async def run(self) -> None:
         """Runs until cancelled, however long the server is away. An error in a callback ends it."""
         while True:
@@ -97,15 +111,22 @@ class Informer(Generic[T]):
                     await self._round()
 
     async def _round(self) -> None:
-        started, version = time.monotonic(), self.version
+        started, version, demands = time.monotonic(), self.version, self._demands
         try:
             if not self.version:
                 await self._list()
+            elif not await self._watch_unless_interrupted():
                 return
-            await self._watch()
-            if self.version == version and time.monotonic() - started < 0.5:
-                raise Unreachable("the watch ended as soon as it began")
+            elif time.monotonic() - started < 0.9:
+                # The server also ends the watch of a reader that falls behind.
+                if self.version == version:
+                    raise Unreachable("the watch ended as soon as it began")
+                return
+            self.heard_at = time.monotonic()
+            if demands == self._demands:
+                self.synced.set()
         except (ApiError, Unreachable) as error:
+            self.synced.clear()
             if isinstance(error, ApiError) and (error.status == 410 or "Too large resource" in error.message):
                 log.info("Listing again, since the server no longer has our version", path=self._path)
                 self.version = ""
@@ -145,21 +166,31 @@ class Informer(Generic[T]):
         await _in_batches(self._delete, list(self._uids - seen))
         await _in_batches(self._put, newcomers)
         self.version = page.metadata.resource_version
-        self.synced.set()
 
-    async def _watch(self) -> None:
+    async def _watch_unless_interrupted(self) -> bool:
+        try:
+            async with asyncio.timeout(None) as self._interrupt:
+                await self._watch(self._watch_seconds if self.synced.is_set() else 1)
+        except TimeoutError:
+            return False
+        finally:
+            self._interrupt = None
+        return True
+
+    async def _watch(self, seconds: int) -> None:
         params: dict[str, str | int] = {
             **self._selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self.version,
-            "timeoutSeconds": self._watch_seconds,
+            "timeoutSeconds": seconds,
         }
-        stream = self._client.stream(self._path, params, silence=self._watch_seconds + _SILENCE_GRACE)
+        stream = self._client.stream(self._path, params, silence=seconds + _SILENCE_GRACE)
         # What is left here when the stream ends is half an event. The next watch sends it again.
         rest = b""
         async with aclosing(stream):
             async for chunk in stream:
+                self.heard_at = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")
                 for count, line in enumerate(lines, 1):
                     if line:

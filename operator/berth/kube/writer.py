@@ -30,7 +30,6 @@ _MOST_RETRYING = 256
 
 
 class Rank(Enum):
-    LEASE = auto()
     BINDING = auto()
     """Evictions too."""
     EXTENDER = auto()
@@ -76,7 +75,6 @@ class Writer:
         self._client = client
         self._clock = clock
         self._lanes = {
-            Rank.LEASE: _Lane(slots=2, patience=0),
             Rank.BINDING: _Lane(slots=32, patience=0),
             Rank.EXTENDER: _Lane(slots=256, patience=0, busy=False),
             Rank.CONDITION: _Lane(slots=16, patience=2),

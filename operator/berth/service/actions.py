@@ -19,8 +19,10 @@ from berth.engine.decisions import (
     Evict,
     EvictionNews,
     Fault,
+    HeldBack,
     KeepClock,
     NodeAdvice,
+    Overcommitted,
     Preempt,
     Report,
     VictimAdvice,
@@ -36,7 +38,10 @@ from berth.kube.removal import Deletion
 from berth.kube.volumes import VolumeChoices
 from berth.kube.writer import Writer
 from berth.model.errors import BerthError
+from berth.model.quantity import spelled
+from berth.service.dry_run import log_instead
 from berth.service.feed import Feed
+from berth.service.metrics import Metrics
 
 log = structlog.get_logger(__name__)
 
@@ -45,7 +50,13 @@ class Actions:
     """No method waits for the API server. What comes of a write goes back to the engine through the feed."""
 
     def __init__(
-        self, writer: Writer, pods: PodWriter, events: Recorder, feed: Feed, extenders: ExtenderCalls
+        self,
+        writer: Writer,
+        pods: PodWriter,
+        events: Recorder,
+        feed: Feed,
+        extenders: ExtenderCalls,
+        metrics: Metrics,
     ) -> None:
         self._writer = writer
         self._pods = pods
@@ -53,6 +64,8 @@ class Actions:
         self._extenders = extenders
         self.consulting: set[asyncio.Task[None]] = set()
         self._feed = feed
+        self._metrics = metrics
+        self.dry_run = False
         self.on_drain_progress: Callable[[], None] = lambda: None
         self._by_type: dict[type[Decision], Callable[[Any], None]] = {
             Bind: self._bind,
@@ -62,6 +75,8 @@ class Actions:
             AskAboutNodes: self._ask,
             AskAboutVictims: self._ask,
             Fault: self._fault,
+            HeldBack: self._held_back,
+            Overcommitted: self._overcommitted,
             Evict: self._evict,
             KeepClock: lambda keep: writer.submit(ClockWrite(keep.pod, keep.message)),
             EvictionNews: self._eviction_news,
@@ -69,7 +84,11 @@ class Actions:
         }
 
     def carry_out(self, decision: Decision) -> None:
-        self._by_type[type(decision)](decision)
+        self._metrics.decided(decision)
+        if self.dry_run and not isinstance(decision, AskAboutNodes | AskAboutVictims | Fault):
+            log_instead(decision, self._feed)
+        else:
+            self._by_type[type(decision)](decision)
 
     def _bind(self, bind: Bind) -> None:
         bound, failed = partial(self._bound, bind), partial(self._not_bound, bind)
@@ -82,6 +101,7 @@ class Actions:
         log.debug(
             "Bound a pod", pod=f"{bind.pod.namespace}/{bind.pod.name}", node=bind.node, scores=bind.scores
         )
+        self._metrics.bound(bind)
         self._events.on_pod(bind.pod, SCHEDULED, bind.note)
 
     def _not_bound(self, bind: Bind, message: str) -> None:
@@ -156,6 +176,7 @@ class Actions:
         def ended(refusal: str | None) -> None:
             if refusal is None:
                 log.info("Evicted a pod", pod=f"{evict.pod.namespace}/{evict.pod.name}", why=evict.message)
+            self._metrics.eviction_ended(evict, refusal is None)
             self._feed.tell(Scheduler.eviction_ended, evict, refusal)
 
         evictor = self._feed.scheduler.evictor
@@ -169,3 +190,16 @@ class Actions:
         node = Subject("v1", "Node", "", news.node.name, news.node.uid)
         self._events.record(node, Topic("Normal", "Draining", "Evicting"), news.message, "berth")
         self.on_drain_progress()
+
+    def _held_back(self, held: HeldBack) -> None:
+        log.debug(
+            "Giving way to another scheduler", pod=f"{held.pod.namespace}/{held.pod.name}", node=held.node
+        )
+
+    def _overcommitted(self, news: Overcommitted) -> None:
+        excess = f"{spelled(news.resource, news.excess)} {news.resource}"
+        log.warning("A node is overcommitted", node=news.node.name, by=excess)
+        message = f"Its pods request {excess} more than it has, so the kubelet may fail one. "
+        message += "Two schedulers may have given out the same room; a dedicated pool rules that out."
+        node = Subject("v1", "Node", "", news.node.name, news.node.uid)
+        self._events.record(node, Topic("Warning", "Overcommitted", "Scheduling"), message, "berth")

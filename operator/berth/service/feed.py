@@ -40,9 +40,13 @@ class Feed:
         }
 
     async def synced(self) -> None:
-        """Halfway through a new list, the state may show room that was never free."""
+        """While a watch is behind, or halfway through a new list, the state may show room that is not free."""
         while behind := [informer for informer in self.informers.values() if not informer.synced.is_set()]:
             await behind[0].synced.wait()
+
+    def catch_up(self) -> None:
+        for informer in self.informers.values():
+            informer.catch_up()
 
     def tell(self, news: Callable[Concatenate[Scheduler, ...], None], *details: object) -> None:
         """Calls one of the scheduler's methods, whose last argument is the time."""

@@ -1,6 +1,7 @@
 """What kopf calls, and how it is set up. Pods and nodes are the informers' business, not kopf's."""
 
 from collections.abc import Awaitable, Callable
+from itertools import repeat
 from typing import Any
 
 import kopf
@@ -18,6 +19,9 @@ def kopf_settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     # Berth sets no finalizer. Under the default name, kopf would strip other operators'.
     settings.persistence.finalizer = "berth.dev/unused"
+    # Berth waits out an absent API server, so kopf must not give up on it either.
+    settings.networking.error_backoffs = repeat(1.0)
+    settings.watching.server_timeout, settings.watching.client_timeout = 45, 50
     return settings
 
 

@@ -12,6 +12,7 @@ import uvloop
 
 from berth.kube.client import Client
 from berth.kube.credentials import Credentials, load_credentials
+from berth.kube.throttle import Throttle
 from berth.model.errors import BerthError
 from berth.service.handlers import kopf_registry, kopf_settings
 from berth.service.options import Options
@@ -36,9 +37,11 @@ async def _operate(options: Options, credentials: Credentials) -> None:
     release = version("berth-scheduler")
     async with Client(credentials, f"berth/{release}") as client:
         scheduling = Scheduling(client, options, on_failure=stop.set)
-        async with serve_probes(options.http_address, lambda: scheduling.ready) as address:
+        async with serve_probes(
+            options.http_address, lambda: scheduling.ready, scheduling.metrics.registry
+        ) as address:
             # Nothing is logged before this passes, so a failure to start is one line.
-            await _check_unless_stopped(client, stop)
+            await _check_unless_stopped(client, options, stop)
             if stop.is_set():
                 return
             log.info(
@@ -47,17 +50,18 @@ async def _operate(options: Options, credentials: Credentials) -> None:
                 server=credentials.server,
                 scheduler_names=sorted(options.engine.scheduler_names),
                 http_address=str(address),
+                dry_run=options.dry_run,
             )
-            if options.leader_elect:
-                log.warning("This version elects no leader: run one replica only")
+            if options.max_qps:
+                client.throttle = Throttle(options.max_qps)
             await _run_kopf(client, scheduling, stop)
     if scheduling.failed:
         raise BerthError(f"stopped because {scheduling.failed}")
     log.info("Stopped")
 
 
-async def _check_unless_stopped(client: Client, stop: asyncio.Event) -> None:
-    checking, stopping = asyncio.create_task(check_rights(client)), asyncio.create_task(stop.wait())
+async def _check_unless_stopped(client: Client, options: Options, stop: asyncio.Event) -> None:
+    checking, stopping = asyncio.create_task(check_rights(client, options)), asyncio.create_task(stop.wait())
     await asyncio.wait((checking, stopping), return_when=asyncio.FIRST_COMPLETED)
     stopping.cancel()
     if not checking.cancel():

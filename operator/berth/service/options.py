@@ -39,3 +39,11 @@ class Options:
     plugin_dirs: tuple[str, ...] = ()
     plugin_budget: float = 0.5
     system_namespace: str = "berth-system"
+    lease_seconds: int = 15
+    max_qps: float = 0
+    """0 is no limit."""
+    dry_run: bool = False
+
+    @property
+    def elects(self) -> bool:
+        return self.leader_elect and not self.dry_run

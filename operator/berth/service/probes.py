@@ -1,17 +1,20 @@
-"""`/healthz` and `/readyz`."""
+"""`/healthz`, `/readyz` and `/metrics`."""
 
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import CollectorRegistry, generate_latest
 
 from berth.model.errors import BerthError
 from berth.service.options import Address
 
 
 @asynccontextmanager
-async def serve_probes(address: Address, is_ready: Callable[[], bool]) -> AsyncIterator[Address]:
+async def serve_probes(
+    address: Address, is_ready: Callable[[], bool], registry: CollectorRegistry
+) -> AsyncIterator[Address]:
     """Yields the address in use, which differs from the one asked for if its port was 0."""
 
     async def healthz(_: web.Request) -> web.Response:
@@ -21,8 +24,13 @@ async def serve_probes(address: Address, is_ready: Callable[[], bool]) -> AsyncI
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="not ready\n")
 
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(registry), headers={"Content-Type": "text/plain; version=0.0.4"}
+        )
+
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

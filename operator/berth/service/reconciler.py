@@ -56,6 +56,8 @@ class Reconciler(ABC):
         self._writes: dict[str, StatusWrite] = {}
         self._warned: set[tuple[str, int, Condition]] = set()
         self._period = _PERIOD
+        self._publishing = False
+        self._awaiting: list[asyncio.Event] = []
 
     @abstractmethod
     def apply(self, policies: list[StoredPolicy]) -> list[Standing]:
@@ -64,11 +66,25 @@ class Reconciler(ABC):
     def changed(self) -> None:
         self._stale.set()
 
+    def start_publishing(self) -> None:
+        """Until then no status is written, as befits a standby."""
+        self._publishing = True
+        self.changed()
+
+    async def refreshed(self) -> None:
+        """Returns after a pass that began later than this call."""
+        self._awaiting.append(done := asyncio.Event())
+        self.changed()
+        await done.wait()
+
     async def run(self) -> None:
         while True:
             self._stale.clear()
+            awaiting = len(self._awaiting)
             try:
                 await self.reconcile()
+                for _ in range(awaiting):
+                    self._awaiting.pop(0).set()
                 wait = self._period
             except (ApiError, Unreachable) as error:
                 log.warning("Cannot list policies; keeping those in force", kind=self.kind, error=str(error))
@@ -85,6 +101,8 @@ class Reconciler(ABC):
         pairs = list(zip(policies or (), self.apply(policies or []), strict=True))
         self.standings = {policy.name: standing for policy, standing in pairs}
         self.loaded.set()
+        if not self._publishing:
+            return
         self._writes = {uid: write for uid, write in self._writes.items() if not write.done}
         warnings = {(p.uid, p.generation, c) for p, standing in pairs for c in standing.conditions if c.warns}
         for policy, standing in pairs:

@@ -1,4 +1,4 @@
-"""The loops that schedule: the informers, the engine's driver and the writer."""
+"""The loops that schedule: the election, the informers, the engine's driver and the writer."""
 
 import asyncio
 import gc
@@ -11,16 +11,20 @@ import structlog
 
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import Client
+from berth.kube.errors import ApiError, Unreachable
 from berth.kube.events import Recorder
 from berth.kube.extenders import ExtenderCalls
+from berth.kube.lease import NAME, Elector, LeaseLost
 from berth.kube.pods import PodWriter
 from berth.kube.writer import Rank, Writer
 from berth.service.actions import Actions
 from berth.service.eviction_policies import EvictionPolicies
 from berth.service.feed import Feed
+from berth.service.metrics import Metrics, Standing
 from berth.service.options import Options
 from berth.service.reconciler import Reconciler
 from berth.service.scheduling_policies import SchedulingPolicies
+from berth.service.server_version import follow_version
 
 _SLICE_SECONDS = 0.004
 """How long the engine runs before watches, replies and probes get a turn."""
@@ -34,58 +38,102 @@ class Scheduling:
     """Every loop is meant to run until `stop`. One that ends sooner sets `failed` and calls `on_failure`."""
 
     def __init__(self, client: Client, options: Options, on_failure: Callable[[], None]) -> None:
-        self.ready = self._stopping = False
+        self.ready = self._stopping = self._active = False
         self.failed: str | None = None
-        self._on_failure = on_failure
+        self.metrics = Metrics()
+        self._client, self._dry_run, self._on_failure = client, options.dry_run, on_failure
+        self._elector = (
+            Elector(client, options.system_namespace, options.lease_seconds) if options.elects else None
+        )
         self._scheduler = Scheduler(options.engine)
         self._writer = Writer(client)
         self._pods = PodWriter(self._writer)
         self._feed = Feed(client, self._scheduler, self._pods)
-        self._events = Recorder(self._writer)
-        self._extenders = ExtenderCalls(client, options.system_namespace)
-        self._actions = Actions(self._writer, self._pods, self._events, self._feed, self._extenders)
-        self._policies = SchedulingPolicies(client, self._writer, self._events, self._feed, options)
-        drains = EvictionPolicies(client, self._writer, self._events, self._feed)
+        events = Recorder(self._writer)
+        self._policies = SchedulingPolicies(client, self._writer, events, self._feed, options)
+        drains = EvictionPolicies(client, self._writer, events, self._feed)
         self.reconcilers: list[Reconciler] = [self._policies, drains]
-        self._actions.on_drain_progress = drains.changed
+        self._extenders = ExtenderCalls(client, options.system_namespace)
+        self._actions = Actions(self._writer, self._pods, events, self._feed, self._extenders, self.metrics)
+        self._actions.on_drain_progress, self._actions.dry_run = drains.changed, options.dry_run
+        self.metrics.registry.register(Standing(client, self._feed, self._writer, events, self.reconcilers))
+        self.metrics.leading.labels(NAME).set_function(lambda: self._active and self._may_write)
+        self.metrics.serving(options.engine.scheduler_names)
         self._deciding: list[asyncio.Task[None]] = []
         self._writing: list[asyncio.Task[None]] = []
 
+    @property
+    def _may_write(self) -> bool:
+        return self._elector is None or self._elector.leading
+
     def start(self) -> None:
         self._writing.append(self._supervise("the writer", self._writer.run()))
-        self._deciding.append(self._supervise("the engine", self._drive()))
-        self._deciding.append(self._supervise("the plugin host", self._policies.plugins.run()))
-        for reconciler in self.reconcilers:
-            self._deciding.append(self._supervise(f"the {reconciler.kind} reconciler", reconciler.run()))
-        for plural, informer in self._feed.informers.items():
-            self._deciding.append(self._supervise(f"the watch on {plural}", informer.run()))
+        self._deciding.append(self._supervise("the engine", self._run()))
 
     async def stop(self) -> None:
-        """Decides no more, and writes what is already decided."""
+        """Decides no more, writes what is already decided, and then gives up the Lease."""
         log.info("Stopping")
         self.ready, self._stopping = False, True
         await _cancel([*self._deciding, *self._actions.consulting])
-        try:
-            async with asyncio.timeout(_DRAIN_SECONDS):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS if self._may_write else 0):
                 await self._writer.drain()
-        except TimeoutError:
-            left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
+        left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
+        if left:
             log.warning("Stopping with writes left undone", **left)
         await _cancel(self._writing)
         await self._extenders.close()
+        # An abandoned Binding may yet land, so the Lease is then left to expire.
+        if self._elector is not None and self._elector.elected.is_set() and not left.keys() - {"event"}:
+            await self._elector.release()
 
-    async def _drive(self) -> None:
+    async def _run(self) -> None:
         started = time.monotonic()
+        led_from_the_start = await self._stand_for_election()
+        self._follow_the_cluster()
         await self._feed.synced()
         for reconciler in self.reconcilers:
             await reconciler.loaded.wait()
         # What exists by now mostly lives as long as the process, so the collector need not visit it again.
         gc.freeze()
         self.ready = True
-        counts = {plural: len(informer) for plural, informer in self._feed.informers.items()}
+        counts = {plural: len(informer) for plural, informer in self._feed.informers.items() if len(informer)}
+        if self._elector is not None and not led_from_the_start:
+            log.info("Standing by", identity=self._elector.identity, **counts)
+            await self._elector.elected.wait()
+            started = time.monotonic()
+            self._feed.catch_up()
+            await asyncio.gather(self._feed.synced(), *(each.refreshed() for each in self.reconcilers))
+        self._active = True
+        for reconciler in self.reconcilers if not self._dry_run else ():
+            reconciler.start_publishing()
         log.info("Scheduling", sync_seconds=round(time.monotonic() - started, 2), **counts)
+        await self._drive()
+
+    async def _stand_for_election(self) -> bool:
+        """Returns whether this replica won at once. Its first lists then come after its predecessor's writes."""
+        if self._elector is None:
+            return True
+        self._client.before_write = self._elector.until_leading
+        with suppress(ApiError, Unreachable):
+            await self._elector.try_once()
+        self._writing.append(self._supervise("the election", self._elector.run()))
+        return self._elector.elected.is_set()
+
+    def _follow_the_cluster(self) -> None:
+        loops = {
+            "the plugin host": self._policies.plugins.run(),
+            "the version check": follow_version(self._client, self.metrics.untested_server.set),
+            **{f"the {each.kind} reconciler": each.run() for each in self.reconcilers},
+            **{f"the watch on {plural}": informer.run() for plural, informer in self._feed.informers.items()},
+        }
+        self._deciding += [self._supervise(name, loop) for name, loop in loops.items()]
+
+    async def _drive(self) -> None:
         while True:
             await self._pods.room()
+            if self._elector is not None:
+                await self._elector.until_leading()
             await self._feed.synced()
             if self._decide_for_a_slice():
                 await asyncio.sleep(0)
@@ -95,10 +143,11 @@ class Scheduling:
     def _decide_for_a_slice(self) -> bool:
         """Returns whether there may be more to decide."""
         end = time.monotonic() + _SLICE_SECONDS
-        while time.monotonic() < end and not self._pods.full:
+        while (began := time.monotonic()) < end and not self._pods.full:
             decisions = self._scheduler.step(time.time())
             if decisions is None:
                 return False
+            self.metrics.deciding.observe(time.monotonic() - began)
             for decision in decisions:
                 self._actions.carry_out(decision)
         return True
@@ -106,9 +155,10 @@ class Scheduling:
     async def _wait_for_work(self) -> None:
         self._feed.changed.clear()
         due = self._scheduler.next_due()
+        # The loop's timers count whole milliseconds, and waking early would spin. The wall clock can jump.
+        wait = None if due is None else min(max(due - time.time(), 0) + 0.001, 60)
         with suppress(TimeoutError):
-            # The loop's timers count whole milliseconds, and waking early would spin.
-            async with asyncio.timeout(None if due is None else max(due - time.time(), 0) + 0.001):
+            async with asyncio.timeout(wait):
                 await self._feed.changed.wait()
 
     def _supervise(self, name: str, loop: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -117,11 +167,15 @@ class Scheduling:
         return task
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        if not (task.cancelled() and self._stopping):
-            error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if task.cancelled() and self._stopping:
+            return
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if isinstance(error, LeaseLost):
+            self.failed = self.failed or str(error)
+        else:
             log.error("A loop died", loop=task.get_name(), exc_info=error)
             self.failed = self.failed or f"{task.get_name()} failed with {error!r}"
-            self._on_failure()
+        self._on_failure()
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

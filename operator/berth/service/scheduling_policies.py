@@ -61,7 +61,9 @@ class SchedulingPolicies(Reconciler):
         catalog = self.plugins.catalog
         if known is not None and known.generation == stored.generation and known.catalog is catalog:
             return known
-        last_good = known.last_good if known else stored.last_good
+        # A standby's memory may be older than what the leader wrote, and the leader's is newer.
+        versions = filter(None, [known.last_good if known else None, stored.last_good])
+        last_good = max(versions, key=lambda version: version.generation, default=None)
         policy = in_force(stored, last_good, catalog)
         if policy.problem is None:
             last_good = LastGood(generation=stored.generation, spec=stored.spec)

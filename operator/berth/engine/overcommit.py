@@ -1,0 +1,27 @@
+"""Notices a node that two schedulers have filled past its capacity."""
+
+from collections.abc import Callable
+
+from berth.engine.decisions import Overcommitted
+from berth.engine.ledger import Ledger
+from berth.model.pod import Pod
+from berth.model.quantity import PODS
+
+
+def check_node(pod: Pod, ledger: Ledger, serves: Callable[[Pod], bool]) -> None:
+    """Called when the watch first shows a pod on its node. It reports only the pod that tips the node over."""
+    cluster = ledger.cluster
+    row = cluster.nodes.row(pod.node_name)
+    if row is None:
+        return
+    allocatable = cluster.nodes[row].allocatable
+    for resource, amount in (*pod.held.items(), (PODS, 1)):
+        # An extended resource that the node does not list is an extender's business.
+        capacity = allocatable.get(resource)
+        if capacity is None or cluster.pods.requested(resource)[row] <= capacity:
+            continue
+        bound = [other for other in cluster.pods.on(pod.node_name) if other.uid not in ledger.assumed]
+        used = len(bound) if resource == PODS else sum(other.held.get(resource, 0) for other in bound)
+        if used - amount <= capacity < used and any(map(serves, bound)):
+            ledger.outbox.append(Overcommitted(cluster.nodes[row], resource, used - capacity))
+            return

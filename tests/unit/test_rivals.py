@@ -1,0 +1,72 @@
+import pytest
+
+from berth.engine.decisions import Overcommitted
+from berth.testing import make_cluster, node, pod
+
+REJECTED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+
+
+def theirs(name, **fields):
+    return pod(name, scheduler="default-scheduler", **{"cpu": 3} | fields)
+
+
+def bound_at(cluster, name="p", meanwhile=lambda step: None):
+    for step in range(200):
+        if name in cluster.binds(after=0.05 if step else 0):
+            return round(cluster.now, 2)
+        meanwhile(step)
+    return None
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        theirs("small", cpu=2),
+        theirs("huge", cpu=5),
+        theirs("elsewhere", spec={"nodeSelector": {"pool": "other"}}),
+        theirs("rejected", status=REJECTED),
+        theirs("gated", spec={"schedulingGates": [{"name": "g"}]}),
+    ],
+    ids=lambda rival: rival["metadata"]["name"],
+)
+def test_an_uncontested_pod_does_not_wait(rival):
+    assert bound_at(make_cluster(node("a"), rival, pod("p", cpu=2))) == 0
+
+
+def test_a_pool_that_the_rival_does_not_tolerate_is_never_contested():
+    tolerant = pod("p", cpu=2, spec={"tolerations": [{"key": "pool", "operator": "Exists"}]})
+    assert bound_at(make_cluster(node("a", taints=["pool:NoSchedule"]), theirs("x"), tolerant)) == 0
+
+
+def test_a_contested_pod_waits_to_see_where_the_rival_goes():
+    cluster = make_cluster(node("a"), theirs("x"), pod("p", cpu=2))
+    assert cluster.binds() == {}
+    cluster.put(theirs("x", on="a"), node("b"))
+    assert 0.5 <= bound_at(cluster) < 0.8
+    assert cluster.scheduler.cluster.get("Pod/default/p").node_name == "b"
+
+
+def test_an_absent_scheduler_delays_others_once_and_briefly_however_many_pods_it_gets():
+    cluster = make_cluster(node("a"), theirs("x"), pod("p", cpu=2))
+    assert 2 <= bound_at(cluster, meanwhile=lambda step: cluster.put(theirs(f"x{step}", cpu=2))) < 2.3
+    assert cluster.schedule(pod("later", cpu=2)).node == "a"
+
+
+def test_a_busy_rival_delays_a_pod_no_longer_than_the_limit():
+    cluster = make_cluster(node("a"), theirs("x"), pod("p", cpu=2))
+
+    def stream(step):
+        cluster.put(theirs(f"x{step}"), theirs(f"x{step}", on="elsewhere"))
+
+    assert 5 <= bound_at(cluster, meanwhile=stream) <= 5.05
+
+
+def test_an_overcommitted_node_is_reported_once_and_only_when_both_pods_are_really_there():
+    cluster = make_cluster(node("a"), pod("p", cpu=2))
+    cluster.run()
+    cluster.put(theirs("x", on="a"))
+    assert cluster.run() == []
+    cluster.put(pod("p", cpu=2, on="a"), theirs("y", on="a"))
+    assert [(type(d), d.node.name, d.resource, d.excess) for d in cluster.run()] == [
+        (Overcommitted, "a", "cpu", 1000)
+    ]
