@@ -6,10 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
 spec:
-  # Without leader election, two replicas could give the same room to two pods, even during a rollout.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
@@ -17,8 +14,26 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: berth
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       serviceAccountName: berth
+      # Berth's own pods are the default scheduler's, so they never wait for Berth.
+      priorityClassName: berth
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: berth}
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: berth}
       # A Service named berth would otherwise inject BERTH_* variables, which `berth run` reads as flags.
       enableServiceLinks: false
       nodeSelector:
@@ -32,7 +47,7 @@ spec:
       containers:
         - name: berth
           image: berth
-          args: [run, --no-leader-elect, --http-address, "0.0.0.0:8080"]
+          args: [run, --http-address, "0.0.0.0:8080"]
           env:
             - {name: BERTH_PLUGIN_DIR, value: /etc/berth/plugins}
             - name: BERTH_SYSTEM_NAMESPACE
@@ -68,3 +83,27 @@ spec:
           configMap: {name: berth-plugins, optional: true}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+# The highest that a class of one's own may have, so that no workload preempts its scheduler.
+value: 1000000000
+description: For Berth's own replicas.

@@ -80,6 +80,14 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
 rules:
+  # For leader election. A name cannot restrict create.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get, update]
   # For the client certificates of extenders.
   - apiGroups: [""]
     resources: [secrets]

@@ -1,5 +1,5 @@
-# All that `berth explain`, `simulate`, `snapshot` and `policy diff` read. It is bound to nobody.
-# It shows every pod's spec, environment values included.
+# All that `berth explain`, `simulate`, `snapshot`, `policy diff` and `run --dry-run` read. It is bound to
+# nobody. It shows every pod's spec, environment values included.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,12 +8,23 @@ metadata:
     app.kubernetes.io/name: berth
 rules:
   - apiGroups: [""]
-    resources:
-      [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
-    verbs: [list]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
-    verbs: [get, list]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [evictionpolicies, schedulingpolicies]
+    verbs: [list, watch]
   # For a workload that has no pods yet.
   - apiGroups: [apps]
     resources: [deployments]
@@ -21,18 +32,13 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list]
-  - apiGroups: [storage.k8s.io]
-    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  # For the defaults that the API server would give a new pod.
+  - apiGroups: [""]
+    resources: [limitranges]
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
-    verbs: [list]
-  - apiGroups: [berth.dev]
-    resources: [evictionpolicies, schedulingpolicies]
     verbs: [list]

@@ -42,13 +42,12 @@ def test_it_stays_healthy_while_the_api_server_is_away_and_then_goes_on(cluster,
     assert cluster.wait_bound("web") == "a"
 
 
-def test_every_line_is_json_kopfs_included_and_no_election_is_claimed(cluster, berth):
+def test_every_line_is_json_kopfs_included_and_none_is_a_warning(cluster, berth):
     operator = berth("--log-level", "debug", leader_elect=True)
     assert operator.stop() == 0
     lines = [json.loads(line) for line in operator.logs().splitlines()]
     assert any(line["logger"].startswith("kopf") for line in lines)
-    [warning] = [line for line in lines if line["level"] not in ("debug", "info")]
-    assert "elects no leader" in warning["event"]
+    assert [line for line in lines if line["level"] not in ("debug", "info")] == []
     assert yaml.safe_load(berth.kubeconfig.read_text())["users"][0]["user"]["token"] not in operator.logs()
 
 

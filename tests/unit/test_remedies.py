@@ -13,6 +13,7 @@ from tests.parts import REQUIRED, apart, claim, mounting, spread, term, volume
 from tests.unit.churn import NODES, Churn, some_node
 
 WEB = {"app": "web"}
+DEAD = node("dead", taints=["node.kubernetes.io/unreachable:NoSchedule"])
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,8 @@ WEB = {"app": "web"}
             "widen the nodeSelector of SchedulingPolicy gpu to a.",
         ),
         ([node("a")], pod("p", spec=mounting("data")), "create it."),
+        ([DEAD], pod("p"), "repair dead, which is tainted unreachable."),
+        ([DEAD, node("a", taints=["x:NoSchedule"])], pod("p"), "tolerate the taint `x` to open a."),
     ],
 )
 def test_the_event_ends_with_the_nearest_remedy(objects, waiter, remedy):

@@ -13,7 +13,7 @@ from berth.cli.run import parse_address
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
 from berth.service.options import Options
-from berth.service.rights import RIGHTS, SOMETIMES
+from berth.service.rights import RIGHTS
 from berth.service.scheduling import Scheduling
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +43,7 @@ def test_the_shipped_role_grants_exactly_the_rights_that_are_checked():
         for group in rule["apiGroups"]
         for resource in rule["resources"]
     }
-    assert granted == {*RIGHTS, *SOMETIMES}
+    assert granted == set(RIGHTS)
 
 
 @pytest.mark.parametrize(

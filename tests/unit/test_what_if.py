@@ -5,7 +5,20 @@ import pytest
 from berth.model.node import ZONE
 from berth.testing import node, pod, policy
 from tests.command import berth_command, listed
-from tests.parts import apart, claim, container, drain, manifest, owned, storage_class, term, volume, workload
+from tests.parts import (
+    apart,
+    budget,
+    claim,
+    container,
+    drain,
+    manifest,
+    mounting,
+    owned,
+    storage_class,
+    term,
+    volume,
+    workload,
+)
 
 
 @pytest.fixture
@@ -206,6 +219,8 @@ def test_a_snapshot_keeps_what_scheduling_reads_and_no_secrets(ask, tmp_path, st
         (pod("p", cpu=-1), "requests.cpu: must not be negative"),
         (pod("p", labels={"version": 1}), "metadata.labels[...]: expected str, got int"),
         (pod("p", spec={"affinity": {"nodeAfinity": {}}}), "the nearest valid name is 'nodeAffinity'"),
+        (pod("p", spec={"nodeselector": {}}), "the nearest valid name is 'nodeSelector'"),
+        (workload("Deployment", "d", 1, pod("t"), nodeSelector={}), "belongs in spec.template.spec"),
         (pod("p", spec={"containers": []}), "spec.containers: a pod needs at least one"),
         (workload("Deployment", "d", 10**12, pod("t")), "more than the limit of 150,000"),
         (
@@ -232,3 +247,34 @@ def test_a_bad_manifest_is_refused_with_its_place(ask, given, complaint):
 def test_a_bad_cluster_is_refused(ask, objects, complaint):
     result = ask(objects, "explain", "p")
     assert (result.status, complaint in result.err) == (2, True)
+
+
+def test_generated_names_stay_apart_and_a_repeated_name_replaces(ask):
+    generated = pod("", cpu=3) | {"metadata": {"generateName": "train-"}}
+    twice = [workload("Deployment", "web", count, pod("t")) for count in (10, 2)]
+    result = ask([node("a")], "simulate", "-o", "json", manifests=[generated, generated, *twice])
+    assert (len(result.json["placed"]), len(result.json["pending"])) == (3, 1)
+
+
+def test_a_new_claim_binds_to_a_new_volume_and_not_to_anothers(ask):
+    taken = volume("taken", claimRef={"namespace": "other", "name": "z"})
+    manifests = [
+        volume("fresh", on="b") | {"status": None},
+        claim("data"),
+        claim("thief", volumeName="taken"),
+    ]
+    manifests += [pod("p", spec=mounting("data")), pod("q", spec=mounting("thief"))]
+    assert places(ask([node("a"), node("b"), taken], "simulate", "-o", "json", manifests=manifests)) == {
+        "p": "b"
+    }
+
+
+def test_a_drain_that_a_budget_would_stall_is_no_yes(ask):
+    objects = [
+        node("a"),
+        node("b"),
+        pod("x", on="a", labels={"app": "web"}),
+        budget("web", {"app": "web"}, 0),
+    ]
+    result = ask(objects, "simulate", "--drain", "a")
+    assert (result.status, "PodDisruptionBudget web allows no disruption" in result.out) == (1, True)

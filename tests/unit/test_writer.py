@@ -39,12 +39,12 @@ def burst():
     return [Held(Rank.BINDING) for _ in range(100)]
 
 
-def test_events_trail_a_burst_of_bindings_and_the_lease_does_not():
+def test_events_trail_a_burst_of_bindings_and_an_extenders_binding_does_not():
     async def scenario():
         writer = Writer(None)
-        *bindings, event, lease = await submitted(writer, *burst(), Held(Rank.EVENT), Held(Rank.LEASE))
-        assert (lease.started, event.started, bindings[-1].started) == (True, False, False)
-        for write in (*bindings, event, lease):
+        *bindings, event, extended = await submitted(writer, *burst(), Held(Rank.EVENT), Held(Rank.EXTENDER))
+        assert (extended.started, event.started, bindings[-1].started) == (True, False, False)
+        for write in (*bindings, event, extended):
             write.release.set()
         await writer.drain()
         assert event.outcomes == [None]

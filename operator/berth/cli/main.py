@@ -1,6 +1,7 @@
 """The `berth` command. Each subcommand imports what is slow to load only when it runs."""
 
 import sys
+import traceback
 from importlib.metadata import version
 from typing import Annotated
 
@@ -45,4 +46,8 @@ def main() -> None:
         app()
     except BerthError as error:
         note(f"berth: {' '.join(str(error).split())}")
+        sys.exit(2)
+    except Exception:
+        # Python's own status for this is 1, which here means "does not fit".
+        traceback.print_exc()
         sys.exit(2)

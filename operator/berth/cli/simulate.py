@@ -75,7 +75,8 @@ def simulate(
     else:
         dump(outcome_data(outcome, origin.world.left_out()), output)
     origin.say_what_was_left_out()
-    raise typer.Exit(int(bool(outcome.pending)))
+    # A drain that only moves the problem to other pods is no "yes".
+    raise typer.Exit(int(bool(outcome.pending or (drain and outcome.preempted))))
 
 
 def _parse_additions(values: list[str], most: int) -> tuple[list[tuple[int, str]], str | None]:

@@ -56,6 +56,7 @@ def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catal
         note(f"No pod of {kind} {name} waits, so this is about one more like {pod.name}.")
         return replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next")
     if pod is not None:
+        note(f"No pod of {kind} {name} waits, so this is about {pod.name}, and not about one more.")
         return pod
     if kind != "Pod" and (document := _workload(origin, kind, name, namespace)):
         return new_subject([document], origin, namespace, catalog)

@@ -13,6 +13,7 @@ from berth.engine.decisions import (
     AskAboutNodes,
     AskAboutVictims,
     Bind,
+    HeldBack,
 )
 from berth.engine.diagnosis import Diagnoses
 from berth.engine.filtering import Verdict, assess
@@ -25,6 +26,7 @@ from berth.engine.scoring import choose
 from berth.engine.settings import Settings
 from berth.engine.victims import Plan
 from berth.engine.volumes import VolumeWaits
+from berth.model.node import Node
 from berth.model.policy import Extender
 from berth.plugins.guard import Guarded
 
@@ -36,7 +38,7 @@ class Cycle:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._ledger, self._cluster = ledger, ledger.cluster
         self._random = Random(settings.seed)
-        self._preempts = settings.preempts
+        self._settings = settings
         self._diagnoses = Diagnoses(ledger, settings.unhurried)
         self.preemptor = Preemptor(ledger)
         self.volumes = VolumeWaits(ledger)
@@ -85,7 +87,24 @@ class Cycle:
             row, scores = choose(
                 pod, profile, cluster, verdict.feasible, self._random, advice.scores(cluster)
             )
+            if self.gives_way(waiting, cluster.nodes[row], now):
+                return True
         self.bind(waiting, cluster.nodes[row].name, scores, now)
+        return True
+
+    def gives_way(self, waiting: Waiting, node: Node, now: float) -> bool:
+        """Holds the pod back a moment if another scheduler may be filling the node."""
+        ledger = self._ledger
+        deadline = (
+            now if waiting.held_since is None else waiting.held_since
+        ) + self._settings.contention_wait
+        if now >= deadline or not ledger.rivals.contest(waiting.pod, node, self._cluster, now):
+            return False
+        if waiting.held_since is None:
+            waiting.held_since = now
+            ledger.outbox.append(HeldBack(waiting.pod, node.name))
+        # The more pods are held, the less often each looks again.
+        ledger.queue.defer(waiting, min(deadline, now + 0.1 + 0.002 * ledger.queue.delayed()))
         return True
 
     def bind(self, waiting: Waiting, node: str, scores: dict[str, int], now: float) -> None:
@@ -97,13 +116,13 @@ class Cycle:
         extenders = policy.profile.extenders_for(pod) if policy.profile.extenders else ()
         binder = next((extender for extender in extenders if extender.bind_verb), None)
         self._ledger.assume(waiting, node)
-        self.volumes.bind(Bind(pod, node, note, scores, binder), policy.profile, now)
+        self.volumes.bind(Bind(pod, node, note, scores, waiting.since, binder), policy.profile, now)
 
     def _reject(
         self, waiting: Waiting, profile: Profile, verdict: Verdict, advice: Advice, now: float
     ) -> bool:
         pod, ledger, queue = waiting.pod, self._ledger, self._ledger.queue
-        may_preempt = self._preempts and profile.preempts and pod.spec.may_preempt
+        may_preempt = self._settings.preempts and profile.preempts and pod.spec.may_preempt
         may_preempt = may_preempt and outranks_someone(pod, self._cluster)
         blockers = verdict.blockers(may_preempt)
         spared = self.preemptor.spared(now) if may_preempt else frozenset()
@@ -113,7 +132,13 @@ class Cycle:
         elif not may_preempt or queue.was_given_up(waiting, likeness(pod)):
             ledger.nominate(pod, "")
         else:
-            search = Search(pod, profile, self._cluster, now, spared)
+            search = Search(
+                pod,
+                profile,
+                self._cluster,
+                now,
+                lambda other: other.uid in spared or not self._settings.covers(other.namespace),
+            )
             if not self._preempt(waiting, profile, search, progress, verdict, advice):
                 return False
         outside = EXTENDERS in blockers or advice.victims is not None

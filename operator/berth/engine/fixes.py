@@ -25,6 +25,8 @@ from berth.plugins.pod_topology_spread import PodTopologySpread
 from berth.plugins.policy_node_selector import PolicyNodeSelector
 from berth.plugins.taint_toleration import HARD, TaintToleration
 
+CONDITIONS = "node.kubernetes.io/"
+"""Kubernetes' own taints, for nodes that are unwell."""
 _MOST_COMPARED = 500
 """Beyond this many values, a label is a name, and a near miss says nothing."""
 
@@ -110,6 +112,17 @@ def _tolerate(repair: Repair, node: Node, plugin: Plugin, _: Rejection) -> None:
         repair.settle(plugin)
         return
     keys = [key for key in keys if not (node.cordoned and key == "node.kubernetes.io/unschedulable")]
+    if sick := [key for key in keys if key.startswith(CONDITIONS)]:
+        # Nobody should be told to run on a node that is down.
+        state = " and ".join(key.removeprefix(CONDITIONS) for key in sick)
+        repair.fixes.append(Fix("repair", sick, f"repair {node.name}, which is tainted {state}"))
+        repair.pod = replace(
+            repair.pod,
+            spec=replace(
+                repair.pod.spec, tolerations=(*tolerations, *(Toleration(k, "Exists") for k in sick))
+            ),
+        )
+        return
     text = f"tolerate the taint{'s' * (len(keys) > 1)} {_listed(keys)}"
     repair.change(
         Fix("tolerate", keys, text), tolerations=(*tolerations, *(Toleration(k, "Exists") for k in keys))
@@ -123,7 +136,12 @@ def _relax_node_affinity(repair: Repair, node: Node, _: Plugin, rejection: Rejec
     required = repair.pod.spec.required_nodes
     terms = (t for t in required.terms or () if t.fields.matches({"metadata.name": node.name}))
     dropped = unmet(required.selector) + min((unmet(term.labels) for term in terms), key=len, default=[])
-    if rejection.reason != MISMATCH or not dropped or not dropped[0].key:
+    if (
+        rejection.reason != MISMATCH
+        or not dropped
+        or not dropped[0].key
+        or (dropped[0].operator == "In" and not dropped[0].values)
+    ):
         return
     wanted = dropped[0]
     named = f"`{wanted.key}={min(wanted.values)}`" if wanted.operator == "In" else f"`{wanted.key}`"

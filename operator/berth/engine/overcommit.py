@@ -9,7 +9,7 @@ from berth.model.quantity import PODS
 
 
 def check_node(pod: Pod, ledger: Ledger, serves: Callable[[Pod], bool]) -> None:
-    """Called when the watch first shows a pod on its node. It reports only the pod that tips the node over."""
+    """For a pod that the watch has just shown on its node. Only the one that tips it over is reported."""
     cluster = ledger.cluster
     row = cluster.nodes.row(pod.node_name)
     if row is None:

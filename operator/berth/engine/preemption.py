@@ -5,7 +5,7 @@ Nodes are then tried in that order, so the search can stop as soon as no other n
 once it has as many candidates as kube-scheduler would at least compare.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 
@@ -41,9 +41,14 @@ def outranks_someone(pod: Pod, cluster: Cluster) -> bool:
 
 class Search:
     def __init__(
-        self, pod: Pod, profile: Profile, cluster: Cluster, now: float, spared: frozenset[str] = frozenset()
+        self,
+        pod: Pod,
+        profile: Profile,
+        cluster: Cluster,
+        now: float,
+        spares: Callable[[Pod], bool] = lambda _: False,
     ) -> None:
-        self._spared = spared
+        self._spares = spares
         self._pod, self._profile, self._cluster, self._now = pod, profile, cluster, now
         fits = [plugin for plugin in profile.pod_filters if isinstance(plugin, NodeResourcesFit)]
         self._spare = {
@@ -91,7 +96,7 @@ class Search:
         for node, (uids, violations) in advice.by_node.items():
             victims = [other for other in self._cluster.pods.on(node) if other.uid in uids]
             plan = Lineup(node, victims, self._cluster, self._now).plan_for(victims)
-            if plan is not None and plan.victims[0].priority < self._pod.priority:
+            if plan and plan.victims[0].priority < self._pod.priority and not any(map(self._spares, victims)):
                 plans.append(Plan(node, plan.victims, violations, (violations, *plan.cost[1:])))
         return sorted(plans, key=lambda plan: plan.cost)
 
@@ -128,7 +133,7 @@ class Search:
         lower = [
             other
             for other in cluster.pods.on(node)
-            if other.spec.priority < pod.spec.priority and other.uid not in self._spared
+            if other.spec.priority < pod.spec.priority and not self._spares(other)
         ]
         lineup = Lineup(node, lower, cluster, self._now)
         nominees = cluster.nominations.ahead_of(pod, node)

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.filtering import Verdict, assess
-from berth.engine.fixes import FIXERS, Fix, Repair, correct_labels
+from berth.engine.fixes import CONDITIONS, FIXERS, Fix, Repair, correct_labels
 from berth.engine.profile import Profile
 from berth.model.node import HOSTNAME, ZONE
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
+from berth.model.taint import CORDON
 from berth.plugins import Cluster, Mask
 from berth.plugins.node_affinity import MISMATCH, NodeAffinity
 from berth.plugins.node_resources_fit import NodeResourcesFit
@@ -87,6 +88,7 @@ def _nearest_rows(pod: Pod, cluster: Cluster, verdict: Verdict) -> Iterator[int]
             size = size + _shortfall(pod, plugin, cluster)
         elif isinstance(plugin, TaintToleration):
             size = size * np.maximum(nodes.untolerated(pod.spec.tolerations, HARD) - nodes.cordoned, 0.1)
+            size = size + 5 * nodes.by_layout("unwell", lambda: _unwell(cluster))
             obstacles = obstacles * 65599 + nodes.taints.codes * rejected
         elif isinstance(plugin, NodeAffinity):
             fixed = [rejection.nodes for rejection in rejections if rejection.reason != MISMATCH]
@@ -96,6 +98,13 @@ def _nearest_rows(pod: Pod, cluster: Cluster, verdict: Verdict) -> Iterator[int]
     while np.isfinite(distance[row := int(distance.argmin())]):
         yield row
         distance[obstacles == obstacles[row]] = np.inf
+
+
+def _unwell(cluster: Cluster) -> Mask:
+    sets = cluster.nodes.taints
+    return sets.among(
+        ts for ts in sets.values if any(t.key.startswith(CONDITIONS) and t != CORDON for t in ts or ())
+    )
 
 
 def _shortfall(pod: Pod, fit: NodeResourcesFit, cluster: Cluster) -> NDArray[np.float64]:
@@ -141,7 +150,7 @@ def _worded(repair: Repair, row: int, before: Verdict, after: Verdict) -> str:
     message = texts[0]
     for previous, text in pairwise(texts):
         message += f" Then {text}" if previous.endswith("?") else f", and {text}"
-    if not repair.settled and repair.fixes[-1].kind not in ("correct label", "remove pods"):
+    if not repair.settled and repair.fixes[-1].kind not in ("correct label", "remove pods", "repair"):
         opened = np.count_nonzero(after.feasible)
         message += f" to open {opened} nodes" if opened > 1 else f" to open {repair.cluster.nodes[row].name}"
     return _background(repair, before) + message

@@ -16,6 +16,7 @@ from berth.engine.decisions import (
 )
 from berth.engine.eviction.evictor import Evictor
 from berth.engine.ledger import Ledger, likeness
+from berth.engine.overcommit import check_node
 from berth.engine.policies import Policies
 from berth.engine.policy import Policy
 from berth.engine.profile import Profile, default_profile
@@ -42,10 +43,10 @@ class Scheduler:
         self._cycle = Cycle(self._ledger, settings)
         self._volumes = self._cycle.volumes
         self.evictor = Evictor(self._ledger, self._serves, self._profile_of, Random(settings.seed))
-        self._caught_up = False
+        self._started = self._caught_up = False
         """Whether the pods that were waiting at the start have had their turn at the free room."""
-        self._foreign: dict[str, Pod] = {}
-        """Other schedulers' pending pods. A policy may make them Berth's at any time."""
+        self._rivals = self._ledger.rivals
+        self._gated: set[str] = set()
 
     def put(self, record: Record, now: float) -> None:
         """An object was added or changed."""
@@ -54,15 +55,15 @@ class Scheduler:
         elif record.finished or (not record.node_name and (record.gated or record.terminating)):
             # The API server binds none of these, so even a Binding in flight holds no room.
             self.delete(record.uid, now)
+            if record.gated and not record.terminating and self._serves(record):
+                self._gated.add(record.uid)
         elif record.node_name:
-            old = self.cluster.get(record.uid)
-            self._stop_waiting(record.uid, now)
-            self._ledger.place(record)
-            self._tell_evictor(old, record, now)
+            self._put_bound(record, now)
         else:
             self._put_pending(record, now)
 
     def delete(self, uid: str, now: float) -> None:
+        self._rivals.remove(uid, bound=False, now=now)
         self._stop_waiting(uid, now)
         self._cycle.preemptor.gone(uid)
         self._ledger.withdraw(uid)
@@ -77,14 +78,14 @@ class Scheduler:
         self.policies = self.policies.replaced(policies)
         if self.settings.evicts:
             self.evictor.review_all()
-        for pod in [pod for pod in self._foreign.values() if self._serves(pod)]:
+        for pod in [pod for pod in self._rivals.pending.values() if self._serves(pod)]:
             self._put_pending(pod, now)
         for waiting in list(self.queue):
             self._choose_policy_again(waiting, now)
 
     def step(self, now: float) -> list[Decision] | None:
         """Decides for one pod. None means that there is nothing to do until a change or `next_due`."""
-        ledger = self._ledger
+        ledger, self._started = self._ledger, True
         self._volumes.expire(now)
         if not ledger.outbox:
             waiting = self.queue.pop(now)
@@ -99,6 +100,12 @@ class Scheduler:
     def next_due(self) -> float | None:
         dues = (self.queue.next_due(), self._volumes.next_due(), self.evictor.next_due())
         return min((due for due in dues if due is not None), default=None)
+
+    def pending(self) -> dict[str, int]:
+        """How many pods wait, by kube-scheduler's names for its queues."""
+        active, backoff = self.queue.active(), self.queue.delayed()
+        parked = len(self.queue) - len(self._ledger.assumed) - active - backoff
+        return {"active": active, "backoff": backoff, "unschedulable": parked, "gated": len(self._gated)}
 
     def bind_failed(self, uid: str, message: str, now: float) -> None:
         """The Binding did not happen and never will, so the pod gives its room back and tries again."""
@@ -145,14 +152,25 @@ class Scheduler:
             for waiting in [waiting for waiting in self.queue if waiting.pod.namespace == record.name]:
                 self._choose_policy_again(waiting, now)
 
+    def _put_bound(self, pod: Pod, now: float) -> None:
+        old = self.cluster.get(pod.uid)
+        arrives = old is None or pod.uid in self._ledger.assumed
+        self._rivals.remove(pod.uid, bound=True, now=now)
+        self._stop_waiting(pod.uid, now)
+        self._ledger.place(pod)
+        self._tell_evictor(old, pod, now)
+        if arrives and self._started:
+            check_node(pod, self._ledger, self._serves)
+
     def _put_pending(self, pod: Pod, now: float) -> None:
         ledger, waiting = self._ledger, self.queue.get(pod.uid)
         if waiting is None:
             if self._serves(pod):
-                self._foreign.pop(pod.uid, None)
-                self.queue.add(pod)
+                self._rivals.remove(pod.uid, bound=False, now=now)
+                self._gated.discard(pod.uid)
+                self.queue.add(pod, now)
             else:
-                self._foreign[pod.uid] = pod
+                self._rivals.put(pod, now)
             ledger.nominate(pod, pod.nominated_node)
             if (waiting := self.queue.get(pod.uid)) and (kept := self.evictor.replacements.hand_over(pod)):
                 waiting.tried = True
@@ -185,7 +203,7 @@ class Scheduler:
         )
         self._stop_waiting(pod.uid, now)
         self._ledger.set_aside(waiting, NOT_SERVED, message)
-        self._foreign[pod.uid] = pod
+        self._rivals.put(pod, now)
 
     def _tell_evictor(self, old: Record | None, new: Record | None, now: float) -> None:
         if self.settings.evicts:
@@ -197,10 +215,12 @@ class Scheduler:
 
     def _serves(self, pod: Pod) -> bool:
         name = pod.spec.scheduler_name
-        return name in self.policies.served or name in self.settings.guests
+        return (name in self.policies.served or name in self.settings.guests) and self.settings.covers(
+            pod.namespace
+        )
 
     def _stop_waiting(self, uid: str, now: float) -> None:
-        self._foreign.pop(uid, None)
+        self._gated.discard(uid)
         if self.queue.get(uid) is not None:
             self._volumes.release(uid, now)
             self._cycle.consultations.finish(uid)

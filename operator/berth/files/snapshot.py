@@ -13,7 +13,7 @@ import msgspec
 from berth.model import wire
 from berth.model.checking import leniently
 from berth.model.errors import BerthError
-from berth.model.policy import API_VERSION, WirePolicy
+from berth.model.policy import API_VERSION, WirePolicy, parse_policy
 from berth.whatif.world import SOURCES, World
 
 VERSION = 1
@@ -70,8 +70,12 @@ def _stripped(item: wire.Object) -> wire.Object:
             if volume.ephemeral is not None:
                 volume.ephemeral.volume_claim_template = None
     if isinstance(item, WirePolicy):
-        for spec in (item.spec, (item.status or {}).get("lastGood", {}).get("spec")):
-            for extender in (spec or {}).get("extenders", ()):
-                # It may hold a password or a token.
-                extender["urlPrefix"] = _URL.sub(r"\1\2", extender["urlPrefix"])
+        last_good = parse_policy(item).last_good
+        # Whether it has a status at all says whether the operator has judged it.
+        item.status = item.status and {"lastGood": msgspec.to_builtins(last_good)}
+        for spec in (item.spec, ((item.status or {}).get("lastGood") or {}).get("spec")):
+            for extender in leniently((spec or {}).get("extenders") or [], list[Any], "spec.extenders"):
+                if isinstance(extender, dict):
+                    # It may hold a password or a token.
+                    extender["urlPrefix"] = _URL.sub(r"\1\2", str(extender.get("urlPrefix")))
     return item

@@ -7,9 +7,10 @@ from typing import Any
 from berth.engine.policy import Policy
 from berth.files.documents import Document, read_documents, without_nulls
 from berth.files.policy_files import is_policy, read_policy
+from berth.files.slips import check_pod_spec
 from berth.files.snapshot import read_snapshot
 from berth.model import storage_wire, wire
-from berth.model.checking import leniently, strictly
+from berth.model.checking import leniently
 from berth.model.errors import BerthError
 from berth.model.eviction import DrainRule
 from berth.model.pod import Pod
@@ -29,12 +30,6 @@ _AMOUNTS = {
     "defaultRequest",
     "max",
     "min",
-}
-# A slip in one of these would change the answer, so unknown fields in them are refused.
-_STRICT = {
-    "affinity": wire.Affinity,
-    "tolerations": list[wire.Toleration],
-    "topologySpreadConstraints": list[wire.SpreadConstraint],
 }
 _POD_SPEC = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
 
@@ -69,7 +64,7 @@ class Manifests:
 
     def __init__(self, documents: Iterable[Document], world: World, namespace: str, catalog: Catalog) -> None:
         self.policies: list[Policy | DrainRule] = []
-        self.workloads: list[tuple[Document, Expansion]] = []
+        by_identity: dict[object, tuple[Document, Expansion]] = {}
         claims, skipped = [], Counter[str]()
         for document in documents:
             if is_policy(document) and document.kind != "Snapshot":
@@ -77,16 +72,22 @@ class Manifests:
                 continue
             with document.blamed():
                 if _is(document, WORKLOADS.get(document.kind, "")):
-                    self.workloads.append((document, _expansion(document, namespace, world)))
+                    expansion = _expansion(document, namespace, world, len(by_identity))
+                    # A later document about the same object replaces an earlier one, as when applied.
+                    by_identity[expansion.identity] = document, expansion
                 elif _is(document, SOURCES.get(document.kind, ("",))[0]):
                     _check_quantities(document.value, "")
                     item = _typed(document, SOURCES[document.kind].wire)
                     item.metadata.namespace = item.metadata.namespace or namespace
-                    claims += [item] if isinstance(item, storage_wire.Claim) else []
-                    if not isinstance(item, storage_wire.Claim):
+                    if isinstance(item, storage_wire.PersistentVolume):
+                        item.status.phase = item.status.phase or "Available"
+                    if isinstance(item, storage_wire.Claim):
+                        claims.append(item)
+                    else:
                         world.add(document.kind, item)
                 elif isinstance(spec := document.value.get("spec"), dict) and "template" in str(spec).lower():
                     skipped[document.kind] += 1
+        self.workloads = list(by_identity.values())
         # After their classes, wherever in the files those were.
         for claim in claims:
             if world.get("PersistentVolumeClaim", claim.metadata.name, claim.metadata.namespace) is None:
@@ -102,8 +103,7 @@ class Manifests:
                 raise BerthError(
                     f"{document.place}: the replicas add up to more than the limit of {MOST_PODS:,}"
                 )
-        # A later document about the same object replaces an earlier one, as it would when applied.
-        return list({pod.uid: pod for pod in self._pods(most_each)}.values())
+        return list(self._pods(most_each))
 
     def _pods(self, most_each: int) -> Iterator[Pod]:
         for document, expansion in self.workloads:
@@ -133,24 +133,12 @@ def _pod_spec_path(document: Document) -> tuple[str, ...]:
     return _POD_SPEC.get(document.kind, ("spec", "template", "spec"))
 
 
-def _expansion(document: Document, namespace: str, world: World) -> Expansion:
+def _expansion(document: Document, namespace: str, world: World, serial: int) -> Expansion:
     kind = document.kind
     source = _typed(document, wire.Pod if kind == "Pod" else CronJob if kind == "CronJob" else Workload)
     _check_quantities(document.value, "")
-    spec = without_nulls(document.value)
-    for key in _pod_spec_path(document):
-        spec = spec.get(key, {})
-    path = ".".join(_pod_spec_path(document))
-    for key, shape in _STRICT.items():
-        if key in spec:
-            strictly(spec[key], shape, f"{path}.{key}")
-    for key in ("containers", "initContainers"):
-        for index, container in enumerate(spec.get(key, ())):
-            resources = {
-                name: value for name, value in container.get("resources", {}).items() if name != "claims"
-            }
-            strictly(resources, wire.Requirements, f"{path}.{key}[{index}].resources")
-    return Expansion(kind, source, namespace, world)
+    check_pod_spec(without_nulls(document.value), _pod_spec_path(document))
+    return Expansion(kind, source, namespace, world, serial)
 
 
 def _check_quantities(value: Any, path: str) -> None:

@@ -81,8 +81,8 @@ class Client:
         """Sends `body` (bytes, or anything msgspec encodes) and returns the reply's body.
 
         A PATCH is a strategic merge unless `content_type` says otherwise. `seconds` limits each attempt.
-        An attempt whose reply was lost may have applied, so a retried create can end in 409. An `urgent` request
-        waits for neither the throttle nor `before_write`.
+        An attempt whose reply was lost may have applied, so a retried create can end in 409.
+        An `urgent` request waits for neither the throttle nor `before_write`.
         """
         data = body if body is None or isinstance(body, bytes) else _encode(body)
         content_type = content_type or (STRATEGIC_PATCH if method == "PATCH" else JSON)

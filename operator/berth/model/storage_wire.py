@@ -57,7 +57,7 @@ def parse_claim(claim: Claim) -> storage.Claim:
     )
 
 
-class _Reference(wire.Wire):
+class Reference(wire.Wire):
     namespace: str = ""
     name: str = ""
     uid: str = ""
@@ -77,7 +77,7 @@ class _Source(wire.Wire):
 
 class _VolumeSpec(_VolumeTerms):
     capacity: wire.Quantities = None
-    claim_ref: _Reference | None = None
+    claim_ref: Reference | None = None
     node_affinity: _Affinity = field(default_factory=_Affinity)
     csi: _Source | None = None
     aws_elastic_block_store: _Source | None = None

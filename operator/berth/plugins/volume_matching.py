@@ -7,7 +7,7 @@ import numpy as np
 from berth.model.storage import Claim, CSIDriver, PersistentVolume, StorageCapacity, StorageClass
 from berth.plugins import Change, Cluster, Event, Ints, Mask, Pod
 
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
+NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 
 
 def claims_of(pod: Pod, cluster: Cluster) -> list[Claim]:
@@ -92,17 +92,14 @@ class Matching:
         offers = [
             volume
             for volume in objects.find(PersistentVolume, claim.class_name)
-            if volume.available
-            and _suits(volume, claim)
-            and claim.access_modes <= volume.access_modes
-            and claim.selector.matches(volume.labels)
+            if volume.available and could_take(claim, volume)
         ]
         return sorted(offers, key=lambda volume: (volume.size, volume.name))
 
     def _provision(self, claim: Claim, needed: Mask) -> None:
         nodes, objects = self._cluster.nodes, self._cluster.objects
         storage_class = objects.get(StorageClass, claim.class_name)
-        if storage_class is None or storage_class.provisioner in _NO_PROVISIONER:
+        if storage_class is None or storage_class.provisioner in NO_PROVISIONER:
             self.unmatched |= needed
             return
         allowed = nodes.matching(storage_class.nodes)
@@ -114,6 +111,11 @@ class Matching:
                 if capacity.largest_volume is not None and capacity.largest_volume >= claim.size:
                     short[nodes.rows_matching(capacity.nodes)] = False
             self.out_of_space |= short
+
+
+def could_take(claim: Claim, volume: PersistentVolume) -> bool:
+    modes = claim.access_modes <= volume.access_modes
+    return modes and _suits(volume, claim) and claim.selector.matches(volume.labels)
 
 
 def _suits(volume: PersistentVolume, claim: Claim) -> bool:

@@ -40,7 +40,7 @@ class Feed:
         }
 
     async def synced(self) -> None:
-        """While a watch is behind, or halfway through a new list, the state may show room that is not free."""
+        """While a watch is behind, or halfway through a list, the state may show room that is not free."""
         while behind := [informer for informer in self.informers.values() if not informer.synced.is_set()]:
             await behind[0].synced.wait()
 

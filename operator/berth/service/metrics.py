@@ -1,4 +1,4 @@
-"""Prometheus metrics. They have kube-scheduler's names where it has one, and no label grows with the cluster."""
+"""Prometheus metrics, under kube-scheduler's names where it has one. No label grows with the cluster."""
 
 import time
 from collections import Counter as Tally

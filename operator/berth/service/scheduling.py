@@ -111,7 +111,7 @@ class Scheduling:
         await self._drive()
 
     async def _stand_for_election(self) -> bool:
-        """Returns whether this replica won at once. Its first lists then come after its predecessor's writes."""
+        """Returns whether this replica won at once. Its first lists then follow its predecessor's writes."""
         if self._elector is None:
             return True
         self._client.before_write = self._elector.until_leading

@@ -27,7 +27,7 @@ async def follow_version(client: Client, set_untested: Callable[[float], None]) 
                 set_untested(version > NEWEST_TESTED)
                 if version > NEWEST_TESTED:
                     log.warning(
-                        "The API server is newer than any that Berth was tested with; new pod fields may be ignored",
+                        "Kubernetes is newer than any that Berth was tested with; new fields are ignored",
                         server=".".join(map(str, version)),
                         newest_tested=".".join(map(str, NEWEST_TESTED)),
                     )

@@ -70,10 +70,12 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
         moved = [pod for name in dict.fromkeys(plan.drained) for pod in _drain(_node(name, cluster), stage)]
         for pod in plan.removed:
             cluster.delete(pod.uid)
-        pods = [*moved, *plan.pods]
+        blocked = [(pod, why) for pod in moved if (why := _held_by_budget(pod, cluster))]
+        stuck = {pod.uid for pod, _ in blocked}
+        pods = [*(pod for pod in moved if pod.uid not in stuck), *plan.pods]
         scheduler = stage.scheduler({pod.spec.scheduler_name for pod in pods}, plan.policies, plan.preempts)
         messages, preempted = _run(scheduler, pods, now, progress)
-        outcome = Outcome(before, usage(cluster), preempted=preempted, added=added)
+        outcome = Outcome(before, usage(cluster), pending=blocked, preempted=preempted, added=added)
         for pod in pods:
             if isinstance(placed := cluster.get(pod.uid), Pod):
                 outcome.placed.append(placed)
@@ -189,12 +191,14 @@ def _drain(node: Node, stage: Stage) -> list[Pod]:
             moved.append(unplaced(pod))
         if pod.owner is None:
             stage.world.note("that drained pods with no controller would not be recreated")
-        for budget in cluster.objects.selecting(Budget, pod.namespace, pod.labels):
-            if budget.disruptions_allowed <= 0:
-                stage.world.note(
-                    f"that PodDisruptionBudget {budget.namespace}/{budget.name} allows no disruption now"
-                )
     return moved
+
+
+def _held_by_budget(pod: Pod, cluster: Cluster) -> str | None:
+    for budget in cluster.objects.selecting(Budget, pod.namespace, pod.labels):
+        if budget.disruptions_allowed <= 0:
+            return f"It cannot be evicted: PodDisruptionBudget {budget.name} allows no disruption now."
+    return None
 
 
 def unplaced(pod: Pod) -> Pod:

@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Meta, field
 
 from berth.model import groupings, storage_wire, wire
+from berth.model.checking import leniently
 from berth.model.errors import BerthError
 from berth.model.pod import Pod, parse_pod
+from berth.plugins.volume_matching import NO_PROVISIONER, could_take
 from berth.whatif.defaults import admit
 from berth.whatif.world import World
 
@@ -62,11 +64,14 @@ class Expansion:
     """Adds to the world what the pods need, such as their claims, but not the pods themselves."""
 
     def __init__(
-        self, kind: str, source: wire.Pod | Workload | CronJob, namespace: str, world: World
+        self, kind: str, source: wire.Pod | Workload | CronJob, namespace: str, world: World, serial: int
     ) -> None:
         self._kind, self._world, self._metadata = kind, world, source.metadata
-        self._name = source.metadata.name or f"{source.metadata.generate_name or kind.lower() + '-'}new"
+        self._name = (
+            source.metadata.name or f"{source.metadata.generate_name or kind.lower() + '-'}new{serial}"
+        )
         self._namespace = source.metadata.namespace or namespace
+        self.identity = kind, self._namespace, self._name
         if isinstance(source, wire.Pod):
             self._spec = _Spec(source)
         else:
@@ -140,7 +145,12 @@ class Expansion:
     def _volumes(self, spec: wire.PodSpec, pod_name: str, uid: str) -> tuple[wire.Volume, ...]:
         for volume in spec.volumes:
             if volume.ephemeral is not None:
-                template = msgspec.convert(volume.ephemeral.volume_claim_template or {}, storage_wire.Claim)
+                written = {
+                    k: v for k, v in (volume.ephemeral.volume_claim_template or {}).items() if k == "spec"
+                }
+                template = leniently(
+                    written, storage_wire.Claim, f"volumes[{volume.name}].ephemeral.volumeClaimTemplate"
+                )
                 owner = wire.OwnerReference("v1", "Pod", pod_name, uid, True)
                 self._claim(template, f"{pod_name}-{volume.name}", (owner,))
         own = {claim.metadata.name: claim for claim in self._spec.volume_claim_templates}
@@ -167,23 +177,38 @@ def add_new_claim(claim: storage_wire.Claim, world: World) -> None:
     if claim.spec.storage_class_name is None and defaults:
         claim.spec.storage_class_name = defaults[-1].metadata.name
     storage_class = world.get("StorageClass", claim.spec.storage_class_name or "")
-    immediate = storage_class is not None and storage_class.volume_binding_mode != "WaitForFirstConsumer"
     if (
-        immediate
-        and not claim.spec.volume_name
-        and storage_class.provisioner != "kubernetes.io/no-provisioner"
+        storage_class is None
+        or storage_class.volume_binding_mode != "WaitForFirstConsumer"
+        or claim.spec.volume_name
     ):
+        _bind_now(claim, storage_class, world)
+    world.add("PersistentVolumeClaim", claim)
+
+
+def _bind_now(
+    claim: storage_wire.Claim, storage_class: storage_wire.StorageClass | None, world: World
+) -> None:
+    """As the PV controller would: to the smallest volume that suits, or else to a new one."""
+    wanted = storage_wire.parse_claim(claim)
+    offers = (storage_wire.parse_volume(volume) for volume in world.all("PersistentVolume"))
+    free = (v for v in offers if (v.claim_ref.names(wanted) if v.claim_ref else v.available))
+    suitable = [v for v in free if wanted.volume_name in ("", v.name) and could_take(wanted, v)]
+    if suitable:
+        volume = world.get(
+            "PersistentVolume", min(suitable, key=lambda v: (v.claim_ref is None, v.size)).name
+        )
+    elif storage_class and not wanted.volume_name and storage_class.provisioner not in NO_PROVISIONER:
         world.note(
             f"where the class {storage_class.metadata.name} would put new volumes; any node is assumed"
         )
-        claim.spec.volume_name = f"new/{claim.metadata.namespace}/{claim.metadata.name}"
-        world.add("PersistentVolume", storage_wire.PersistentVolume(wire.Metadata(claim.spec.volume_name)))
-    if world.get("PersistentVolume", claim.spec.volume_name) is not None:
-        claim.metadata.annotations = {
-            **(claim.metadata.annotations or {}),
-            storage_wire.BIND_COMPLETED: "yes",
-        }
-    world.add("PersistentVolumeClaim", claim)
+        volume = storage_wire.PersistentVolume(wire.Metadata(f"new/{wanted.namespace}/{wanted.name}"))
+        world.add("PersistentVolume", volume)
+    else:
+        return
+    volume.spec.claim_ref = storage_wire.Reference(wanted.namespace, wanted.name)
+    claim.spec.volume_name = volume.metadata.name
+    claim.metadata.annotations = {**(claim.metadata.annotations or {}), storage_wire.BIND_COMPLETED: "yes"}
 
 
 def _pin(spec: wire.PodSpec) -> None:
@@ -195,4 +220,6 @@ def _pin(spec: wire.PodSpec) -> None:
     terms = (nodes.required and nodes.required.node_selector_terms) or (wire.NodeSelectorTerm(),)
     for term in terms:
         term.match_fields += (wire.Expression("metadata.name", "In", (spec.node_name,)),)
+    # It bypasses the scheduler, and so the taints that only a scheduler heeds.
+    spec.tolerations += (wire.Toleration(operator="Exists", effect="NoSchedule"),)
     nodes.required, spec.node_name = wire.NodeSelector(terms), ""

@@ -1,0 +1,47 @@
+"""Slips in a manifest that would silently change where its pods can go."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from berth.model import wire
+from berth.model.checking import nearest, strictly
+from berth.model.errors import BerthError
+
+_STRICT: dict[str, Any] = {
+    "affinity": wire.Affinity,
+    "tolerations": list[wire.Toleration],
+    "topologySpreadConstraints": list[wire.SpreadConstraint],
+}
+_OF_A_POD = (*_STRICT, "nodeSelector", "priorityClassName", "runtimeClassName", "initContainers", "resources")
+_OF_A_CONTAINER = ("resources", "ports")
+
+
+def check_pod_spec(manifest: dict[str, Any], place: tuple[str, ...]) -> None:
+    """Berth knows only the fields that it reads, so it refuses those misplaced, and their near misses."""
+    spec = manifest
+    for depth, key in enumerate(place):
+        for stray in spec.keys() & _OF_A_POD:
+            raise BerthError(f"{'.'.join((*place[:depth], stray))}: belongs in {'.'.join(place)}")
+        spec = spec.get(key, {})
+    path = ".".join(place)
+    _refuse_near_misses(spec, _OF_A_POD, path)
+    _check_resources(spec, path)
+    for key in _STRICT.keys() & spec.keys():
+        strictly(spec[key], _STRICT[key], f"{path}.{key}")
+    for key in ("containers", "initContainers"):
+        for index, container in enumerate(spec.get(key, ())):
+            _refuse_near_misses(container, _OF_A_CONTAINER, f"{path}.{key}[{index}]")
+            _check_resources(container, f"{path}.{key}[{index}]")
+            for stray in container.keys() & {"requests", "limits"}:
+                raise BerthError(f"{path}.{key}[{index}].{stray}: belongs in resources")
+
+
+def _refuse_near_misses(value: dict[str, Any], names: Iterable[str], path: str) -> None:
+    for key in value:
+        if (meant := nearest(key, names, cutoff=0.85)) not in (None, key):
+            raise BerthError(f"{path}: unknown field {key[:80]!r}; the nearest valid name is {meant!r}")
+
+
+def _check_resources(owner: dict[str, Any], path: str) -> None:
+    resources = {name: value for name, value in owner.get("resources", {}).items() if name != "claims"}
+    strictly(resources, wire.Requirements, f"{path}.resources")
