@@ -23,6 +23,8 @@ class Engine:
                 # Nominees are there to be respected, not to be scheduled.
                 self._cluster.put(_for("another", new) if new["kind"] == "Pod" else new)
         self._objects = objects
+        # Long enough for Berth to stop giving way to the nominees' scheduler.
+        self._cluster.run(after=60)
 
     def answer(self, pod: Manifest, oracle: Answer) -> Answer:
         pod = _for("berth", pod)
@@ -41,7 +43,10 @@ class Engine:
         cluster.put(pod)
         for decision in cluster.run():
             if isinstance(decision, Report):
-                answer.message, answer.nominated = decision.message, decision.nominated_node or None
+                answer.message, answer.nominated = (
+                    decision.message.partition(" Nearest: ")[0],
+                    decision.nominated_node or None,
+                )
             elif isinstance(decision, Preempt):
                 answer.victims = sorted(victim.name for victim in decision.victims)
             elif isinstance(decision, BindVolumes):
@@ -51,7 +56,10 @@ class Engine:
             answer.node = assumed.node_name
         cluster.delete(pod)
         if answer.nominated:
-            cluster.scheduler.preemption_failed(uid, "the victims are spared", cluster.now)
+            # The victims are spared. Going and coming back makes the engine forget that they were doomed.
+            for resident in list(cluster.scheduler.cluster.pods.on(answer.nominated)):
+                cluster.scheduler.delete(resident.uid, cluster.now)
+                cluster.scheduler.put(resident, cluster.now)
         cluster.run()
         return answer
 

@@ -1,10 +1,12 @@
 """A short run of the differential test. `make conformance` is the long one."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 from berth.plugins import image_locality
+from tests.command import berth_command
 from tests.conformance.coverage import BASICS
 from tests.conformance.run import Recording, judge, record
 from tests.conformance.setups import Setup, varied
@@ -35,3 +37,24 @@ def test_changing_one_plugins_weight_makes_the_comparison_fail(recordings):
     failures = judge([replace(first, cases=first.cases[:15])], heavier).failures
     assert any("ImageLocality scores" in str(failure) for failure in failures)
     assert f"--seed {first.seed} " in str(failures[0])
+
+
+def test_an_imported_configuration_decides_as_the_original_does():
+    [profile] = varied(5).configuration["profiles"]
+    plugins = {
+        "multiPoint": {"enabled": [{"name": "TaintToleration"}, {"name": "InterPodAffinity", "weight": 5}]},
+        "score": {
+            "enabled": [{"name": "NodeResourcesFit", "weight": 7}],
+            "disabled": [{"name": "ImageLocality"}],
+        },
+    }
+    configuration = {"profiles": [profile | {"plugins": plugins}]}
+    original = json.dumps({"kind": "KubeSchedulerConfiguration", **configuration}).encode()
+    policies = berth_command("policy", "import", "-", "-o", "json", stdin=original).json["items"]
+    setup = Setup(configuration, manifests=policies)
+    recordings = list(record([5], pods=60, setup=lambda _: setup))
+    tally = judge(recordings, lambda _: setup)
+    assert (tally.decisions, [str(failure) for failure in tally.failures]) == (60, [])
+    assert judge(
+        [replace(recordings[0], cases=recordings[0].cases[:15])], lambda _: Setup(configuration)
+    ).failures
