@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench conformance
+.PHONY: test test-versions lint demo bench bench-sharing bench-failover soak conformance
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -22,6 +22,22 @@ bench: .venv/installed
 # As in: make conformance ARGS='--seed 100 --clusters 4'
 conformance: .venv/installed
 	@$(BIN)/python -m tests.conformance $(ARGS)
+
+bench-sharing: .venv/installed
+	@$(BIN)/python -m tests.benchmarks.sharing $(ARGS)
+
+bench-failover: .venv/installed
+	@$(BIN)/python -m tests.benchmarks.failover
+
+soak: .venv/installed
+	@$(BIN)/python -m tests.soak $(ARGS)
+
+# The differential test always uses 1.34.3, which is the oracle.
+VERSIONS ?= 1.31 1.33 1.34
+test-versions: .venv/installed
+	@for version in $(VERSIONS); do echo "Kubernetes $$version"; \
+		BERTH_SANDBOX_VERSION=$$version $(BIN)/pytest -n 2 --dist loadfile tests/e2e \
+			--ignore tests/e2e/test_conformance.py || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

@@ -171,6 +171,10 @@ spec:
               description: What Berth made of the policy.
               type: object
               properties:
+                inForceSince:
+                  description: When Berth first saw this version. Waits for room and for force begin no earlier.
+                  type: string
+                  format: date-time
                 waiting:
                   description: Pods that will be evicted when their time or their turn comes.
                   type: integer

@@ -72,7 +72,7 @@ async def _drain(plane: Sandbox, seed: Seed, start: Callable[[Sandbox], Process]
             events=events.count,
             startup_cpu_seconds=startup_cpu,
             cpu_ms_per_pod=1000 * (_cpu_seconds(scheduler) - startup_cpu) / bindings.count,
-            peak_memory_mib=_peak_memory_mib(scheduler),
+            peak_memory_mib=memory_mib(scheduler, "VmHWM"),
         )
 
 
@@ -82,6 +82,6 @@ def _cpu_seconds(process: Process) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _peak_memory_mib(process: Process) -> float:
+def memory_mib(process: Process, field: str) -> float:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024

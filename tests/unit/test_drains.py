@@ -28,7 +28,7 @@ class Story:
             self.decisions += (batch := cluster.run())
             for evict in (decision for decision in batch if isinstance(decision, Evict)):
                 self.evicted[evict.pod.name] = cluster.now
-                cluster.scheduler.eviction_ended(evict, None, cluster.now)
+                cluster.scheduler.eviction_ended(evict, None, False, cluster.now)
             due = cluster.scheduler.next_due()
             if not batch and (due is None or due > end):
                 cluster.now = end
@@ -186,3 +186,26 @@ def test_an_unlisted_no_execute_taint_keeps_the_contract():
         both, replica("p", spec={"tolerations": [tolerating("other", 40)]}), budget("web", WEB, 0), drain()
     )
     assert story.until(100) == {"p": 40}
+
+
+def test_a_mistyped_selector_does_not_hand_pods_to_the_no_execute_contract():
+    typo = drain(effect="NoExecute", podSelector={"matchLabels": {"app": "web "}})
+    assert Story(node("a", taints=["maintenance:NoExecute"]), replica("p"), typo).until(100) == {}
+
+
+def test_the_wait_for_force_begins_when_a_dry_run_ends():
+    story = Story(DRAINED, replica("p"), budget("web", WEB, 0), drain(dryRun=True, forceAfterSeconds=600))
+    story.until(3600)
+    story.cluster.put(drain(forceAfterSeconds=600))
+    assert story.until(9000) == {"p": 4200}
+
+
+@pytest.mark.parametrize("reply_lost", [False, True])
+def test_one_slot_is_not_given_out_again_while_a_replacement_is_slow_to_come(reply_lost):
+    story = Story(
+        DRAINED, node("b", cpu=1), replica("p", cpu=1), replica("q", cpu=1), drain(requireReplacement=True)
+    )
+    [evict] = (decision for decision in story.cluster.run() if isinstance(decision, Evict))
+    story.cluster.scheduler.eviction_ended(evict, "timed out" if reply_lost else None, reply_lost, 0)
+    story.cluster.delete(replica("p"))
+    assert story.until(1000) == {}

@@ -141,5 +141,22 @@ def test_a_queued_eviction_is_withdrawn_when_the_taint_goes():
 
 def test_a_failed_deletion_is_tried_again():
     cluster = make_cluster(tainted("x"), resident())
-    cluster.scheduler.eviction_ended(cluster.run()[0], "the server is away", 0)
+    cluster.scheduler.eviction_ended(cluster.run()[0], "the server is away", False, 0)
     assert evictions(cluster) == {"p": 1}
+
+
+def test_a_note_from_an_illness_long_past_does_not_shorten_the_next():
+    tolerations = [tolerating("", 30)]
+    earlier = make_cluster(tainted(NOT_READY, added=0), resident(*tolerations))
+    assert evictions(restarted(earlier, 505, tainted(UNREACHABLE, added=500), tolerations)) == {"p": 530}
+
+
+def test_a_busy_tainted_pool_does_not_hold_up_a_deadline():
+    cluster = make_cluster(
+        tainted("x"), resident(tolerating("x", 1)), node("pool", taints=["pool:NoSchedule"])
+    )
+    cluster.run()
+    cluster.put(pod("busy", on="pool"))
+    assert any(
+        isinstance(decision, Evict) for decision in cluster.scheduler.step(1) + cluster.scheduler.step(1)
+    )

@@ -118,8 +118,8 @@ class Scheduler:
     def preemption_failed(self, uid: str, victim_uid: str, message: str, now: float) -> None:
         self._cycle.preemptor.failed(uid, victim_uid, message, now)
 
-    def eviction_ended(self, evict: Evict, refusal: str | None, now: float) -> None:
-        self.evictor.ended(evict, refusal, now)
+    def eviction_ended(self, evict: Evict, refusal: str | None, in_doubt: bool, now: float) -> None:
+        self.evictor.ended(evict, refusal, in_doubt, now)
 
     def extenders_answered(
         self, question: AskAboutNodes | AskAboutVictims, answer: NodeAdvice | VictimAdvice | str, now: float

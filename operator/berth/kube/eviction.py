@@ -8,7 +8,7 @@ import structlog
 
 from berth.engine.decisions import Evict
 from berth.engine.eviction.clock import CONDITION, stamp
-from berth.kube.binding import pod_path
+from berth.kube.binding import may_have_applied, pod_path
 from berth.kube.client import Client
 from berth.kube.errors import ApiError, Unreachable
 from berth.kube.pods import is_gone
@@ -25,16 +25,16 @@ class _Nodes(msgspec.Struct):
 
 
 class Eviction(Deletion):
-    """`on_end` gets None if the pod was evicted, or else why not. The engine decides when to try again."""
+    """`on_end` gets why the pod was not evicted, or None, and whether that is in doubt. The engine retries."""
 
     attempts = 1
 
     def __init__(
-        self, evict: Evict, is_wanted: Callable[[], bool], on_end: Callable[[str | None], None]
+        self, evict: Evict, is_wanted: Callable[[], bool], on_end: Callable[[str | None, bool], None]
     ) -> None:
         reason = "DeletionByEvictionPolicy" if evict.policy else "DeletionByTaintManager"
-        super().__init__(evict.pod, reason, evict.message, on_deleted=lambda: on_end(None), on_failed=on_end)
-        self._evict, self._is_wanted = evict, is_wanted
+        super().__init__(evict.pod, reason, evict.message, on_deleted=lambda: None, on_failed=lambda _: None)
+        self._evict, self._is_wanted, self._on_end = evict, is_wanted, on_end
 
     async def attempt(self, client: Client) -> None:
         if not await self._taint_stands(client) or not self._is_wanted():
@@ -53,9 +53,12 @@ class Eviction(Deletion):
 
     def finished(self, failure: Failure | None) -> None:
         if failure is None:
-            self._on_deleted()
+            self._on_end(None, False)
+        elif is_gone(failure):
+            self._on_end("", True)
         else:
-            self._on_failed((failure.message if isinstance(failure, ApiError) else str(failure)).rstrip("."))
+            why = failure.message if isinstance(failure, ApiError) else str(failure)
+            self._on_end(why.rstrip("."), may_have_applied(failure))
 
     async def _taint_stands(self, client: Client) -> bool:
         """A watch can be behind or silently dead, and an eviction cannot be undone."""

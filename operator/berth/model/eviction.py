@@ -47,6 +47,8 @@ class DrainRule(Record, frozen=True):
     spec: EvictionSpec
     problem: str | None = None
     """While there is one, the policy still claims its pods, and evicts none."""
+    since: float = 0.0
+    """When this version came into force. Waits for room and for force begin no earlier."""
 
     def governing(self, taint: Taint) -> GovernedTaint | None:
         return next((governed for governed in self.spec.taints if governed.covers(taint)), None)
@@ -65,7 +67,7 @@ def check_eviction_spec(written: object) -> EvictionSpec:
     return spec
 
 
-def drain_rule(stored: StoredPolicy) -> DrainRule:
+def drain_rule(stored: StoredPolicy, since: float = 0.0) -> DrainRule:
     problem = None
     try:
         spec = check_eviction_spec(stored.spec)
@@ -75,7 +77,13 @@ def drain_rule(stored: StoredPolicy) -> DrainRule:
             spec = leniently(stored.spec, EvictionSpec, "spec")
         except BerthError:
             spec = EvictionSpec(taints=())
-    return DrainRule(stored.uid, "", stored.name, Choice.of(stored.name, spec), spec, problem)
+    choice = Choice.of(stored.name, spec)
+    try:
+        spec.check_labels()
+    except BerthError:
+        # A pod that a mistyped selector let go of would fall to the NoExecute contract, budget or no budget.
+        choice = Choice(stored.name, spec.priority)
+    return DrainRule(stored.uid, "", stored.name, choice, spec, problem, since)
 
 
 class Ground(NamedTuple):

@@ -173,11 +173,11 @@ class Actions:
         )
 
     def _evict(self, evict: Evict) -> None:
-        def ended(refusal: str | None) -> None:
+        def ended(refusal: str | None, in_doubt: bool) -> None:
             if refusal is None:
                 log.info("Evicted a pod", pod=f"{evict.pod.namespace}/{evict.pod.name}", why=evict.message)
             self._metrics.eviction_ended(evict, refusal is None)
-            self._feed.tell(Scheduler.eviction_ended, evict, refusal)
+            self._feed.tell(Scheduler.eviction_ended, evict, refusal, in_doubt)
 
         evictor = self._feed.scheduler.evictor
         self._writer.submit(Eviction(evict, lambda: evictor.is_wanted(evict, time.time()), ended))

@@ -25,7 +25,7 @@ def log_instead(decision: Decision, feed: Feed) -> None:
             log.info("Would preempt", pod=_name(decision.pod), node=decision.node, victims=victims)
         case Evict():
             log.info("Would evict", pod=_name(decision.pod), why=decision.message)
-            feed.tell(Scheduler.eviction_ended, decision, None)
+            feed.tell(Scheduler.eviction_ended, decision, None, False)
         case _:
             log.debug(
                 "Would write", what=type(decision).__name__, about=msgspec.structs.astuple(decision)[0].name

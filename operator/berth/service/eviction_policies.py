@@ -1,7 +1,10 @@
 """Puts EvictionPolicies in force."""
 
+import time
 from collections.abc import Iterator
+from datetime import datetime
 
+from berth.engine.eviction.clock import stamp
 from berth.engine.policies import Shadow, overlap
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import Client
@@ -19,11 +22,13 @@ class EvictionPolicies(Reconciler):
     def __init__(self, client: Client, writer: Writer, events: Recorder, feed: Feed) -> None:
         super().__init__(client, writer, events)
         self._feed = feed
+        self._since: dict[tuple[str, int], float] = {}
         self._evicted: dict[str, int] = {}
 
     def apply(self, policies: list[StoredPolicy]) -> list[Standing]:
         scheduler = self._feed.scheduler
-        rules = [drain_rule(stored) for stored in policies]
+        self._since = {(p.uid, p.generation): self._in_force_since(p) for p in policies}
+        rules = [drain_rule(stored, self._since[stored.uid, stored.generation]) for stored in policies]
         in_force = rules if scheduler.settings.evicts else []
         for old in list(scheduler.cluster.objects.all(DrainRule)):
             if all(old.uid != rule.uid for rule in in_force):
@@ -38,6 +43,14 @@ class EvictionPolicies(Reconciler):
             for stored in policies
         }
         return [self._standing(rule, rules) for rule in rules]
+
+    def _in_force_since(self, stored: StoredPolicy) -> float:
+        generations = {
+            condition.get("observedGeneration") for condition in stored.status.get("conditions") or ()
+        }
+        if stored.generation in generations and "inForceSince" in stored.status:
+            return datetime.fromisoformat(stored.status["inForceSince"].upper()).timestamp()
+        return self._since.get((stored.uid, stored.generation), int(time.time()))
 
     def _standing(self, rule: DrainRule, rules: list[DrainRule]) -> Standing:
         scheduler = self._feed.scheduler
@@ -55,6 +68,7 @@ class EvictionPolicies(Reconciler):
             "waiting": sum(count for state, count in counts.items() if state.waiting),
             "blocked": sum(count for state, count in counts.items() if state.blocked),
             "evicted": self._evicted[rule.uid],
+            "inForceSince": stamp(rule.since),
         }
         return Standing([ready, shadowed(_shadows(rule, rules))], fields)
 

@@ -52,7 +52,7 @@ class MemoryCluster:
                 self._policies[name] = compile_policy(name, manifest.get("spec", {}), self._catalog)
                 self.scheduler.set_policies(self._policies.values(), self.now)
             else:
-                self.scheduler.put(record(manifest), self.now)
+                self.scheduler.put(record(manifest, self.now), self.now)
 
     def delete(self, *manifests: Manifest) -> None:
         for manifest in manifests:
@@ -120,12 +120,12 @@ def make_cluster(*manifests: Manifest, plugins: Sequence[Plugin | type[Plugin]] 
     return cluster
 
 
-def record(manifest: Manifest) -> Record:
+def record(manifest: Manifest, now: float = 0.0) -> Record:
     """Parses a manifest, with the namespace and UID that an API server would have filled in."""
     metadata = dict(manifest["metadata"])
     if manifest["kind"] in _NAMESPACED:
         metadata.setdefault("namespace", "default")
     metadata.setdefault("uid", f"{manifest['kind']}/{metadata.get('namespace', '')}/{metadata['name']}")
     if manifest["kind"] == "EvictionPolicy":
-        return drain_rule(StoredPolicy(metadata["uid"], "", metadata["name"], 1, manifest["spec"], {}))
+        return drain_rule(StoredPolicy(metadata["uid"], "", metadata["name"], 1, manifest["spec"], {}), now)
     return parse_object({**manifest, "metadata": metadata})

@@ -48,6 +48,8 @@ class Case:
     told: str = ""
     """The last thing that an event said of it."""
     refusals: int = 0
+    arrival: int = 0
+    exempt_until: float = float("-inf")
 
     @property
     def rule(self) -> DrainRule | None:
@@ -67,7 +69,9 @@ class Case:
         return self.rule is not None and self.rule.spec.dry_run
 
     def after(self, seconds: int | None) -> float:
-        return float("inf") if seconds is None else self.due + seconds
+        """Time in which the pod could not have been evicted, as under a dry run, is not time waited."""
+        began = max(self.due, self.exempt_until, self.rule.since if self.rule else self.due)
+        return float("inf") if seconds is None else began + seconds
 
 
 @dataclass(slots=True)
@@ -108,6 +112,7 @@ class Cases:
         return self._all.get(case.key) is case
 
     def open(self, case: Case) -> None:
+        case.arrival = next(self._arrivals)
         self._all[case.key] = self._by_pod.setdefault(case.pod.uid, {})[case.policy] = case
 
     def close(self, case: Case) -> None:
@@ -127,7 +132,7 @@ class Cases:
             line = self._lines.setdefault(case.policy, _Line())
             # Evenly spaced, so that a restart cannot double a minute's evictions.
             line.gap = 60 / case.rule.spec.max_per_minute if case.rule else 0.0
-            line.cases.push(case.key, (case.pod.priority, next(self._arrivals)))
+            line.cases.push(case.key, (case.pod.priority, case.arrival))
 
     def turns(self, now: float) -> Iterator[Case]:
         """The next case of each policy whose rate allows one. The caller must move it."""

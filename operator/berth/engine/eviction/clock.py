@@ -100,9 +100,13 @@ def _noted(pod: Pod, taint: Taint, seen: _Sighting) -> float | None:
             same and (seen.time_added is None or stamp(seen.time_added) == (added or since))
         ):
             try:
-                return datetime.fromisoformat(since).timestamp()
+                start = datetime.fromisoformat(since).timestamp()
             except ValueError:
                 continue
+            # A swap after the countdown would have ended is more likely a new illness.
+            seconds = next((t.seconds for t in pod.spec.tolerations if t.tolerates(taint)), None) or 0
+            if same or seen.start <= start + seconds:
+                return start
     return None
 
 

@@ -42,7 +42,9 @@ class Evictor:
         """By the policy's UID, or "" for the NoExecute contract."""
         self._review = Review(ledger, self.cases, self.replacements, serves)
         self._stale: dict[str, None] = {}
-        """Nodes to review."""
+        """Nodes to review because taints or policies changed."""
+        self._touched: dict[str, None] = {}
+        """Nodes to review because a pod did. These hold up no eviction elsewhere."""
         self._summaries: Heap[float] = Heap()
         self._summarised: dict[str, str | None] = {}
         self._in_flight: dict[str, Case] = {}
@@ -86,9 +88,14 @@ class Evictor:
         if (due := self._summaries.peek()) is not None and due <= now:
             self._summarise(self._summaries.pop())
             return True
-        worked = False
+        worked = bool(self._touched)
+        if worked:
+            self._review_node(next(iter(self._touched)), now)
         for case in self.cases.turns(now) if self.cases and len(self._in_flight) < _MOST_IN_FLIGHT else ():
-            if room_is_known or case.rule is None or not case.rule.spec.require_replacement:
+            if case.pod.node_name in self._touched:
+                self.cases.move(case, State.IN_LINE)
+                self._review_node(case.pod.node_name, now)
+            elif room_is_known or case.rule is None or not case.rule.spec.require_replacement:
                 self._take_turn(case, now)
             else:
                 self.cases.move(case, State.COUNTING, now + 0.5)
@@ -102,17 +109,18 @@ class Evictor:
 
     def is_wanted(self, evict: Evict, now: float) -> bool:
         """Asked before each request, since the taint may have been lifted while it was queued."""
-        if evict.pod.node_name in self._stale:
+        if evict.pod.node_name in self._stale or evict.pod.node_name in self._touched:
             self._review_node(evict.pod.node_name, now)
         case = self._in_flight.get(evict.pod.uid)
         return case is not None and self.cases.is_open(case) and case.state is State.EVICTING
 
-    def ended(self, evict: Evict, refusal: str | None, now: float) -> None:
+    def ended(self, evict: Evict, refusal: str | None, in_doubt: bool, now: float) -> None:
+        """An empty refusal is not worth an event. One `in_doubt` may have evicted the pod all the same."""
         case = self._in_flight.pop(evict.pod.uid)
         if refusal is None:
             self.evicted[case.rule.uid if case.rule else ""] += 1
             self._review.tell(case, "Evicted", evict.message)
-        else:
+        elif not in_doubt:
             self.replacements.release(case.pod.uid, dry=False)
             self._check_room_soon(now)
         if not self.cases.is_open(case) or (refusal is not None and case.state is not State.EVICTING):
@@ -136,7 +144,7 @@ class Evictor:
         if gone:
             self.replacements.original_gone(pod.uid, now)
         if (node and node.taints) or (not gone and pod.condition(CONDITION)):
-            self._stale[pod.node_name] = None
+            self._touched[pod.node_name] = None
 
     def _node_changed(self, old: Node | None, node: Node, gone: bool, now: float) -> None:
         same = old is not None and (old.uid, old.taints, old.tainted_at) == (
@@ -153,7 +161,8 @@ class Evictor:
         self._stale[node.name] = None
 
     def _review_node(self, name: str, now: float) -> None:
-        del self._stale[name]
+        self._stale.pop(name, None)
+        self._touched.pop(name, None)
         self._review.node(name, now)
         self._summarise_soon(name, now)
 
@@ -181,7 +190,7 @@ class Evictor:
             return
         self.cases.move(case, State.EVICTING)
         self._in_flight[pod.uid] = case
-        self._review.evicted(pod)
+        self._review.evicted(case)
         message = f"Evicted for {cause(case)}{', by force' * forced}."
         self._ledger.outbox.append(Evict(pod, case.ground.taint, case.policy, message, asks_budgets))
 
@@ -191,6 +200,7 @@ class Evictor:
             self._resumed = True
             self._reserve_for_earlier_evictions()
         pod, profile = case.pod, self._profile_of(case.pod)
+        self.replacements.release(pod.uid, case.dry)
         if profile is None or pod.spec.unsupported:
             return "Berth could not place its replacement"
         try:
@@ -221,7 +231,8 @@ class Evictor:
     def _block(self, case: Case, state: State, why: str, now: float, until: float = float("inf")) -> None:
         force = case.after(case.rule.spec.force_after_seconds) if case.rule else float("inf")
         self.cases.move(case, state, min(until, force) if force > now else until)
-        self._review.tell(case, "EvictionBlocked", f"Not yet evicted for {cause(case)}: {why}.")
+        if why:
+            self._review.tell(case, "EvictionBlocked", f"Not yet evicted for {cause(case)}: {why}.")
         self._summarise_soon(case.pod.node_name, now)
 
     def _check_room_soon(self, now: float) -> None:

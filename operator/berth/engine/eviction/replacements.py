@@ -19,14 +19,18 @@ from berth.model.eviction import grounds
 from berth.model.pod import Pod
 from berth.plugins import Plugin, Rejection
 
-LINGER_SECONDS = 60.0
-"""How long a stand-in waits after its pod has gone. A workload that was scaled down sends no replacement."""
+_KEPT_SECONDS = 60.0
+"""How long the room is kept from other pods once the evicted one has gone."""
+_COUNTED_SECONDS = 3600.0
+"""How long it is kept from other evictions. A workload that was scaled down sends no replacement."""
+_MOST_REHEARSED = 500
 
 
 @dataclass(slots=True)
 class _StandIn:
     pod: Pod
     dry: bool
+    nominated: bool
     expires: float = float("inf")
 
 
@@ -42,7 +46,7 @@ class Replacements:
         with cluster.trial():
             cluster.delete(pod.uid)
             for (uid, _), stand_in in self._stand_ins.items():
-                if stand_in.dry and dry:
+                if not stand_in.nominated and (dry or not stand_in.dry):
                     cluster.delete(uid)
                     cluster.put(stand_in.pod)
             with cluster.nominees_placed():
@@ -62,7 +66,9 @@ class Replacements:
                 return cluster.nodes[row].name
 
     def reserve(self, pod: Pod, node: str, dry: bool) -> None:
-        stand_in = self._stand_ins[pod.uid, dry] = _StandIn(_successor(pod, dry).on(node), dry)
+        if dry and len(self._stand_ins) >= _MOST_REHEARSED:
+            return
+        stand_in = self._stand_ins[pod.uid, dry] = _StandIn(_successor(pod, dry).on(node), dry, not dry)
         if not dry:
             self._ledger.nominate(stand_in.pod, node)
 
@@ -87,12 +93,15 @@ class Replacements:
     def original_gone(self, uid: str, now: float) -> None:
         self.release(uid, dry=True)
         if stand_in := self._stand_ins.get((uid, False)):
-            stand_in.expires = now + LINGER_SECONDS
+            stand_in.expires = now + _KEPT_SECONDS
 
     def expire(self, now: float) -> bool:
         expired = [key for key, stand_in in self._stand_ins.items() if stand_in.expires <= now]
         for key in expired:
+            stand_in = self._stand_ins[key]
             self.release(*key)
+            if stand_in.nominated and stand_in.pod.owner is not None:
+                self._stand_ins[key] = _StandIn(stand_in.pod, False, False, now + _COUNTED_SECONDS)
         return bool(expired)
 
     def next_due(self) -> float | None:

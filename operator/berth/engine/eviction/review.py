@@ -12,6 +12,7 @@ from berth.model.eviction import DrainRule, Ground, belongs_to_node, exemption, 
 from berth.model.groupings import Namespace
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.taint import Taint
 
 _PUT_BACK = "its controller put it on this node after another was evicted, and would do so again"
 
@@ -25,13 +26,14 @@ class Review:
         self.clock = TaintClock()
         self._written: dict[str, tuple[str, str]] = {}
         """For each pod, the condition that was last asked for, and the one that it had then."""
-        self._drained: dict[str, dict[str, frozenset[str]]] = {}
-        """By node and controller, the pods that were there at the controller's first eviction."""
+        self._drained: dict[str, dict[tuple[Taint, str], frozenset[str]]] = {}
+        """By node, taint and controller, the pods that were there at the controller's first eviction."""
 
     def node(self, name: str, now: float) -> None:
         node, rules = self._cluster.nodes.get(name), list(self._cluster.objects.all(DrainRule))
-        if node is None or not any(rule.governing(taint) for rule in rules for taint in node.taints):
-            self._drained.pop(name, None)
+        drained = self._drained.pop(name, {})
+        if kept := {key: pods for key, pods in drained.items() if node and key[0] in node.taints}:
+            self._drained[name] = kept
         for pod in self._cluster.pods.on(name):
             if pod.terminating or pod.uid in self._ledger.assumed:
                 continue
@@ -40,10 +42,13 @@ class Review:
             if self._serves(pod):
                 self._keep_clock(pod, found)
 
-    def evicted(self, pod: Pod) -> None:
+    def evicted(self, case: Case) -> None:
+        pod = case.pod
         if pod.owner is not None:
             present = frozenset(other.uid for other in self._cluster.pods.on(pod.node_name))
-            self._drained.setdefault(pod.node_name, {}).setdefault(pod.owner.uid, present)
+            self._drained.setdefault(pod.node_name, {}).setdefault(
+                (case.ground.taint, pod.owner.uid), present
+            )
 
     def forget(self, uid: str) -> None:
         self._written.pop(uid, None)
@@ -99,8 +104,8 @@ class Review:
             self._adopt(before.pop(policy, None), case, now)
         for case in before.values():
             self._cases.close(case)
-            if case.dry:
-                self._replacements.release(pod.uid, dry=True)
+            if case.dry or case.state is State.REFUSED:
+                self._replacements.release(pod.uid, case.dry)
             if case.state not in (State.DONE, State.EXEMPT):
                 self.tell(case, "EvictionCancelled", f"Will no longer be evicted for {cause(case)}.")
 
@@ -123,6 +128,8 @@ class Review:
                 return
             if same and not under_way and (case.state is State.EXEMPT) == bool(spared):
                 return
+        if case.state is State.EXEMPT:
+            case.exempt_until = now
         if spared:
             self._cases.move(case, State.EXEMPT)
             self.tell(case, "EvictionSkipped", f"Stays despite {cause(case)}: {spared}.")
@@ -144,7 +151,11 @@ class Review:
 
     def _spared(self, case: Case) -> str | None:
         pod = case.pod
-        earlier = self._drained.get(pod.node_name, {}).get(pod.owner.uid) if pod.owner else None
+        earlier = (
+            self._drained.get(pod.node_name, {}).get((case.ground.taint, pod.owner.uid))
+            if pod.owner
+            else None
+        )
         looping = case.rule is not None and earlier is not None and pod.uid not in earlier
         return exemption(pod, case.ground) or (
             _PUT_BACK if looping and case.ground.taint.effect != "NoExecute" else None
