@@ -59,7 +59,7 @@ class Proxy:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._rules: list[Rule] = []
-        self._watches: dict[web.Request, Request] = {}
+        self._watches: dict[int, tuple[web.Request, Request]] = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self.requests: list[Request] = []
@@ -92,7 +92,7 @@ class Proxy:
         """Breaks off the open watches of a resource, or of all, in the middle of a line."""
 
         async def cut() -> None:
-            for incoming, request in list(self._watches.items()):
+            for incoming, request in list(self._watches.values()):
                 if request.path.endswith(resource) and incoming.transport:
                     half = b'{"type":"ADDED","object":{"kind":"Po'
                     incoming.transport.write(b"%x\r\n%s\r\n" % (len(half), half))
@@ -156,10 +156,10 @@ class Proxy:
             response = web.StreamResponse(status=answer.status, headers=kept)
             await response.prepare(incoming)
             if request.is_watch:
-                self._watches[incoming] = request
+                self._watches[id(incoming)] = incoming, request
             try:
                 async for chunk in answer.content.iter_any():
                     await response.write(chunk)
             finally:
-                self._watches.pop(incoming, None)
+                self._watches.pop(id(incoming), None)
             return response

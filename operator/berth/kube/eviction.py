@@ -25,7 +25,7 @@ class _Nodes(msgspec.Struct):
 
 
 class Eviction(Deletion):
-    """`on_end` gets why the pod was not evicted, or None, and whether that is in doubt. The engine retries."""
+    """`on_end` gets why the pod was not evicted, or None, and whether that is in doubt."""
 
     attempts = 1
 

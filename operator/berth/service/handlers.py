@@ -1,49 +1,80 @@
-"""What kopf calls, and how it is set up. Pods and nodes are the informers' business, not kopf's."""
+"""kopf, and its handlers for the policies. Pods and nodes are the informers' business, not kopf's.
 
-from collections.abc import Awaitable, Callable
+kopf stops when a CRD that it watches is deleted, and does not notice one that arrives late. Neither may
+stop scheduling, so it is started again each time.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import repeat
 from typing import Any
 
+import aiohttp
 import kopf
+import structlog
 
 from berth.kube.client import Client
 from berth.model.policy import API_VERSION
 from berth.service.reconciler import Reconciler
-from berth.service.scheduling import Scheduling
+
+log = structlog.get_logger(__name__)
 
 
-def kopf_settings() -> kopf.OperatorSettings:
+async def run_kopf(
+    client: Client, reconcilers: Sequence[Reconciler], reclaim_signals: Callable[[], None]
+) -> None:
+    arrival = asyncio.Event()
+    for reconciler in reconcilers:
+        reconciler.on_crd_arrival = arrival.set
+    while True:
+        arrival.clear()
+        async with client.open_session() as session:
+            registry = _registry(client.credentials.server, session, reconcilers)
+            tasks = await kopf.spawn_tasks(
+                clusterwide=True, standalone=True, registry=registry, settings=_settings()
+            )
+            reclaim_signals()
+            # Not `kopf.operator`, which on its way out cancels every task that is younger than itself.
+            everything = [*tasks, asyncio.create_task(arrival.wait())]
+            try:
+                await asyncio.wait(everything, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in everything:
+                    task.cancel()
+                await asyncio.gather(*everything, return_exceptions=True)
+        if not arrival.is_set():
+            log.warning("kopf stopped; starting it again")
+            for reconciler in reconcilers:
+                reconciler.changed()
+            await asyncio.sleep(1)
+
+
+def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
-    # Scanning would need the rights to watch namespaces and CRDs.
+    # Scanning would need the right to watch CRDs.
     settings.scanning.disabled = True
     settings.posting.enabled = False
     # Berth sets no finalizer. Under the default name, kopf would strip other operators'.
     settings.persistence.finalizer = "berth.dev/unused"
-    # Berth waits out an absent API server, so kopf must not give up on it either.
     settings.networking.error_backoffs = repeat(1.0)
     settings.watching.server_timeout, settings.watching.client_timeout = 45, 50
     return settings
 
 
-def kopf_registry(client: Client, scheduling: Scheduling) -> kopf.OperatorRegistry:
+def _registry(
+    server: str, session: aiohttp.ClientSession, reconcilers: Sequence[Reconciler]
+) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
 
-    @kopf.on.login(registry=registry, id="login")
+    @kopf.on.login(registry=registry, id="login", errors=kopf.ErrorsMode.PERMANENT)
     async def login(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=client.open_session())
+        if session.closed:
+            raise kopf.PermanentError("the credentials were refused")
+        return kopf.AiohttpSession(server=server, aiohttp_session=session)
 
-    @kopf.on.startup(registry=registry, id="start")
-    async def start(**_: Any) -> None:
-        scheduling.start()
-
-    @kopf.on.cleanup(registry=registry, id="stop")
-    async def stop(**_: Any) -> None:
-        await scheduling.stop()
-
-    for reconciler in scheduling.reconcilers:
-        handler = kopf.on.event(API_VERSION, reconciler.plural, registry=registry, id=reconciler.plural)
-        handler(_handler_of(reconciler))
-
+    for reconciler in reconcilers:
+        register = kopf.on.event(API_VERSION, reconciler.plural, registry=registry, id=reconciler.plural)
+        register(_handler_of(reconciler))
     return registry
 
 

@@ -6,7 +6,6 @@ import signal
 from collections.abc import Callable
 from importlib.metadata import version
 
-import kopf
 import structlog
 import uvloop
 
@@ -14,7 +13,7 @@ from berth.kube.client import Client
 from berth.kube.credentials import Credentials, load_credentials
 from berth.kube.throttle import Throttle
 from berth.model.errors import BerthError
-from berth.service.handlers import kopf_registry, kopf_settings
+from berth.service.handlers import run_kopf
 from berth.service.options import Options
 from berth.service.probes import serve_probes
 from berth.service.rights import check_rights
@@ -54,7 +53,13 @@ async def _operate(options: Options, credentials: Credentials) -> None:
             )
             if options.max_qps:
                 client.throttle = Throttle(options.max_qps)
-            await _run_kopf(client, scheduling, stop)
+            scheduling.start()
+            # kopf takes the signals as it starts, and its handler raises on a second one.
+            scheduling.also_run(
+                "kopf", run_kopf(client, scheduling.reconcilers, lambda: _on_signals(stop.set))
+            )
+            await stop.wait()
+            await scheduling.stop()
     if scheduling.failed:
         raise BerthError(f"stopped because {scheduling.failed}")
     log.info("Stopped")
@@ -66,24 +71,6 @@ async def _check_unless_stopped(client: Client, options: Options, stop: asyncio.
     stopping.cancel()
     if not checking.cancel():
         checking.result()
-
-
-async def _run_kopf(client: Client, scheduling: Scheduling, stop: asyncio.Event) -> None:
-    started: asyncio.Future[None] = asyncio.Future()
-    # kopf takes the signals as it starts, and its handler raises on a second one. Take them back.
-    started.add_done_callback(lambda _: _on_signals(stop.set))
-    try:
-        await kopf.operator(
-            clusterwide=True,
-            standalone=True,
-            registry=kopf_registry(client, scheduling),
-            settings=kopf_settings(),
-            stop_flag=stop,
-            ready_flag=started,
-        )
-    except Exception as error:
-        log.exception("kopf failed")
-        raise BerthError(f"stopped because kopf failed with {error!r}") from error
 
 
 def _on_signals(handle: Callable[[], None]) -> None:

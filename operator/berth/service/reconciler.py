@@ -7,7 +7,7 @@ pass lists the policies afresh, and a pass also runs every few seconds.
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,8 +22,7 @@ from berth.kube.writer import Writer
 from berth.model.policy import API_VERSION, StoredPolicy
 
 _PERIOD = 5.0
-_PERIOD_WITHOUT_KOPF = 0.5
-"""kopf watches only the kinds that existed when it started."""
+_PERIOD_WITHOUT_CRD = 1.0
 
 log = structlog.get_logger(__name__)
 
@@ -57,6 +56,7 @@ class Reconciler(ABC):
         self._warned: set[tuple[str, int, Condition]] = set()
         self._period = _PERIOD
         self._publishing = False
+        self.on_crd_arrival: Callable[[], None] = lambda: None
         self._awaiting: list[asyncio.Event] = []
 
     @abstractmethod
@@ -97,7 +97,10 @@ class Reconciler(ABC):
         policies = await list_policies(self._client, self.plural)
         if policies is None and self._period == _PERIOD:
             log.warning("A CRD is not installed; going on without such policies until it is", kind=self.kind)
-            self._period = _PERIOD_WITHOUT_KOPF
+            self._period = _PERIOD_WITHOUT_CRD
+        elif policies is not None and self._period != _PERIOD:
+            self._period = _PERIOD
+            self.on_crd_arrival()
         pairs = list(zip(policies or (), self.apply(policies or []), strict=True))
         self.standings = {policy.name: standing for policy, standing in pairs}
         self.loaded.set()

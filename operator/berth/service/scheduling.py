@@ -68,7 +68,10 @@ class Scheduling:
 
     def start(self) -> None:
         self._writing.append(self._supervise("the writer", self._writer.run()))
-        self._deciding.append(self._supervise("the engine", self._run()))
+        self.also_run("the engine", self._run())
+
+    def also_run(self, name: str, loop: Coroutine[Any, Any, None]) -> None:
+        self._deciding.append(self._supervise(name, loop))
 
     async def stop(self) -> None:
         """Decides no more, writes what is already decided, and then gives up the Lease."""
@@ -127,7 +130,8 @@ class Scheduling:
             **{f"the {each.kind} reconciler": each.run() for each in self.reconcilers},
             **{f"the watch on {plural}": informer.run() for plural, informer in self._feed.informers.items()},
         }
-        self._deciding += [self._supervise(name, loop) for name, loop in loops.items()]
+        for name, loop in loops.items():
+            self.also_run(name, loop)
 
     async def _drive(self) -> None:
         while True:

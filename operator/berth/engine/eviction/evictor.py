@@ -85,12 +85,12 @@ class Evictor:
             self._room_check = None
             for case in self.cases.within(State.NO_ROOM):
                 self.cases.move(case, State.IN_LINE)
-        if (due := self._summaries.peek()) is not None and due <= now:
-            self._summarise(self._summaries.pop())
-            return True
         worked = bool(self._touched)
         if worked:
             self._review_node(next(iter(self._touched)), now)
+        if (due := self._summaries.peek()) is not None and due <= now:
+            self._summarise(self._summaries.pop())
+            worked = True
         for case in self.cases.turns(now) if self.cases and len(self._in_flight) < _MOST_IN_FLIGHT else ():
             if case.pod.node_name in self._touched:
                 self.cases.move(case, State.IN_LINE)
