@@ -66,7 +66,7 @@ def test_what_is_deleted_or_replaced_during_a_binding_leaves_no_trace(cluster, o
     held.lift()
     cluster.add(pod("next-a", **pinned["a"]), pod("next-c", **pinned["c"]))
     assert [cluster.wait_bound(name) for name in ("next-a", "next-c")] == ["a", "c"]
-    cluster.wait_unscheduled("twin", "0/2 nodes")
+    cluster.wait_unscheduled("twin", "Insufficient cpu")
     assert cluster.node_of("twin") is None
     assert operator.stop() == 0
 

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-from berth.sandbox import RUN_SECONDS
 from berth.testing import node, pod, policy
 from tests.e2e.janitor import MANIFESTS
 from tests.parts import drain, manifest, workload
@@ -59,7 +58,7 @@ def test_the_documented_way_back_to_the_default_scheduler_works_with_berth_dead(
         .partition("```sh\n")[2]
         .partition("```")[0]
     )
-    batch = {"template": pod("t", annotations={RUN_SECONDS: "0"}, spec={"restartPolicy": "Never"})}
+    batch = {"template": {"spec": pod("t", spec={"restartPolicy": "Never"})["spec"]}}
     job = manifest("Job", "report", spec=batch) | {"apiVersion": "batch/v1"}
     cluster.add(node("a"), job, workload("Deployment", "web", 2, pod("t")))
     cluster.add(workload("StatefulSet", "db", 2, pod("t"), serviceName="db"))
