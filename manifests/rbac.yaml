@@ -52,6 +52,12 @@ rules:
   - apiGroups: [berth.dev]
     resources: [evictionpolicies/status, schedulingpolicies/status]
     verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
   # A repeated event is patched into a series.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -25,6 +25,9 @@ rules:
   - apiGroups: [berth.dev]
     resources: [evictionpolicies, schedulingpolicies]
     verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
   # For a workload that has no pods yet.
   - apiGroups: [apps]
     resources: [deployments]

@@ -1,6 +1,7 @@
 """Pieces of manifests, for tests to combine."""
 
 from berth.model.node import HOSTNAME
+from berth.testing import pod
 
 API_VERSIONS = {
     **dict.fromkeys(["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"], "apps/v1"),
@@ -9,6 +10,7 @@ API_VERSIONS = {
         "storage.k8s.io/v1",
     ),
     **dict.fromkeys(["SchedulingPolicy", "EvictionPolicy"], "berth.dev/v1alpha1"),
+    "PodGroup": "scheduling.x-k8s.io/v1alpha1",
     "PodDisruptionBudget": "policy/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
 }
@@ -128,3 +130,13 @@ def tolerating(key, seconds=None, effect="NoExecute", **fields):
 def owned(pod, owner="web", kind="ReplicaSet"):
     reference = {"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": True}
     return {**pod, "metadata": {**pod["metadata"], "ownerReferences": [reference]}}
+
+
+def pod_group(name, least, topology=None, **spec):
+    annotations = topology and {"berth.dev/topology-key": topology}
+    return manifest("PodGroup", name, annotations=annotations, spec={"minMember": least, **spec})
+
+
+def members(gang, *cpus, **fields):
+    labels = {"scheduling.x-k8s.io/pod-group": gang}
+    return [pod(f"{gang}{index}", cpu=cpu, labels=labels, **fields) for index, cpu in enumerate(cpus)]

@@ -20,6 +20,7 @@ def as_data(explanation: Explanation, left_out: list[str]) -> dict[str, Any]:
         "policy": explanation.policy,
         "node": explanation.node,
         "message": explanation.message,
+        "gang": explanation.gang,
         "filters": [step._asdict() for step in explanation.steps],
         "nodes": [node._asdict() for node in explanation.nodes],
         "preemption": plan and {"node": plan.node, "victims": [identity(victim) for victim in plan.victims]},
@@ -43,6 +44,8 @@ def show(explanation: Explanation, about: str | None) -> None:
     policy = f"SchedulingPolicy {explanation.policy}" if explanation.policy else "none, so the defaults apply"
     foreign = "" if explanation.served else f" (its scheduler, {pod.spec.scheduler_name}, is not Berth)"
     page.line(f"Policy: {policy}{foreign}")
+    if explanation.gang not in (None, explanation.message):
+        page.line(str(explanation.gang))
     feasible = [node for node in explanation.nodes if node.feasible]
     if about is not None and explanation.nodes:
         _show_one_node(page, explanation, about, feasible)

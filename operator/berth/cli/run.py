@@ -50,6 +50,15 @@ def run(
             help="The longest that a pod gives way to another scheduler's. 0 never does.",
         ),
     ] = Settings.contention_wait,
+    gang_wait: Annotated[
+        float,
+        typer.Option(
+            envvar="BERTH_GANG_WAIT",
+            metavar="SECONDS",
+            min=0,
+            help="When a waiting gang begins to keep freed room.",
+        ),
+    ] = Settings.gang_wait,
     max_qps: Annotated[
         float,
         typer.Option(envvar="BERTH_MAX_QPS", min=0, help="The most API requests a second. 0 is no limit."),
@@ -97,6 +106,7 @@ def run(
             preempts=preemption,
             namespaces=parse_names(namespace, "--namespace") if namespace else None,
             contention_wait=contention_wait,
+            gang_wait=gang_wait,
         ),
         http_address=parse_address(http_address),
         kubeconfig=kubeconfig,

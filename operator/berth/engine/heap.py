@@ -17,6 +17,9 @@ class Heap(Generic[K]):
     def __contains__(self, uid: str) -> bool:
         return uid in self._keys
 
+    def key_of(self, uid: str) -> K | None:
+        return self._keys.get(uid)
+
     def push(self, uid: str, key: K) -> None:
         """Adds the UID, or moves it if it is there already."""
         self._keys[uid] = key

@@ -12,7 +12,7 @@ wait for the API server.
 An assumption never expires. It ends only when the API server has said what happened.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from berth.engine.decisions import SCHEDULER_ERROR, Decision, Report
 from berth.engine.queue import Lot, Queue, Waiting
@@ -29,6 +29,8 @@ class Ledger:
         self.cluster = cluster
         self.queue = Queue()
         self.rivals = Rivals()
+        self.listener: Callable[[Event], None] | None = None
+        """Also hears of every change, while it is set."""
         self.assumed: dict[str, str] = {}
         """The node of each assumed pod, by UID."""
         self.outbox: list[Decision] = []
@@ -96,11 +98,13 @@ class Ledger:
         self._wake(self.cluster.nominations.drop(uid), None)
 
     def _wake(self, old: Record | None, new: Record | None) -> None:
-        if not self.queue.has_parked or (old is None and new is None):
+        if not (self.queue.has_parked or self.listener) or (old is None and new is None):
             return
         event = event_between(old, new)
         if not event.change:
             return
+        if self.listener is not None:
+            self.listener(event)
         self.queue.wake(event.change, lambda lot: self._could_help(lot, event))
         # A nominee must also learn of changes for the worse, or it would keep a promise it cannot use.
         node = old.node_name if isinstance(old, Pod) else old.name if isinstance(old, Node) else ""

@@ -11,7 +11,7 @@ from berth.model.errors import BerthError
 from berth.model.policy import Choice, ChoosingByName, LastGood, SchedulingSpec, StoredPolicy, selector_of
 from berth.model.selector import EVERYTHING, Selector
 from berth.plugins import Plugin
-from berth.plugins.catalog import BUILT_IN, Catalog
+from berth.plugins.catalog import DEFAULTS, Catalog
 from berth.plugins.node_resources_fit import NodeResourcesFit
 from berth.plugins.policy_node_selector import PolicyNodeSelector
 
@@ -40,7 +40,7 @@ def compile_policy(name: str, written: dict[str, Any], catalog: Catalog) -> Poli
     """Raises `BerthError`, naming the field that is wrong."""
     spec = strictly(written, SchedulingSpec, "spec")
     spec.check_labels()
-    plugins: dict[str, tuple[Plugin, int]] = {key: (kind(), kind.weight) for key, kind in BUILT_IN.items()}
+    plugins: dict[str, tuple[Plugin, int]] = {key: (kind(), kind.weight) for key, kind in DEFAULTS.items()}
     for index, change in enumerate(spec.plugins):
         path = f"spec.plugins[{index}]"
         if not catalog.knows(change.name):
@@ -50,7 +50,7 @@ def compile_policy(name: str, written: dict[str, Any], catalog: Catalog) -> Poli
             if change.weight and not defines(plugin, "score"):
                 raise BerthError(f"{path}.weight: {change.name} has no score to weigh")
             plugins[change.name] = plugin, plugin.weight if change.weight is None else change.weight
-        elif change.name in BUILT_IN and defines(plugins[change.name][0], "filter"):
+        elif change.name in DEFAULTS and defines(plugins[change.name][0], "filter"):
             hint = "; weight: 0 drops its score" if defines(plugins[change.name][0], "score") else ""
             raise BerthError(
                 f"{path}.enabled: {change.name} keeps placements safe and cannot be disabled{hint}"

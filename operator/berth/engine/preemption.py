@@ -59,7 +59,14 @@ class Search:
         others = (plugin for plugin in profile.pod_filters if plugin not in fits)
         self._only_resources = bool(fits) and not any(list(plugin.filter(pod, cluster)) for plugin in others)
 
-    def advance(self, progress: Progress, verdict: Verdict, random: Random, widely: bool = False) -> bool:
+    def advance(
+        self,
+        progress: Progress,
+        verdict: Verdict,
+        random: Random,
+        widely: bool = False,
+        enough: int = _ENOUGH_CANDIDATES,
+    ) -> bool:
         """Tries nodes for a bounded time, and returns whether the search is over.
 
         `widely` goes on past the best plan, which an extender may refuse.
@@ -68,8 +75,7 @@ class Search:
         lowest = min(harmless, default=None)
         effort = 0
         for priority, row in self._promising(verdict.curable() & ~self._named(progress.tried), random):
-            enough = len(progress.plans) >= _ENOUGH_CANDIDATES
-            if lowest is not None and (enough or (priority > lowest and not widely)):
+            if lowest is not None and (len(progress.plans) >= enough or (priority > lowest and not widely)):
                 break
             if effort > _EFFORT:
                 return False

@@ -31,6 +31,9 @@ class Preemptor:
         row = self._cluster.nodes.row(node)
         if row is None or not verdict.curable()[row]:
             return False
+        return self.is_clearing(node, pod)
+
+    def is_clearing(self, node: str, pod: Pod) -> bool:
         return any(
             other.priority < pod.priority and self._leaving(other) for other in self._cluster.pods.on(node)
         )

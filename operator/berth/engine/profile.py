@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from berth.model.pod import Pod
 from berth.model.policy import Extender
 from berth.plugins import Change, Plugin
-from berth.plugins.catalog import BUILT_IN
+from berth.plugins.catalog import BUILT_IN, DEFAULTS
 from berth.plugins.guard import Guarded
 
 
@@ -50,7 +50,7 @@ def make_profile(
 
 def default_profile(*changed: Plugin) -> Profile:
     """The built-in plugins. Each of `changed` replaces the one of its name, or else is added at the end."""
-    plugins = {name: kind() for name, kind in BUILT_IN.items()}
+    plugins = {name: kind() for name, kind in DEFAULTS.items()}
     plugins |= {plugin.name: plugin if plugin.name in BUILT_IN else Guarded(plugin) for plugin in changed}
     return make_profile((plugin, plugin.weight) for plugin in plugins.values())
 

@@ -122,9 +122,12 @@ class Queue:
         self._unqueue(waiting)
         self._leave_lot(waiting)
 
-    def activate(self, waiting: Waiting) -> None:
+    def activate(self, waiting: Waiting, first: bool = False) -> None:
         self.hold(waiting)
-        self._ready.push(waiting.pod.uid, waiting.rank)
+        self._ready.push(waiting.pod.uid, (-(2**32), waiting.arrival) if first else waiting.rank)
+
+    def is_delayed(self, waiting: Waiting) -> bool:
+        return waiting.pod.uid in self._delays
 
     def pop(self, now: float) -> Waiting | None:
         while (due := self._delays.peek()) is not None and due <= now:

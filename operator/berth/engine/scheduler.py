@@ -15,6 +15,7 @@ from berth.engine.decisions import (
     VictimAdvice,
 )
 from berth.engine.eviction.evictor import Evictor
+from berth.engine.gangs.gangs import Gangs
 from berth.engine.ledger import Ledger, likeness
 from berth.engine.overcommit import check_node
 from berth.engine.policies import Policies
@@ -43,6 +44,9 @@ class Scheduler:
         self._cycle = Cycle(self._ledger, settings)
         self._volumes = self._cycle.volumes
         self.evictor = Evictor(self._ledger, self._serves, self._profile_of, Random(settings.seed))
+        self._gangs = Gangs(
+            self._ledger, self._cycle, settings, lambda pod: self.policies.choose(pod, self.cluster)
+        )
         self._started = self._caught_up = False
         """Whether the pods that were waiting at the start have had their turn at the free room."""
         self._rivals = self._ledger.rivals
@@ -85,7 +89,10 @@ class Scheduler:
 
     def step(self, now: float) -> list[Decision] | None:
         """Decides for one pod. None means that there is nothing to do until a change or `next_due`."""
+        if not self._started:
+            self._gangs.finish_begun_first()
         ledger, self._started = self._ledger, True
+        self._gangs.step(now)
         self._volumes.expire(now)
         if not ledger.outbox:
             waiting = self.queue.pop(now)
@@ -98,7 +105,12 @@ class Scheduler:
         return decisions
 
     def next_due(self) -> float | None:
-        dues = (self.queue.next_due(), self._volumes.next_due(), self.evictor.next_due())
+        dues = (
+            self.queue.next_due(),
+            self._volumes.next_due(),
+            self.evictor.next_due(),
+            self._gangs.next_due(),
+        )
         return min((due for due in dues if due is not None), default=None)
 
     def pending(self) -> dict[str, int]:
@@ -110,7 +122,9 @@ class Scheduler:
     def bind_failed(self, uid: str, message: str, now: float) -> None:
         """The Binding did not happen and never will, so the pod gives its room back and tries again."""
         if uid in self._ledger.assumed and (waiting := self.queue.get(uid)):
+            node = self._ledger.assumed[uid]
             self._ledger.fail(waiting, message, now)
+            self._gangs.keep_room(waiting, node)
 
     def volumes_failed(self, uid: str, message: str, now: float) -> None:
         self._volumes.failed(uid, message, now)
@@ -134,7 +148,8 @@ class Scheduler:
             return
         waiting.tried, waiting.policy = True, self.policies.choose(pod, self.cluster)
         try:
-            self._cycle.attempt(waiting, now)
+            if not self._gangs.attempt(waiting, now):
+                self._cycle.attempt(waiting, now)
         except Exception as error:  # One pod or plugin fails alone.
             self._cycle.consultations.finish(pod.uid)
             self._volumes.release(pod.uid, now)
@@ -186,6 +201,8 @@ class Scheduler:
             )
             if changed:
                 self.queue.activate(waiting)
+        if waiting is not None:
+            self._gangs.track(waiting)
 
     def _choose_policy_again(self, waiting: Waiting, now: float) -> None:
         pod = waiting.pod
@@ -225,3 +242,4 @@ class Scheduler:
             self._volumes.release(uid, now)
             self._cycle.consultations.finish(uid)
             self._ledger.forget(uid)
+            self._gangs.untrack(uid)

@@ -19,6 +19,9 @@ class Settings:
     contention_wait: float = 5.0
     """The longest, in seconds, that a pod is held back for room that another scheduler may be taking."""
 
+    gang_wait: float = 300.0
+    """Seconds after which the gang that has waited longest begins to keep freed room for itself."""
+
     guests: frozenset[str] = frozenset()
     """Other schedulers, whose pods a simulation places too. No policy applies to them."""
 

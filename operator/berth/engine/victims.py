@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from berth.engine.filtering import fits_on
+from berth.model.gang import PodGroup
 from berth.model.groupings import Budget
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
@@ -98,10 +99,16 @@ def by_arithmetic(lineup: Lineup, spare: dict[str, int], nominees: Iterable[Pod]
 
 
 def _protected(pods: Iterable[Pod], cluster: Cluster) -> set[str]:
-    """The UIDs of those pods that, leaving in this order, would take a budget below zero."""
+    """The UIDs of those pods that, leaving in this order, would break a budget or a gang."""
     allowed: dict[str, int] = {}
     protected = set()
     for pod in pods:
+        if (gang := pod.gang) and (group := cluster.objects.get(PodGroup, gang.name, gang.namespace)):
+            # A running gang is like a budget: it can spare the members beyond its quorum.
+            spare = sum(cluster.pods.holders(gang).values()) + group.succeeded - group.min_member
+            allowed[group.uid] = allowed.get(group.uid, spare) - 1
+            if spare >= 0 and allowed[group.uid] < 0 and not pod.terminating:
+                protected.add(pod.uid)
         for budget in cluster.objects.selecting(Budget, pod.namespace, pod.labels) if pod.labels else ():
             if budget.selector.requirements and pod.name not in budget.disrupted_pods:
                 allowed[budget.uid] = allowed.get(budget.uid, budget.disruptions_allowed) - 1

@@ -11,7 +11,8 @@ from berth.files.documents import Document, without_nulls
 from berth.model.checking import leniently
 from berth.model.errors import BerthError
 from berth.model.policy import API_VERSION, Written
-from berth.plugins.catalog import BUILT_IN, Catalog
+from berth.plugins.catalog import DEFAULTS, Catalog
+from berth.plugins.defaults import OWN_FILTERS
 
 _PREEMPTION = "DefaultPreemption"
 _ALWAYS_ON = ("PrioritySort", "SchedulingGates", "DefaultBinder")
@@ -115,15 +116,19 @@ class Import:
 
     def _plugins(self, profile: _Profile, path: str) -> Iterator[dict[str, Any]]:
         enabled = dict.fromkeys(entry.name for point in profile.plugins.values() for entry in point.enabled)
-        for name in (name for name in enabled if name not in (*BUILT_IN, *_ALWAYS_ON, _PREEMPTION)):
+        for name in (name for name in enabled if name not in (*DEFAULTS, *_ALWAYS_ON, _PREEMPTION)):
             self.left_out.append(f"{path}.plugins: Berth has no plugin {name}")
         for name, point in zip(_ALWAYS_ON, ("queueSort", "preEnqueue", "bind"), strict=True):
             if profile.entry(name, point) is None:
                 self.left_out.append(f"{path}.plugins: {name} cannot be disabled")
         arguments = dict(self._arguments(profile, path))
-        for name, kind in BUILT_IN.items():
+        for name, kind in DEFAULTS.items():
             change: dict[str, Any] = {"args": arguments[name]} if arguments.get(name) else {}
-            if defines(kind(), "filter") and name != "NodeDraining" and profile.entry(name, "filter") is None:
+            if (
+                defines(kind(), "filter")
+                and kind not in OWN_FILTERS
+                and profile.entry(name, "filter") is None
+            ):
                 self.left_out.append(
                     f"{path}.plugins: the filter of {name} keeps placements safe, and stays on"
                 )
@@ -138,7 +143,7 @@ class Import:
     def _arguments(self, profile: _Profile, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
         for index, entry in enumerate(profile.plugin_config):
             args = {key: value for key, value in entry.args.items() if key not in ("apiVersion", "kind")}
-            known = type(BUILT_IN[entry.name].args).__struct_encode_fields__ if entry.name in BUILT_IN else ()
+            known = type(DEFAULTS[entry.name].args).__struct_encode_fields__ if entry.name in DEFAULTS else ()
             for key in (key for key in args if key not in known):
                 self.left_out.append(f"{path}.pluginConfig[{index}].args.{key}: Berth has no such setting")
             yield entry.name, {key: value for key, value in args.items() if key in known}

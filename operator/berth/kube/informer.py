@@ -23,6 +23,7 @@ T = TypeVar("T")
 _BATCH = 100
 """Listed objects handled between turns of the event loop."""
 _SILENCE_GRACE = 5.0
+_CRD_POLL_SECONDS = 1.0
 
 log = structlog.get_logger(__name__)
 
@@ -66,6 +67,8 @@ class Informer(Generic[T]):
         on_delete: Callable[[str], None],
         *,
         field_selector: str | None = None,
+        label_selector: str | None = None,
+        optional: bool = False,
         page_size: int = 1000,
         watch_seconds: int = 45,
     ) -> None:
@@ -80,7 +83,10 @@ class Informer(Generic[T]):
         self._path = path
         self._on_put = on_put
         self._on_delete = on_delete
-        self._selector = {"fieldSelector": field_selector} if field_selector else {}
+        self._selector = {
+            k: v for k, v in (("fieldSelector", field_selector), ("labelSelector", label_selector)) if v
+        }
+        self._optional, self._missing = optional, False
         self._page_size = page_size
         self._watch_seconds = watch_seconds
         self._uids: set[str] = set()
@@ -126,6 +132,9 @@ class Informer(Generic[T]):
             if demands == self._demands:
                 self.synced.set()
         except (ApiError, Unreachable) as error:
+            if self._optional and isinstance(error, ApiError) and error.status == 404:
+                await self._wait_for_the_crd()
+                return
             self.synced.clear()
             if isinstance(error, ApiError) and (error.status == 410 or "Too large resource" in error.message):
                 log.info("Listing again, since the server no longer has our version", path=self._path)
@@ -136,8 +145,15 @@ class Informer(Generic[T]):
             if self.version in ("", version):
                 raise
 
+    async def _wait_for_the_crd(self) -> None:
+        self._missing, self.version, self.heard_at = True, "", time.monotonic()
+        await _in_batches(self._delete, list(self._uids))
+        self.synced.set()
+        await asyncio.sleep(_CRD_POLL_SECONDS)
+
     async def _list(self) -> None:
-        self.synced.clear()
+        if not self._missing:
+            self.synced.clear()
         seen: set[str] = set()
         # A newcomer may have taken the name of an object that is gone, so it waits for the deletions.
         newcomers: list[Any] = []
@@ -165,7 +181,7 @@ class Informer(Generic[T]):
             params["continue"] = page.metadata.next_page
         await _in_batches(self._delete, list(self._uids - seen))
         await _in_batches(self._put, newcomers)
-        self.version = page.metadata.resource_version
+        self.version, self._missing = page.metadata.resource_version, False
 
     async def _watch_unless_interrupted(self) -> bool:
         try:

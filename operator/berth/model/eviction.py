@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from berth.model.checking import leniently, strictly
 from berth.model.errors import BerthError
-from berth.model.pod import GANG_LABEL, Pod
+from berth.model.pod import Pod
 from berth.model.policy import LABEL_KEY, Choice, Choosing, StoredPolicy, Written, refuse_repeats
 from berth.model.record import Record
 from berth.model.taint import NO_EXECUTE, Taint
@@ -135,7 +135,7 @@ def exemption(pod: Pod, ground: Ground) -> str | None:
     for name, applies, why in (
         ("Unmanaged", pod.owner is None, "no controller would replace it"),
         ("LocalStorage", pod.volumes.local, "it has local storage"),
-        ("GangMembers", GANG_LABEL in pod.labels, "it is a member of a gang"),
+        ("GangMembers", pod.gang is not None, "it is a member of a gang"),
         ("DoNotDisrupt", asks_to_stay, "it is annotated against disruption"),
     ):
         if applies and name not in ground.rule.spec.also_evict:

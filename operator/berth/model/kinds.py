@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from berth.model import groupings, wire
+from berth.model import gang, groupings, wire
 from berth.model import storage_wire as storage
 from berth.model.errors import BerthError
 from berth.model.node import parse_node
@@ -23,6 +23,8 @@ class Kind:
     wire: type[wire.Object]
     parse: Callable[[Any], Record]
     field_selector: str | None = None
+    optional: bool = False
+    """Its CRD may not be installed."""
 
     @property
     def namespaced(self) -> bool:
@@ -76,6 +78,7 @@ KINDS = (
     Kind(
         "VolumeAttachment", _STORAGE, "volumeattachments", storage.VolumeAttachment, storage.parse_attachment
     ),
+    Kind("PodGroup", gang.API_VERSION, "podgroups", gang.WirePodGroup, gang.parse_pod_group, optional=True),
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 

@@ -7,14 +7,13 @@ import msgspec
 
 from berth.model import requests, wire
 from berth.model.frozen import Labels, shared
+from berth.model.gang import GANG_LABEL, Gang
 from berth.model.quantity import Resources
 from berth.model.record import Owner, Record, annotations_of, owner_of, seconds
 from berth.model.requests import Load
 from berth.model.spec import Spec, parse_spec
 from berth.model.taint import Taint
 from berth.model.volumes import Volumes, parse_volumes
-
-GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 
 
 class Pod(Record, frozen=True):
@@ -49,6 +48,11 @@ class Pod(Record, frozen=True):
     def held(self) -> Resources:
         """What the pod takes from its node. It differs from `requests` during a resize."""
         return self.load.held
+
+    @property
+    def gang(self) -> Gang | None:
+        name = self.labels.get(GANG_LABEL)
+        return Gang(self.namespace, name) if name else None
 
     @property
     def finished(self) -> bool:

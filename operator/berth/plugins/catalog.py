@@ -9,10 +9,11 @@ from typing import Any
 from berth.model.checking import strictly, suggestion
 from berth.model.errors import BerthError
 from berth.plugins.api import Args, Plugin
-from berth.plugins.defaults import DEFAULT_PLUGINS
+from berth.plugins.defaults import DEFAULT_PLUGINS, OPTIONAL_PLUGINS
 from berth.plugins.guard import Guarded, Timer
 
-BUILT_IN = {kind.__name__: kind for kind in DEFAULT_PLUGINS}
+DEFAULTS = {kind.__name__: kind for kind in DEFAULT_PLUGINS}
+BUILT_IN = DEFAULTS | {kind.__name__: kind for kind in OPTIONAL_PLUGINS}
 
 
 class PluginUnavailable(BerthError):

@@ -2,6 +2,8 @@
 
 from berth.plugins.api import Plugin
 from berth.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from berth.plugins.fragmentation import Fragmentation
+from berth.plugins.gang_topology import GangTopology
 from berth.plugins.image_locality import ImageLocality
 from berth.plugins.inter_pod_affinity import InterPodAffinity
 from berth.plugins.node_affinity import NodeAffinity
@@ -32,6 +34,11 @@ DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (
     PodTopologySpread,
     InterPodAffinity,
     NodeDraining,
+    GangTopology,
     NodeResourcesBalancedAllocation,
     ImageLocality,
 )
+OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (Fragmentation,)
+"""Built in, and off until a policy names them."""
+OWN_FILTERS = (NodeDraining, GangTopology)
+"""Those that kube-scheduler does not have."""

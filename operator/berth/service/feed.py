@@ -35,6 +35,7 @@ class Feed:
                 partial(self._put, kind),
                 self._delete,
                 field_selector=kind.field_selector,
+                optional=kind.optional,
             )
             for kind in KINDS
         }

@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from berth.engine.decisions import (
     UNSCHEDULABLE,
+    WAITING_FOR_GANG,
     Bind,
     Decision,
     Evict,
@@ -98,7 +99,7 @@ class Metrics:
 
     def decided(self, decision: Decision) -> None:
         if isinstance(decision, Report):
-            result = "unschedulable" if decision.reason == UNSCHEDULABLE else "error"
+            result = "unschedulable" if decision.reason in (UNSCHEDULABLE, WAITING_FOR_GANG) else "error"
             self._attempts.labels(decision.pod.spec.scheduler_name, result).inc()
         elif isinstance(decision, Preempt):
             self._preemptions.inc()

@@ -41,6 +41,7 @@ WRITING = (
     Right("patch", "", "persistentvolumes"),
     Right("patch", "", "persistentvolumeclaims"),
     *(Right("patch", "berth.dev", f"{plural}/status") for plural in _POLICIES),
+    Right("patch", "scheduling.x-k8s.io", "podgroups/status"),
     Right("create", "events.k8s.io", "events"),
     Right("patch", "events.k8s.io", "events"),
 )
@@ -60,9 +61,7 @@ def needed(options: Options) -> Iterator[tuple[Right, str]]:
         return
     removing = [*[DELETING] * (engine.preempts or engine.evicts), *[EVICTING] * engine.evicts]
     for right in (*WRITING, *removing):
-        confined = (
-            engine.namespaces if right.resource.startswith(("pods", "persistentvolumeclaims")) else None
-        )
+        confined = engine.namespaces if right.resource.startswith(("pod", "persistentvolumeclaims")) else None
         yield from ((right, namespace) for namespace in sorted(confined or [""]))
     yield from ((right, options.system_namespace) for right in ELECTING if options.elects)
 

@@ -22,6 +22,7 @@ from berth.service.eviction_policies import EvictionPolicies
 from berth.service.feed import Feed
 from berth.service.metrics import Metrics, Standing
 from berth.service.options import Options
+from berth.service.pod_groups import PodGroups
 from berth.service.reconciler import Reconciler
 from berth.service.scheduling_policies import SchedulingPolicies
 from berth.service.server_version import follow_version
@@ -53,6 +54,7 @@ class Scheduling:
         self._policies = SchedulingPolicies(client, self._writer, events, self._feed, options)
         drains = EvictionPolicies(client, self._writer, events, self._feed)
         self.reconcilers: list[Reconciler] = [self._policies, drains]
+        self._pod_groups = PodGroups(client, self._writer, self._feed)
         self._extenders = ExtenderCalls(client, options.system_namespace)
         self._actions = Actions(self._writer, self._pods, events, self._feed, self._extenders, self.metrics)
         self._actions.on_drain_progress, self._actions.dry_run = drains.changed, options.dry_run
@@ -108,8 +110,10 @@ class Scheduling:
             self._feed.catch_up()
             await asyncio.gather(self._feed.synced(), *(each.refreshed() for each in self.reconcilers))
         self._active = True
-        for reconciler in self.reconcilers if not self._dry_run else ():
-            reconciler.start_publishing()
+        if not self._dry_run:
+            self.also_run("the PodGroups' status", self._pod_groups.publish())
+            for reconciler in self.reconcilers:
+                reconciler.start_publishing()
         log.info("Scheduling", sync_seconds=round(time.monotonic() - started, 2), **counts)
         await self._drive()
 
@@ -126,6 +130,7 @@ class Scheduling:
     def _follow_the_cluster(self) -> None:
         loops = {
             "the plugin host": self._policies.plugins.run(),
+            "the watch on gangs' pods": self._pod_groups.informer.run(),
             "the version check": follow_version(self._client, self.metrics.untested_server.set),
             **{f"the {each.kind} reconciler": each.run() for each in self.reconcilers},
             **{f"the watch on {plural}": informer.run() for plural, informer in self._feed.informers.items()},

@@ -3,8 +3,10 @@
 from enum import Flag, auto
 
 import msgspec
+from msgspec.structs import replace
 
 from berth.model.eviction import DrainRule
+from berth.model.gang import PodGroup
 from berth.model.groupings import Budget, Namespace, Selecting
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -28,7 +30,7 @@ class Change(Flag):
     POD_TERMINATING = auto()
     NAMESPACE_LABELS = auto()
     WORKLOADS = auto()
-    """A Service's or a controller's selector came, went or changed."""
+    """A PodGroup, or a Service's or a controller's selector, came, went or changed."""
     STORAGE = auto()
     EVICTION_POLICIES = auto()
 
@@ -70,11 +72,14 @@ def _change(old: Record | None, new: Record | None) -> Change:
         return Change.NODE_ADDED if new else Change.NODE_REMOVED
     if old == new or isinstance(record, Budget):
         return Change.NONE
+    if isinstance(old, PodGroup) and isinstance(new, PodGroup):
+        same = replace(old, status=new.status) == new
+        return Change.NONE if same else Change.WORKLOADS
     if isinstance(record, DrainRule):
         return Change.EVICTION_POLICIES
     if isinstance(record, Namespace):
         return Change.NAMESPACE_LABELS
-    return Change.WORKLOADS if isinstance(record, Selecting) else Change.STORAGE
+    return Change.WORKLOADS if isinstance(record, Selecting | PodGroup) else Change.STORAGE
 
 
 def _pod_change(old: Pod, new: Pod) -> Change:

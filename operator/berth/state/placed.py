@@ -1,14 +1,17 @@
 """The pods that hold room on nodes, whichever scheduler put them there, as sums for each node."""
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.constraints import PodTerm
+from berth.model.constraints import NodeConstraint, PodTerm
+from berth.model.gang import Gang
 from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, PODS
+from berth.model.quantity import CPU, MEMORY, PODS, Resources
 from berth.model.selector import PodMatcher
 from berth.model.spec import HostPort
+from berth.model.taint import Toleration
 from berth.model.volumes import ClaimUse, Disk
 from berth.state.matches import Matches
 from berth.state.objects import Objects
@@ -16,8 +19,22 @@ from berth.state.selector_index import SelectorIndex
 from berth.state.table import Ints, Table
 from berth.state.tallies import Tallies
 
-Holding = HostPort | PodTerm | Disk | ClaimUse
+_COMMON = frozenset({CPU, MEMORY})
+
+Holding = HostPort | PodTerm | Disk | ClaimUse | Gang
 """Something that a pod brings to its node, and that other pods may have to keep clear of."""
+
+
+class Shape(NamedTuple):
+    """What decides which nodes a pod can use, other pods aside."""
+
+    requests: Resources
+    nodes: NodeConstraint
+    tolerations: tuple[Toleration, ...]
+
+    @staticmethod
+    def of(pod: Pod) -> "Shape":
+        return Shape(pod.spec.requests, pod.spec.required_nodes, pod.spec.tolerations)
 
 
 class PlacedPods:
@@ -28,6 +45,8 @@ class PlacedPods:
         self._holdings = Tallies(table, np.int32, columns=1024)
         self._matches = Matches(table, objects)
         self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+        self.shapes: dict[Shape, int] = {}
+        """How many pods there are of each shape that asks for more than cpu and memory."""
         self._priorities: dict[int, int] = {}
 
     def __iter__(self) -> Iterator[Pod]:
@@ -100,6 +119,13 @@ class PlacedPods:
         if not self._priorities[priority]:
             del self._priorities[priority]
         self._matches.change(pod, sign)
+        if not pod.spec.resource_names <= _COMMON:
+            shape = Shape.of(pod)
+            self.shapes[shape] = self.shapes.get(shape, 0) + sign
+            if not self.shapes[shape]:
+                del self.shapes[shape]
+        if (gang := pod.gang) is not None and not pod.terminating:
+            self._holdings.add(gang, node, sign)
         for port in pod.spec.host_ports:
             self._holdings.add(port, node, sign)
             self._holdings.add(HostPort(port.protocol, port.port, None), node, sign)

@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.engine.filtering import Verdict, assess
+from berth.engine.gangs.attempt import Attempt, still_needed
+from berth.engine.gangs.planner import Member
 from berth.engine.preemption import Progress, Search, outranks_someone
 from berth.engine.profile import Profile
 from berth.engine.remedies import Remedy, find_remedies, remedy_on
 from berth.engine.scoring import Ranking
 from berth.engine.victims import Plan
 from berth.model.errors import BerthError
+from berth.model.gang import Gang, PodGroup
 from berth.model.pod import Pod
 from berth.whatif.world import Stage
 
@@ -45,6 +48,7 @@ class Explanation:
     node: str | None = None
     message: str | None = None
     """Why it fits nowhere."""
+    gang: str | None = None
     steps: list[Step] = field(default_factory=list)
     nodes: list[NodeResult] = field(default_factory=list)
     """The best first."""
@@ -70,6 +74,8 @@ def explain(pod: Pod, stage: Stage, about: str | None, now: float) -> Explanatio
         with cluster.trial():
             cluster.delete(pod.uid)
             _judge(explanation, policy.profile, stage, about, now)
+        if pod.gang is not None and not pod.node_name:
+            _judge_gang(explanation, pod.gang, policy.profile, stage)
     if pod.gated and explanation.message is None:
         explanation.node, explanation.message = None, "It waits for its scheduling gates to be lifted."
     return explanation
@@ -105,6 +111,33 @@ def _judge(explanation: Explanation, profile: Profile, stage: Stage, about: str 
         explanation.every_reason = list(dict.fromkeys(every))
         remedy = remedy_on(pod, profile, cluster, verdict, asked) if explanation.every_reason else None
         explanation.remedies = [remedy] if remedy else []
+
+
+def _judge_gang(explanation: Explanation, gang: Gang, profile: Profile, stage: Stage) -> None:
+    """A member has a node only if enough of its peers have one too."""
+    cluster, pod = stage.cluster, explanation.pod
+    group = cluster.objects.get(PodGroup, gang.name, gang.namespace)
+    peers = [p for p in stage.pending if p.gang == gang and not p.gated and p.uid != pod.uid]
+    if group is None:
+        explanation.gang = f"Its PodGroup {gang.name} does not exist."
+    elif not (need := still_needed(group, cluster)):
+        return
+    elif len(peers) + 1 < need:
+        explanation.gang = f"PodGroup {gang.name} needs {need - len(peers) - 1} more of its members to exist."
+    else:
+        policies = stage.scheduler([pod.spec.scheduler_name]).policies
+        chosen = ((peer, policies.choose(peer, cluster)) for peer in peers)
+        members = [Member(pod, profile), *(Member(p, c.profile) for p, c in chosen if c and c.profile)]
+        for member in members:
+            cluster.nominations.drop(member.pod.uid)
+        attempt = Attempt(group, members, cluster, Random(0), {})
+        if attempt.suffices(layout := attempt.plan()):
+            explanation.node = layout.nodes.get(pod.uid)
+            explanation.gang = f"PodGroup {gang.name}: {len(layout.nodes)} waiting members fit together."
+            return
+        explanation.gang = attempt.why_not(layout).removeprefix(f"{layout.message} ")
+    explanation.node, explanation.preemption = None, None
+    explanation.message = explanation.message or explanation.gang
 
 
 def _steps(verdict: Verdict) -> list[Step]:

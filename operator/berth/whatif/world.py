@@ -81,7 +81,7 @@ class Stage:
         self, world: World, catalog: Catalog, settings: Settings, newcomers: Iterable[Pod] = ()
     ) -> None:
         self.world, self._catalog = world, catalog
-        self.settings = replace(settings, evicts=False, unhurried=True)
+        self.settings = replace(settings, evicts=False, unhurried=True, gang_wait=float("inf"))
         self.cluster = Cluster()
         self.pending: list[Pod] = []
         """The cluster's own, oldest first."""

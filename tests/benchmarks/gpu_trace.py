@@ -1,0 +1,141 @@
+"""How many GPUs get used on Alibaba's 2023 trace: `make bench-gpu ARGS=FOLDER`."""
+
+import argparse
+import csv
+from pathlib import Path
+from random import Random
+from statistics import mean
+
+import yaml
+
+from berth.sandbox import ready_node
+from berth.testing import make_cluster, node, pod
+from tests.benchmarks.seed import MANIFESTS, ControlPlane
+from tests.e2e.harness import Cluster
+from tests.e2e.waiting import wait_for
+from tests.parts import expression, node_affinity
+from tests.recorder import Recorder
+
+GPU = "nvidia.com/gpu"
+TRACES = ("default", "multigpu50", "gpuspec33")
+PACKING = {
+    "type": "MostAllocated",
+    "resources": [{"name": "cpu", "weight": 1}, {"name": "memory", "weight": 1}, {"name": GPU, "weight": 5}],
+}
+
+
+def rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def gpus(manifest) -> int:
+    holder = (
+        manifest["status"]["allocatable"]
+        if manifest["kind"] == "Node"
+        else manifest["spec"]["containers"][0]["resources"]["requests"]
+    )
+    return int(holder.get(GPU, 0))
+
+
+def machines(folder: Path):
+    return [
+        node(
+            row["sn"],
+            cpu=f"{row['cpu_milli']}m",
+            memory=f"{row['memory_mib']}Mi",
+            pods=1001,
+            resources={GPU: row["gpu"]},
+            labels={"model": row["model"]},
+        )
+        for row in rows(folder / "openb_node_list_gpu_node.csv")
+    ]
+
+
+def tasks(folder: Path, trace: str, seed: int, capacity: int):
+    listed, random, drawn = rows(folder / f"openb_pod_list_{trace}.csv"), Random(seed), []
+    while capacity > 0:
+        row = random.choice(listed)
+        models = sorted(set(filter(None, row.get("gpu_spec", "").split("|"))))
+        drawn.append(
+            pod(
+                f"task-{len(drawn):05}",
+                cpu=f"{row['cpu_milli']}m",
+                memory=f"{row['memory_mib']}Mi",
+                resources={GPU: row["num_gpu"]} if int(row["num_gpu"]) else None,
+                spec=node_affinity({"matchExpressions": [expression("model", "In", *models)]})
+                if models
+                else None,
+            )
+        )
+        capacity -= int(row["num_gpu"])
+    return drawn
+
+
+def under_berth(nodes, pods) -> set[str]:
+    """The operator's engine, given one pod at a time."""
+    cluster, placed = (
+        make_cluster(*nodes, yaml.safe_load((MANIFESTS / "examples/gpu-packing.yaml").read_text())),
+        set(),
+    )
+    for each in pods:
+        cluster.put(each)
+        placed.update(cluster.binds())
+    return placed
+
+
+def under_kube_scheduler(nodes, pods, strategy=None) -> set[str]:
+    profile = {"schedulerName": "berth", "percentageOfNodesToScore": 100}
+    if strategy:
+        profile["pluginConfig"] = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
+    with ControlPlane() as plane:
+        cluster = Cluster(plane, "bench")
+        cluster.add_many(map(ready_node, nodes))
+        plane.start_scheduler({"profiles": [profile], "clientConnection": {"qps": 5000, "burst": 5000}})
+        record = Recorder(plane, "/api/v1/pods")
+        # One at a time, and after the scheduler's first list, so that they reach its queue in order.
+        cluster.create(pods[0])
+        cluster.wait_for(lambda: cluster.condition("Pod", pods[0]["metadata"]["name"], "PodScheduled"))
+        cluster.add(*pods[1:])
+
+        def judged():
+            return sum(bool(each["status"].get("conditions")) for each in list(record.present.values()))
+
+        wait_for(lambda: judged() == len(pods), "every pod to be bound or rejected", timeout=900)
+        record.finish()
+        return {name for name, each in record.present.items() if "nodeName" in each["spec"]}
+
+
+CONTENDERS = {
+    "berth": under_berth,
+    "default": under_kube_scheduler,
+    "most-allocated": lambda nodes, pods: under_kube_scheduler(nodes, pods, PACKING),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench-gpu ARGS=")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--traces", nargs="+", choices=TRACES, default=TRACES)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    options = parser.parse_args()
+    nodes = machines(options.folder)
+    capacity = sum(map(gpus, nodes))
+    for trace in options.traces:
+        for name in options.contenders:
+            shares, large, asked = [], [], []
+            for seed in range(options.seeds):
+                pods = tasks(options.folder, trace, seed, capacity)
+                placed = CONTENDERS[name](nodes, pods)
+                sizes = [gpus(each) for each in pods if each["metadata"]["name"] in placed]
+                shares.append(sum(sizes) / capacity)
+                large.append(sum(size >= 4 for size in sizes))
+                asked.append(sum(gpus(each) >= 4 for each in pods))
+            each = " ".join(f"{share:.2%}" for share in shares)
+            counts = f"{sum(large)} of {sum(asked)} pods of four or more"
+            print(f"{trace}, {name}: {mean(shares):.2%} of GPUs ({each}); {counts}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

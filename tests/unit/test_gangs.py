@@ -1,0 +1,180 @@
+from itertools import chain, permutations
+
+import pytest
+
+from berth.engine.decisions import Bind, Preempt, Report
+from berth.testing import make_cluster, node, pod
+from tests.command import berth_command, listed
+from tests.parts import members, near, pod_group, term, terminating
+
+GATED = {"schedulingGates": [{"name": "kueue"}]}
+
+
+def reports(decisions):
+    return {d.pod.name: (d.reason, d.message) for d in decisions if isinstance(d, Report)}
+
+
+def placed(manifests, on):
+    return [
+        {**each, "spec": {**each["spec"], "nodeName": name}}
+        for each, name in zip(manifests, on, strict=False)
+    ]
+
+
+def test_a_gang_that_does_not_fit_holds_no_room_and_says_what_would_do():
+    cluster = make_cluster(*(node(f"gpu-{i}") for i in range(3)), pod_group("g", 8), *members("g", *[2] * 8))
+    told = set(reports(cluster.run()).values())
+    assert told == {
+        (
+            "Unschedulable",
+            "0/3 nodes are available: 3 Insufficient cpu. "
+            "PodGroup g: 6 of 8 members fit; 1 more node like gpu-0 would do.",
+        )
+    }
+    assert cluster.schedule(pod("small", cpu=4)).node is not None
+    cluster.put(node("x"), node("y"))
+    assert len(cluster.binds(after=1)) == 8
+
+
+def test_of_two_interleaved_gangs_one_binds_whole_and_the_other_follows():
+    first, second = members("a", 4, 4, 4), members("b", 4, 4, 4)
+    cluster = make_cluster(*(node(f"n{i}") for i in range(4)), pod_group("a", 3), pod_group("b", 3))
+    bound = {}
+    for member in chain(*zip(first, second, strict=True)):
+        cluster.put(member)
+        bound |= cluster.binds()
+    assert list(bound) == ["a0", "a1", "a2"]
+    cluster.delete(*first)
+    assert list(cluster.binds(after=1)) == ["b0", "b1", "b2"]
+
+
+@pytest.mark.parametrize("sizes", sorted(set(permutations([5, 4, 3, 3, 3, 2])))[::17])
+def test_members_of_different_sizes_fit_in_any_order(sizes):
+    cluster = make_cluster(node("a", cpu=10), node("b", cpu=10), pod_group("g", 6), *members("g", *sizes))
+    assert len(cluster.binds()) == 6
+
+
+def test_a_member_may_need_the_company_of_a_smaller_one():
+    launcher, worker = members("g", 1, 2)
+    launcher["metadata"]["labels"] = launcher["metadata"]["labels"] | {"role": "launcher"}
+    worker["spec"] |= near(term({"role": "launcher"}))
+    assert make_cluster(node("a"), pod_group("g", 2), worker, launcher).binds() == {"g0": "a", "g1": "a"}
+
+
+def test_a_gang_that_is_ungated_bit_by_bit_waits_without_asking_for_nodes():
+    cluster = make_cluster(node("a"), *members("g", 1, 1, 1, spec=GATED))
+    first, second, third = members("g", 1, 1, 1)
+    cluster.put(first)
+    assert reports(cluster.run()) == {"g0": ("WaitingForGang", "Its PodGroup g does not exist.")}
+    cluster.put(pod_group("g", 3), second)
+    assert {reason for reason, _ in reports(cluster.run()).values()} == {"WaitingForGang"}
+    assert list(cluster.scheduler.cluster.pods) == []
+    cluster.put(third)
+    assert len(cluster.binds()) == 3
+
+
+def test_a_recreated_gang_does_not_count_its_departing_members():
+    old = [terminating(each) for each in placed(members("g", 1, 1), "aa")]
+    new = [
+        {**each, "metadata": {**each["metadata"], "name": f"new{i}"}}
+        for i, each in enumerate(members("g", 2, 2))
+    ]
+    cluster = make_cluster(node("a"), pod_group("g", 2), *old, *new)
+    assert cluster.binds() == {}
+    cluster.delete(*old)
+    assert len(cluster.binds(after=1)) == 2
+
+
+def test_members_beyond_the_quorum_go_one_by_one():
+    cluster = make_cluster(node("a", cpu=3), pod_group("g", 2), *members("g", 1, 1, 1, 1))
+    assert len(cluster.binds()) == 3
+    cluster.put(node("b"))
+    assert cluster.binds() == {"g3": "b"}
+
+
+def test_min_resources_hold_back_a_driver_and_are_not_promised_twice():
+    groups = [pod_group(name, 1, minResources={"cpu": "6"}, scheduleTimeoutSeconds=30) for name in "ab"]
+    cluster = make_cluster(node("n"), *groups, *members("a", 1), *members("b", 1))
+    assert (
+        reports(cluster.run())["a0"][1]
+        == "PodGroup a waits for its minResources: the free room needs 2 more cpu."
+    )
+    cluster.put(node("m"))
+    assert list(cluster.binds(after=1)) == ["a0"]
+    assert list(cluster.binds(after=30)) == ["b0"]
+
+
+def test_a_gang_preempts_only_if_all_of_it_then_fits():
+    running = pod("low", cpu=4, on="a"), pod("high", cpu=4, on="b", priority=99)
+    cluster = make_cluster(node("a"), node("b"), *running, pod_group("g", 2), *members("g", 4, 4, priority=5))
+    assert not any(isinstance(decision, Preempt) for decision in cluster.run())
+    cluster.put(node("c"))
+    decisions = cluster.run(after=1)
+    assert [victim.name for d in decisions if isinstance(d, Preempt) for victim in d.victims] == ["low"]
+    assert cluster.schedule(pod("opportunist", cpu=1)).node is None
+    cluster.delete(running[0])
+    assert sorted(cluster.binds(after=1).values()) == ["a", "c"]
+
+
+def test_preemption_spares_a_running_gang_when_another_victim_will_do():
+    gang = placed(members("g", 4, 4), "ab")
+    cluster = make_cluster(
+        *(node(n) for n in "abc"), pod_group("g", 2), *gang, pod("other", cpu=4, on="c", priority=3)
+    )
+    cluster.put(pod("urgent", cpu=4, priority=9))
+    assert [decision.node for decision in cluster.run() if isinstance(decision, Preempt)] == ["c"]
+
+
+def test_a_gang_that_was_cut_short_is_finished_before_more_important_pods():
+    gang = members("g", 4, 4)
+    never = pod("urgent", cpu=4, priority=9, spec={"preemptionPolicy": "Never"})
+    cluster = make_cluster(node("a"), node("b"), never, pod_group("g", 2), *placed(gang, "a"), gang[1])
+    assert cluster.binds() == {"g1": "b"}
+
+
+def test_a_member_whose_binding_fails_keeps_its_room():
+    cluster = make_cluster(node("a"), pod_group("g", 2), *members("g", 2, 2))
+    _, second = (decision for decision in cluster.run() if isinstance(decision, Bind))
+    cluster.scheduler.bind_failed(second.pod.uid, "refused", 0)
+    assert cluster.schedule(pod("opportunist", cpu=2)).node is None
+    assert cluster.binds(after=1) == {second.pod.name: "a"}
+
+
+def test_after_the_wait_only_the_oldest_gang_that_could_fit_keeps_freed_room():
+    small = [pod(f"s{i}", cpu=2, on="ab"[i % 2]) for i in range(4)]
+    cluster = make_cluster(node("a"), node("b"), *small, pod_group("huge", 3), *members("huge", 4, 4, 4))
+    for name in ("old", "young"):
+        cluster.run(after=1)
+        cluster.put(pod_group(name, 2), *members(name, 4, 4))
+    cluster.run()
+    cluster.delete(small[0])
+    early, urgent = pod("early", cpu=2), pod("urgent", cpu=2, priority=1)
+    assert cluster.schedule(early).node == "a"
+    assert all(report.nominated_node is None for report in cluster.run(after=400))
+    cluster.delete(early)
+    assert cluster.schedule(pod("late", cpu=2)).node is None
+    assert cluster.schedule(urgent).node == "a"
+    cluster.delete(urgent, *small[1:])
+    assert list(cluster.binds(after=1)) == ["old0", "old1"]
+
+
+def test_a_gang_takes_the_tightest_domain_that_holds_it_and_later_members_follow():
+    racks = {"tiny": 1, "snug": 3, "vast": 6}
+    nodes = [node(f"{rack}{i}", labels={"rack": rack}) for rack, size in racks.items() for i in range(size)]
+    *gang, third, fourth = members("g", 4, 4, 4, 4)
+    cluster = make_cluster(*nodes, node("bare", cpu=64), pod_group("g", 2, topology="rack"), *gang)
+    assert {name[:4] for name in cluster.binds().values()} == {"snug"}
+    assert cluster.schedule(third).node.startswith("snug")
+    assert "outside the gang's rack" in cluster.schedule(fourth).message
+
+
+def test_explain_and_simulate_speak_of_the_gang(tmp_path):
+    gang = [pod_group("g", 3), *members("g", 4, 4, 4)]
+    (tmp_path / "empty.json").write_bytes(listed(node("a")))
+    (tmp_path / "full.json").write_bytes(listed(node("a"), *gang))
+    explained = berth_command("explain", "g0", "--cluster", tmp_path / "full.json")
+    simulated = berth_command(
+        "simulate", "-f", "-", "--cluster", tmp_path / "empty.json", stdin=listed(*gang)
+    )
+    for result in (explained, simulated):
+        assert (result.status, "1 of 3 members fit; 2 more nodes like a would do" in result.out) == (1, True)
