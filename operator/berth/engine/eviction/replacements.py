@@ -68,8 +68,10 @@ class Replacements:
     def reserve(self, pod: Pod, node: str, dry: bool) -> None:
         if dry and len(self._stand_ins) >= _MOST_REHEARSED:
             return
-        stand_in = self._stand_ins[pod.uid, dry] = _StandIn(_successor(pod, dry).on(node), dry, not dry)
-        if not dry:
+        # Nothing replaces a pod with no controller, so its room is kept only from other evictions.
+        nominated = not dry and pod.owner is not None
+        stand_in = self._stand_ins[pod.uid, dry] = _StandIn(_successor(pod, dry).on(node), dry, nominated)
+        if nominated:
             self._ledger.nominate(stand_in.pod, node)
 
     def release(self, uid: str, dry: bool) -> None:
@@ -100,7 +102,7 @@ class Replacements:
         for key in expired:
             stand_in = self._stand_ins[key]
             self.release(*key)
-            if stand_in.nominated and stand_in.pod.owner is not None:
+            if stand_in.nominated:
                 self._stand_ins[key] = _StandIn(stand_in.pod, False, False, now + _COUNTED_SECONDS)
         return bool(expired)
 
