@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-versions lint demo bench bench-sharing bench-failover bench-gpu soak conformance
+.PHONY: test test-versions lint demo bench bench-sharing bench-failover bench-engine bench-gpu soak conformance
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -28,6 +28,9 @@ bench-sharing: .venv/installed
 
 bench-failover: .venv/installed
 	@$(BIN)/python -m tests.benchmarks.failover
+
+bench-engine: .venv/installed
+	@$(BIN)/python -m tests.benchmarks.engine $(ARGS)
 
 bench-gpu: .venv/installed
 	@$(BIN)/python -m tests.benchmarks.gpu_trace $(ARGS)
