@@ -34,7 +34,9 @@ def running(count, hosts):
     for index in range(count):
         app = {"app": f"app-{index % 500}"}
         spec = parts.apart(parts.term(app)) if index % 500 % 3 == 0 else {}
-        made = pod(f"old-{index}", cpu="100m", memory="256Mi", labels=app, on=f"node-{index % hosts}", spec=spec)
+        made = pod(
+            f"old-{index}", cpu="100m", memory="256Mi", labels=app, on=f"node-{index % hosts}", spec=spec
+        )
         yield parts.owned(made, app["app"]) | {"status": {"phase": "Running"}}
 
 
@@ -56,9 +58,17 @@ def decisions() -> None:
         cluster, app, rates = make_cluster(*nodes(hosts), *running(residents, hosts)), {"app": "new"}, []
         for name, shape in SHAPES.items():
             count = min(PODS, hosts)
-            backlog = [pod(f"new-{i}", cpu="100m", memory="256Mi", labels=app, spec=shape(app)) for i in range(count)]
-            rates.append(f"{name} {count / median(seconds_to_place(cluster, backlog) for _ in range(RUNS)):,.0f}")
-        print(f"Decisions a second, {hosts:,} nodes and {residents:,} running pods:", ", ".join(rates), flush=True)
+            backlog = [
+                pod(f"new-{i}", cpu="100m", memory="256Mi", labels=app, spec=shape(app)) for i in range(count)
+            ]
+            rates.append(
+                f"{name} {count / median(seconds_to_place(cluster, backlog) for _ in range(RUNS)):,.0f}"
+            )
+        print(
+            f"Decisions a second, {hosts:,} nodes and {residents:,} running pods:",
+            ", ".join(rates),
+            flush=True,
+        )
 
 
 def gang() -> None:
@@ -71,10 +81,14 @@ def explain() -> None:
     with TemporaryDirectory() as folder:
         objects, snapshot, times = Path(folder, "objects.json"), Path(folder, "snapshot.json"), []
         objects.write_bytes(listed(*nodes(5000), *running(50_000, 5000), pod("waits", cpu=32)))
-        snapshot.write_bytes(subprocess.run([BERTH, "snapshot", "--cluster", objects], capture_output=True).stdout)
+        snapshot.write_bytes(
+            subprocess.run([BERTH, "snapshot", "--cluster", objects], capture_output=True).stdout
+        )
         for _ in range(RUNS):
             began = time.perf_counter()
-            done = subprocess.run([BERTH, "explain", "waits", "--cluster", snapshot], capture_output=True, text=True)
+            done = subprocess.run(
+                [BERTH, "explain", "waits", "--cluster", snapshot], capture_output=True, text=True
+            )
             times.append(time.perf_counter() - began)
             assert "fits none of 5,000 nodes" in done.stdout, done.stderr
     print(f"berth explain on a snapshot of 5,000 nodes and 50,000 pods: {median(times):.1f} s", flush=True)

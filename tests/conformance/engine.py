@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from berth.engine.decisions import BindVolumes, Preempt, Report
+from berth.engine.settings import Settings
 from berth.plugins import Plugin
 from berth.testing.builders import Manifest
 from berth.testing.cluster import make_cluster
@@ -12,7 +13,9 @@ from tests.conformance.setups import Setup
 
 class Engine:
     def __init__(self, setup: Setup, plugins: Sequence[Plugin] = ()) -> None:
-        self._cluster = make_cluster(*setup.manifests, plugins=[*setup.plugins(), *plugins])
+        # The nominees' scheduler is the oracle, which is not racing for their room.
+        alone = Settings(seed=0, contention_wait=0)
+        self._cluster = make_cluster(*setup.manifests, plugins=[*setup.plugins(), *plugins], settings=alone)
         self._objects: dict[str, Manifest] = {}
 
     def follow(self, objects: dict[str, Manifest]) -> None:
@@ -23,8 +26,7 @@ class Engine:
                 # Nominees are there to be respected, not to be scheduled.
                 self._cluster.put(_for("another", new) if new["kind"] == "Pod" else new)
         self._objects = objects
-        # Long enough for Berth to stop giving way to the nominees' scheduler.
-        self._cluster.run(after=60)
+        self._cluster.run()
 
     def answer(self, pod: Manifest, oracle: Answer) -> Answer:
         pod = _for("berth", pod)

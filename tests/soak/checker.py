@@ -54,6 +54,16 @@ def obstacles(pod, node, neighbours, taints):
         yield "anti-affinity fails"
 
 
+def wrong_preemptions(events, pod_changes):
+    """Each Preempted event names the pod that it made room for."""
+    priority = {c.object["metadata"]["uid"]: c.object["spec"].get("priority", 0) for c in pod_changes}
+    return [
+        f"{event['involvedObject']['name']}: its preemptor did not outrank it"
+        for event in events
+        if priority[event["message"].split()[3]] <= priority[event["involvedObject"]["uid"]]
+    ]
+
+
 def stranded(pods, nodes):
     """Pending pods of Berth's that fit somewhere now."""
     placed = defaultdict(list)

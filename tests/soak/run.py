@@ -22,7 +22,7 @@ from tests.soak.churn import Churn, furnish
 BATCH = 25
 LIVE = 420
 """A little more than the cluster holds."""
-LEASE_SECONDS = 6
+LEASE_SECONDS = 10
 
 
 @dataclass
@@ -71,7 +71,8 @@ class _Soak:
                 result.memory.append(memory_mib(self._leader().process, "VmRSS"))
         self._settle()
         replay = checker.Replay(self._pods.finish(), self._nodes.finish(), churn.retired)
-        result.problems += replay.problems
+        preempted = self._cluster.list("Event", fields="reason=Preempted")
+        result.problems += replay.problems + checker.wrong_preemptions(preempted, self._pods.changes)
         result.counts += replay.counts + Counter(
             created=churn.created, faults=sum(r.hits for r in self._rules)
         )
@@ -139,8 +140,11 @@ class _Soak:
     def _settle(self) -> None:
         for rule in self._rules:
             rule.lift()
+        self._expect_no_stranded_pod()
         self._churn.retire(list(self._pods.present)[::8])
+        self._expect_no_stranded_pod()
 
+    def _expect_no_stranded_pod(self) -> None:
         def stranded():
             self._revive()
             return checker.stranded(list(self._pods.present.values()), list(self._nodes.present.values()))

@@ -178,3 +178,33 @@ def test_explain_and_simulate_speak_of_the_gang(tmp_path):
     )
     for result in (explained, simulated):
         assert (result.status, "1 of 3 members fit; 2 more nodes like a would do" in result.out) == (1, True)
+
+
+def test_min_resources_do_not_stop_a_gang_from_preempting():
+    running = pod("x", cpu=4, on="a"), pod("y", cpu=4, on="b")
+    gang = pod_group("g", 2, minResources={"cpu": "8"}), *members("g", 4, 4, priority=5)
+    assert sum(isinstance(d, Preempt) for d in make_cluster(node("a"), node("b"), *running, *gang).run()) == 2
+
+
+def test_the_one_rack_with_free_gpus_is_found_among_many():
+    gpu = {"a.io/gpu": 1}
+    nodes = [node(f"n{i}", labels={"rack": f"r{i}"}, resources={"a.io/gpu": 2}) for i in range(41)]
+    busy = [pod(f"busy{i}", on=f"n{i}", cpu=1, resources={"a.io/gpu": 2}) for i in range(40)]
+    launcher, *_ = members("g", 0.1)
+    workers = members("g", 0, 1, 1, resources=gpu)[1:]
+    assert set(
+        make_cluster(*nodes, *busy, pod_group("g", 3, "rack"), launcher, *workers).binds().values()
+    ) == {"n40"}
+
+
+def test_a_group_that_is_used_again_needs_its_whole_quorum():
+    finished = pod_group("g", 3) | {"status": {"succeeded": 3}}
+    assert make_cluster(node("a"), finished, *members("g", 4, 4, 4)).binds() == {}
+
+
+def test_a_large_gang_can_reserve_many_nodes():
+    busy = [each for i in range(20) for each in (node(f"n{i}", cpu=5), pod(f"old{i}", cpu=2, on=f"n{i}"))]
+    cluster = make_cluster(*busy, pod_group("g", 40), *members("g", *[2] * 40))
+    cluster.run()
+    cluster.run(after=400)
+    assert cluster.schedule(pod("small", cpu=1)).node is None

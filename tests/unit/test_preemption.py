@@ -95,7 +95,7 @@ def test_another_schedulers_nominee_keeps_its_room_until_it_gives_up():
     nominee = pod("theirs", cpu=4, scheduler="default-scheduler", status={"nominatedNodeName": "a"})
     cluster = make_cluster(node("a"), nominee)
     assert cluster.schedule(pod("p", cpu=1)).node is None
-    cluster.put({**nominee, "status": {}})
+    cluster.put({**nominee, "status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}})
     assert cluster.binds() == {"p": "a"}
 
 

@@ -70,3 +70,21 @@ def test_an_overcommitted_node_is_reported_once_and_only_when_both_pods_are_real
     assert [(type(d), d.node.name, d.resource, d.excess) for d in cluster.run()] == [
         (Overcommitted, "a", "cpu", 1000)
     ]
+
+
+def test_a_pod_whose_wait_is_over_does_not_overtake_a_more_important_one():
+    cluster = make_cluster(node("a"), theirs("x"), pod("low", cpu=4))
+
+    def stream(step):
+        cluster.put(theirs(f"x{step}"), theirs(f"x{step}", on="elsewhere"))
+        if step == 40:
+            cluster.put(pod("high", cpu=4, priority=9, spec={"preemptionPolicy": "Never"}))
+
+    assert 5 <= bound_at(cluster, "high", stream) <= 5.05
+
+
+def test_an_absent_schedulers_nomination_lapses():
+    cluster = make_cluster(
+        node("a"), theirs("x", status=REJECTED | {"nominatedNodeName": "a"}), pod("p", cpu=2)
+    )
+    assert (cluster.binds(), cluster.binds(after=60)) == ({}, {"p": "a"})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from random import Random
+from weakref import WeakSet
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Cycle:
         self._ledger, self._cluster = ledger, ledger.cluster
         self._random = Random(settings.seed)
         self._settings = settings
+        self._held: dict[int, WeakSet[Waiting]] = {}
+        """Pods that have given way, by priority."""
         self._diagnoses = Diagnoses(ledger, settings.unhurried)
         self.preemptor = Preemptor(ledger)
         self.volumes = VolumeWaits(ledger)
@@ -98,14 +101,29 @@ class Cycle:
         deadline = (
             now if waiting.held_since is None else waiting.held_since
         ) + self._settings.contention_wait
-        if now >= deadline or not ledger.rivals.contest(waiting.pod, node, self._cluster, now):
+        if not ledger.rivals.contest(waiting.pod, node, self._cluster, now):
             return False
+        if now >= deadline:
+            return self._lets_its_betters_go_first(waiting)
+        self._held.setdefault(waiting.pod.priority, WeakSet()).add(waiting)
         if waiting.held_since is None:
             waiting.held_since = now
             ledger.outbox.append(HeldBack(waiting.pod, node.name))
         # The more pods are held, the less often each looks again.
         ledger.queue.defer(waiting, min(deadline, now + 0.1 + 0.002 * ledger.queue.delayed()))
         return True
+
+    def _lets_its_betters_go_first(self, waiting: Waiting) -> bool:
+        """A pod whose wait is over must not overtake more important ones that began theirs later."""
+        queue, higher = self._ledger.queue, [level for level in self._held if level > waiting.pod.priority]
+        held = (other for level in higher for other in self._held.pop(level) if other.held_since is not None)
+        betters = [other for other in held if queue.is_delayed(other) and not other.errors]
+        for other in betters:
+            other.held_since = float("-inf")
+            queue.activate(other)
+        if betters:
+            queue.activate(waiting)
+        return bool(betters)
 
     def bind(self, waiting: Waiting, node: str, scores: dict[str, int], now: float) -> None:
         pod, policy = waiting.pod, waiting.policy

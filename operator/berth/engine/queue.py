@@ -29,7 +29,7 @@ from berth.plugins import Change, Plugin
 _LONGEST_BACKOFF = 10.0
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Waiting:
     pod: Pod
     arrival: int

@@ -6,8 +6,10 @@ its node, that placement is held back, for a bounded time.
 """
 
 from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from berth.engine.heap import Heap
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
@@ -20,7 +22,7 @@ _ABSENT_AFTER = 2.0
 """A scheduler that has had work for this long, and has done none, is taken not to be running."""
 _LINGER = 0.5
 """A pod still counts this long after its scheduler dealt with it: in a burst, more are on their way."""
-_MOST_SHAPES = 64
+_NOMINATION_SECONDS = 60.0
 
 
 @dataclass(slots=True)
@@ -35,12 +37,15 @@ class Rivals:
     def __init__(self) -> None:
         self.pending: dict[str, Pod] = {}
         """All of them, fresh or not. A policy may make one Berth's at any time."""
+        self.nominees: Heap[float] = Heap()
         self._rivals: dict[str, _Rival] = {}
         self._lingering: deque[tuple[float, Spec]] = deque()
 
     def put(self, pod: Pod, now: float) -> None:
         old = self.pending.get(pod.uid)
         self.pending[pod.uid] = pod
+        if pod.nominated_node:
+            self.nominees.push(pod.uid, now + _NOMINATION_SECONDS)
         if _is_fresh(pod):
             rival = self._rivals.setdefault(pod.spec.scheduler_name, _Rival(now))
             if not rival.untouched:
@@ -51,6 +56,7 @@ class Rivals:
 
     def remove(self, uid: str, bound: bool, now: float) -> None:
         if self.pending:
+            self.nominees.discard(uid)
             self._leave(self.pending.pop(uid, None), bound, now)
 
     def contest(self, pod: Pod, node: Node, cluster: Cluster, now: float) -> bool:
@@ -64,13 +70,22 @@ class Rivals:
         free = {
             name: node.allocatable.get(name, 0) - int(cluster.pods.requested(name)[row]) for name in wanted
         }
-        if sum(len(rival.shapes) for rival in live) > _MOST_SHAPES:
-            return True
         for spec, count in (shape for rival in live for shape in rival.shapes.items()):
             if _could_go_to(spec, node, free):
                 for name in wanted:
                     wanted[name] += count * (1 if name == PODS else spec.requests.get(name, 0))
-        return any(amount > free[name] for name, amount in wanted.items()) and wanted[PODS] > 1
+                    if wanted[name] > free[name]:
+                        return True
+        return False
+
+    def abandoned(self, cluster: Cluster, now: float) -> Iterator[str]:
+        """The UIDs of nominees whose room has stood free for so long that their scheduler must be gone."""
+        while (due := self.nominees.peek()) is not None and due <= now:
+            uid = self.nominees.pop()
+            if any(pod.terminating for pod in cluster.pods.on(cluster.nominations.node_of(uid))):
+                self.nominees.push(uid, now + _NOMINATION_SECONDS)
+            else:
+                yield uid
 
     def _leave(self, pod: Pod | None, handled: bool, now: float) -> None:
         if pod is not None and _is_fresh(pod):

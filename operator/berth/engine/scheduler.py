@@ -93,6 +93,8 @@ class Scheduler:
             self._gangs.finish_begun_first()
         ledger, self._started = self._ledger, True
         self._gangs.step(now)
+        for uid in self._rivals.abandoned(self.cluster, now):
+            ledger.withdraw(uid)
         self._volumes.expire(now)
         if not ledger.outbox:
             waiting = self.queue.pop(now)
@@ -110,6 +112,7 @@ class Scheduler:
             self._volumes.next_due(),
             self.evictor.next_due(),
             self._gangs.next_due(),
+            self._rivals.nominees.peek(),
         )
         return min((due for due in dues if due is not None), default=None)
 

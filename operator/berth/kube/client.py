@@ -5,12 +5,13 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from functools import lru_cache, partial
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
 import structlog
+from aiohttp.connector import Connection
 from yarl import URL
 
 from berth.kube import retry
@@ -25,6 +26,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+_LEASES = "/apis/coordination.k8s.io/"
 _CONNECT_SECONDS = 10.0
 _REFRESH_SECONDS = 20.0
 _RELOAD_SECONDS = 1.0
@@ -38,6 +40,25 @@ log = structlog.get_logger(__name__)
 def collection_path(api_version: str, plural: str) -> str:
     """Where all objects of a kind are listed and watched."""
     return f"/{'apis' if '/' in api_version else 'api'}/{api_version}/{plural}"
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Connecting can take seconds, so the right to write is checked once more when it is done."""
+
+    def __init__(self, client: "Client") -> None:
+        super().__init__(limit=0, keepalive_timeout=60)
+        self._client = client
+
+    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(req, *args, **kwargs)
+        check = self._client.before_write
+        if check is not None and req.method != "GET" and _LEASES not in req.url.raw_path:
+            try:
+                await check()
+            except BaseException:
+                connection.close()
+                raise
+        return connection
 
 
 class Client:
@@ -58,7 +79,7 @@ class Client:
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
             # Callers bound their own concurrency. A limit here would make urgent requests queue.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=_Connector(self),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         return self

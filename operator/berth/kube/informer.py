@@ -135,7 +135,9 @@ class Informer(Generic[T]):
             if self._optional and isinstance(error, ApiError) and error.status == 404:
                 await self._wait_for_the_crd()
                 return
-            self.synced.clear()
+            # Pods that have no use for an optional kind must not wait for it.
+            (self.synced.set if self._optional else self.synced.clear)()
+            self._missing = self._optional
             if isinstance(error, ApiError) and (error.status == 410 or "Too large resource" in error.message):
                 log.info("Listing again, since the server no longer has our version", path=self._path)
                 self.version = ""
@@ -206,7 +208,6 @@ class Informer(Generic[T]):
         rest = b""
         async with aclosing(stream):
             async for chunk in stream:
-                self.heard_at = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")
                 for count, line in enumerate(lines, 1):
                     if line:
@@ -230,7 +231,7 @@ class Informer(Generic[T]):
             self._delete(event.object.metadata.uid)
         elif event.type != "BOOKMARK":
             self._put(event.object)
-        self.version = event.object.metadata.resource_version
+        self.version, self.heard_at = event.object.metadata.resource_version, time.monotonic()
 
     def _put(self, item: Any) -> None:
         if type(item) is not _Identity:

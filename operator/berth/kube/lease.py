@@ -11,6 +11,7 @@ import asyncio
 import os
 import socket
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,6 +47,7 @@ class Elector:
         self._lease: dict[str, Any] = {}
         self._seen_at = self._valid_until = float("-inf")
         self._renewed = asyncio.Event()
+        self.on_regained: Callable[[], None] = lambda: None
 
     @property
     def leading(self) -> bool:
@@ -87,6 +89,8 @@ class Elector:
                 return
         sent = _clock()
         if await self._write(self._claim(spec)):
+            if self.elected.is_set() and not self.leading:
+                self.on_regained()
             self._valid_until = sent + self._duration * 2 / 3
             self._renewed.set()
             if not self.elected.is_set():

@@ -85,7 +85,7 @@ class Scheduling:
                 await self._writer.drain()
         left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
         if left:
-            log.warning("Stopping with writes left undone", **left)
+            log.warning("Stopping with writes left undone", left=left)
         await _cancel(self._writing)
         await self._extenders.close()
         # An abandoned Binding may yet land, so the Lease is then left to expire.
@@ -122,6 +122,8 @@ class Scheduling:
         if self._elector is None:
             return True
         self._client.before_write = self._elector.until_leading
+        # Whatever cut it off from the Lease may have silenced the watches too.
+        self._elector.on_regained = self._feed.catch_up
         with suppress(ApiError, Unreachable):
             await self._elector.try_once()
         self._writing.append(self._supervise("the election", self._elector.run()))

@@ -22,6 +22,7 @@ from berth.plugins.catalog import Catalog
 from berth.testing.builders import Manifest
 
 _NAMESPACED = {kind.name for kind in KINDS if kind.namespaced}
+_SETTINGS = Settings(seed=0)
 
 
 @dataclass
@@ -107,7 +108,9 @@ class MemoryCluster:
         return outcome
 
 
-def make_cluster(*manifests: Manifest, plugins: Sequence[Plugin | type[Plugin]] = ()) -> MemoryCluster:
+def make_cluster(
+    *manifests: Manifest, plugins: Sequence[Plugin | type[Plugin]] = (), settings: Settings = _SETTINGS
+) -> MemoryCluster:
     """A cluster with these objects, policies included.
 
     A plugin that is an instance runs for pods with no policy, beside the built-in ones or in place of its
@@ -115,7 +118,7 @@ def make_cluster(*manifests: Manifest, plugins: Sequence[Plugin | type[Plugin]] 
     """
     profile = default_profile(*(plugin for plugin in plugins if isinstance(plugin, Plugin)))
     catalog = Catalog({plugin.__name__: plugin for plugin in plugins if isinstance(plugin, type)})
-    cluster = MemoryCluster(Scheduler(Settings(seed=0), profile), catalog)
+    cluster = MemoryCluster(Scheduler(settings, profile), catalog)
     cluster.put(*manifests)
     return cluster
 

@@ -154,6 +154,11 @@ class Evictor:
         )
         if gone:
             self._review.clock.forget(node.name)
+            if not self.cases and node.name not in self._summarised:
+                # A standby reviews nothing, and must not collect every node that ever was.
+                self._stale.pop(node.name, None)
+                self._touched.pop(node.name, None)
+                return
         elif same or not (node.taints or (old and old.taints)):
             return
         else:

@@ -20,7 +20,9 @@ def placed_members(gang: Gang, cluster: Cluster) -> list[Pod]:
 def still_needed(group: PodGroup, cluster: Cluster) -> int:
     """How many more members must be placed at once. With none running, that is at least one."""
     placed = sum(cluster.pods.holders(Gang(group.namespace, group.name)).values())
-    return max(group.min_member - placed - group.succeeded, 0 if placed else 1)
+    # A whole quorum that has ended was an earlier run under the same name.
+    finished = group.succeeded if placed or group.succeeded < group.min_member else 0
+    return max(group.min_member - placed - finished, 0 if placed else 1)
 
 
 class Attempt:
@@ -65,7 +67,7 @@ class Attempt:
             message += f"; {more[0]} more node{'s' * (more[0] > 1)} like {more[1]} would do"
         return f"{message}."
 
-    def _admits(self, nodes: Mask) -> bool:
-        lack = {} if self.started else room.lacking(self._wanted, nodes, self._cluster)
+    def _admits(self, nodes: Mask, placed: list[Pod]) -> bool:
+        lack = {} if self.started else room.lacking(self._wanted - room.demand(placed), nodes, self._cluster)
         self._lack = lack or self._lack
         return not lack

@@ -59,7 +59,7 @@ class Gangs:
         """Gangs whose minResources are spoken for, and until when."""
         self._reserving: _State | None = None
         self._reserved: dict[str, Pod] = {}
-        self._deciding = False
+        self._deciding: _State | None = None
 
     def track(self, waiting: Waiting) -> None:
         """A pending pod was added or changed."""
@@ -92,10 +92,14 @@ class Gangs:
         if isinstance(record, PodGroup):
             if state := self._states.get(_key(Gang(record.namespace, record.name))):
                 self._stir(state)
-        elif not self._deciding:
+        else:
             harmless = not event.change & ~_HARMLESS
             for state in self._states.values():
-                if state.short_of_room and (state.minds_neighbours or not harmless):
+                if (
+                    state.short_of_room
+                    and state is not self._deciding
+                    and (state.minds_neighbours or not harmless)
+                ):
                     state.hopeless = state.hopeless and bool(event.pods)
                     self._stir(state)
 
@@ -125,12 +129,11 @@ class Gangs:
     def attempt(self, waiting: Waiting, now: float) -> bool:
         """False if the pod is to be decided alone: it is in no gang, or its gang has its quorum."""
         state = self._state_of.get(waiting.pod.uid)
-        if (
-            state is None
-            or waiting.policy is None
-            or waiting.policy.profile is None
-            or waiting.pod.spec.unsupported
-        ):
+        if state is None:
+            return False
+        if waiting.policy is None or waiting.policy.profile is None or waiting.pod.spec.unsupported:
+            self._settle(state)
+            self._stir(state)
             return False
         group, name = self._group(state.gang), state.gang.name
         if group is None:
@@ -143,6 +146,7 @@ class Gangs:
             self._ledger.set_aside(waiting, UNSUPPORTED, message)
         elif now < state.rests_until:
             self._ledger.queue.hold(waiting)
+            state.told.setdefault(waiting.pod.uid, ("", ""))
             self._stir(state)
         elif len(state.members) < need or len(members := self._members(state)) < need:
             why = (
@@ -150,11 +154,11 @@ class Gangs:
             )
             self._stop_short(state, waiting, why)
         else:
-            self._deciding = True
+            self._deciding = state
             try:
                 self._decide(state, group, members, now)
             finally:
-                self._deciding = False
+                self._deciding = None
         return True
 
     def _decide(self, state: _State, group: PodGroup, members: list[Member], now: float) -> None:
@@ -240,9 +244,10 @@ class Gangs:
         """Stand-ins hold the room. A nomination on the members themselves would stop autoscalers."""
         if layout is None and self._reserving is not state:
             return
-        for uid in self._reserved:
-            self._ledger.withdraw(uid)
         places = layout.nodes.items() if layout else ()
+        # Only those that change, since each withdrawal wakes other pods.
+        for uid in self._reserved.keys() - {f"room for {uid}" for uid, _ in places}:
+            self._ledger.withdraw(uid)
         stand_ins = (
             replace(state.members[uid].pod, uid=f"room for {uid}", node_name=node) for uid, node in places
         )

@@ -7,6 +7,9 @@ outright.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from operator import itemgetter
 from random import Random
 from typing import NamedTuple
 
@@ -43,6 +46,8 @@ class Layout:
     """Why the first member that did not fit did not."""
 
 
+Admits = Callable[[Mask, list[Pod]], bool]
+"""Whether these nodes have the gang's minResources, counting what these placed members hold."""
 Rescue = Callable[[Member, Verdict, Layout], int | None]
 """Makes room for a member that does not fit, and gives the row."""
 
@@ -64,11 +69,13 @@ class Planner:
         self.members = sorted(members, key=lambda m: (not m.promised, -m.pod.priority, -sizes[m.pod.spec]))
         self._mixed = len(sizes) > 1
 
-    def plan(self, topology_key: str, admits: Callable[[Mask], bool], rescue: Rescue | None = None) -> Layout:
+    def plan(self, topology_key: str, admits: Admits, rescue: Rescue | None = None) -> Layout:
         """The first layout with enough members, or else the one with the most."""
         best = Layout()
         for members, nodes in self._confinements(topology_key, rescue is not None):
-            for layout in self._tries(members, rescue) if admits(nodes) else ():
+            # Preemption changes what is free, so it is judged afterwards. Waiting frees all in the end.
+            accepts = partial(admits, nodes) if rescue not in (None, self.by_waiting) else lambda _: True
+            for layout in self._tries(members, rescue, accepts) if rescue or admits(nodes, []) else ():
                 if len(layout.nodes) >= self._need:
                     return layout
                 best = layout if len(layout.nodes) > len(best.nodes) or not best.message else best
@@ -96,16 +103,16 @@ class Planner:
         """Takes the node that is nearest to having room, as it will be when its present pods have ended."""
         pod, cluster = member.pod, self._cluster
         nearness = np.where(verdict.curable(), room.slack(pod, cluster), -1)
-        # Room that is promised to the gang's earlier members is never coming free.
-        nearness[cluster.nodes.named(*layout.nodes.values())] -= 0.999
-        for row in (
-            int(row) for row in np.argsort(-nearness, kind="stable")[:_NODES_CLEARED] if nearness[row] > -1
-        ):
-            passing = [
-                p
-                for p in cluster.pods.on(cluster.nodes[row].name)
-                if not belongs_to_node(p) and p.gang != pod.gang
-            ]
+        nodes = (
+            (int(row), cluster.nodes[row].name)
+            for row in np.argsort(-nearness, kind="stable")
+            if nearness[row] >= 0
+        )
+        leaving = (
+            (row, [p for p in cluster.pods.on(name) if not belongs_to_node(p) and p.gang != pod.gang])
+            for row, name in nodes
+        )
+        for row, passing in islice(filter(itemgetter(1), leaving), _NODES_CLEARED):
             for other in passing:
                 cluster.delete(other.uid)
             if fits_on(pod, member.profile.filters, cluster, row):
@@ -140,8 +147,10 @@ class Planner:
         usable = {domains.values[code] for code in present}
         return [value for value in values if value in usable]
 
-    def _tries(self, members: list[Member], rescue: Rescue | None) -> Iterator[Layout]:
-        yield self._pass(members, rescue, tightly=rescue == self.by_waiting)
+    def _tries(
+        self, members: list[Member], rescue: Rescue | None, accepts: Callable[[list[Pod]], bool]
+    ) -> Iterator[Layout]:
+        yield self._pass(members, rescue, rescue == self.by_waiting, accepts)
         if not self._mixed or rescue is not None:
             return
         cluster = self._cluster
@@ -158,8 +167,14 @@ class Planner:
             if self._search(fussiest_first, layout, iter(range(_SEARCH_STEPS))):
                 yield layout
 
-    def _pass(self, members: list[Member], rescue: Rescue | None, tightly: bool) -> Layout:
-        layout = Layout()
+    def _pass(
+        self,
+        members: list[Member],
+        rescue: Rescue | None,
+        tightly: bool,
+        accepts: Callable[[list[Pod]], bool] = lambda _: True,
+    ) -> Layout:
+        layout, everyone = Layout(), members
         with self._cluster.trial():
             left = self._place_each(members, layout, rescue, tightly)
             # A member may have been waiting for the company of one that came after it.
@@ -169,7 +184,7 @@ class Planner:
                 and any(m.pod.spec.pod_terms or m.pod.spec.spread for m in left)
             ):
                 members, left = left, self._place_each(left, layout, rescue, tightly)
-        return layout
+            return layout if accepts([m.pod for m in everyone if m.pod.uid in layout.nodes]) else Layout()
 
     def _place_each(
         self, members: list[Member], layout: Layout, rescue: Rescue | None, tightly: bool

@@ -55,6 +55,11 @@ def domains_by_tightness(key: str, pods: Sequence[Pod], cluster: Cluster) -> lis
     domains, open_nodes = cluster.nodes.label(key), ~cluster.nodes.cordoned
     smallest = min({pod.spec: pod for pod in pods}.values(), key=lambda pod: shares(pod, cluster))
     slots = domains.totals(slack(smallest, cluster).astype(np.int64) * open_nodes)
+    for name in demand(pods).keys() - {PODS}:
+        totals = np.bincount(domains.codes, free(cluster, name) * open_nodes, len(domains.values))
+        smallest_first = np.sort([pod.requests.get(name, 0) for pod in pods]).cumsum(dtype=float)
+        held = np.searchsorted(smallest_first, totals, side="right")
+        slots = np.where(held < len(pods), np.minimum(slots, held), slots)
     return sorted((int(slots[code]), str(domains.values[code])) for code in np.unique(domains.codes) if code)
 
 
