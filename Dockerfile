@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or newer and its venv module.
+# Any image with Python 3.11 or newer, its venv module, and libstdc++, which NumPy needs.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
@@ -9,6 +9,8 @@ COPY operator operator
 RUN python3 -m venv /opt/berth \
  && /opt/berth/bin/pip install --no-cache-dir --constraint constraints.txt . \
  && /opt/berth/bin/pip uninstall --yes pip setuptools
+# A base that lacks a shared library should fail here, not in the cluster.
+RUN /opt/berth/bin/python -c "import numpy"
 
 FROM ${BASE}
 COPY --from=build /opt/berth /opt/berth

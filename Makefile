@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-versions lint demo bench bench-sharing bench-failover bench-engine bench-gpu soak conformance
+.PHONY: test test-versions image-test lint demo soak conformance
+.PHONY: bench bench-sharing bench-failover bench-engine bench-gpu
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -44,6 +45,10 @@ test-versions: .venv/installed
 	@for version in $(VERSIONS); do echo "Kubernetes $$version"; \
 		BERTH_SANDBOX_VERSION=$$version $(BIN)/pytest -n 2 --dist loadfile tests/e2e \
 			--ignore tests/e2e/test_conformance.py || exit; done
+
+# Needs root, buildah and mmdebstrap. To bootstrap the base again: make image-test ARGS=--cache-clear
+image-test: .venv/installed
+	$(BIN)/pytest tests/image --capture=no --timeout=1800 $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
