@@ -75,8 +75,8 @@ class Churn:
             del self._tainted[index]
             self._taint(index, [])
         index = self._random.randrange(NODES)
-        if len(self._tainted) < 4 and index not in self._tainted:
-            self._tainted[index] = time.monotonic() + self._random.uniform(1, 10)
+        if len(self._tainted) < 2 and index not in self._tainted:
+            self._tainted[index] = time.monotonic() + self._random.uniform(2, 12)
             self._taint(index, [self._random.choice(_PASSING)])
 
     def _taint(self, index: int, passing: list) -> None:

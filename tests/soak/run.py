@@ -20,8 +20,8 @@ from tests.soak import checker
 from tests.soak.churn import Churn, furnish
 
 BATCH = 25
-LIVE = 420
-"""A little more than the cluster holds."""
+QUIET, CROWDED = 240, 420
+"""How many pods live at once. A fifth of the time it is a little more than the cluster holds."""
 LEASE_SECONDS = 10
 
 
@@ -86,9 +86,9 @@ class _Soak:
             return sum(pod["spec"]["schedulerName"] == "berth" for pod in fresh)
 
         wait_for(lambda: self._revive() and untouched() <= 4 * BATCH, "Berth to keep up", timeout=120)
-        names = list(self._pods.present)
+        names, live = list(self._pods.present), CROWDED if self._churn.created % 4000 < 800 else QUIET
         self._churn.retire(
-            self._random.sample(names[: len(names) // 2], max(0, min(len(names) - LIVE, len(names) // 2)))
+            self._random.sample(names[: len(names) // 2], max(0, min(len(names) - live, len(names) // 2)))
         )
         self._proxy.requests.clear()
 

@@ -96,7 +96,7 @@ def test_another_schedulers_nominee_keeps_its_room_until_it_gives_up():
     cluster = make_cluster(node("a"), nominee)
     assert cluster.schedule(pod("p", cpu=1)).node is None
     cluster.put({**nominee, "status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}})
-    assert cluster.binds() == {"p": "a"}
+    assert cluster.binds(after=1) == {"p": "a"}
 
 
 def test_a_more_important_pod_takes_over_a_nomination_without_a_second_deletion():

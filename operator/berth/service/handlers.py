@@ -39,9 +39,7 @@ async def run_kopf(
             try:
                 await asyncio.wait(everything, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                for task in everything:
-                    task.cancel()
-                await asyncio.gather(*everything, return_exceptions=True)
+                await _end(everything)
         if not arrival.is_set():
             log.warning("kopf stopped; starting it again")
             for reconciler in reconcilers:
@@ -49,11 +47,34 @@ async def run_kopf(
             await asyncio.sleep(1)
 
 
+async def _end(tasks: list[asyncio.Task[Any]]) -> None:
+    """Some of kopf's tasks take one cancellation as the start of a long goodbye, so it is repeated."""
+    interrupted = None
+    # When one of its watchers fails, kopf also leaves the others behind.
+    while pending := [task for task in asyncio.all_tasks() if task in tasks or _is_kopfs(task)]:
+        for task in pending:
+            task.cancel()
+        try:
+            await asyncio.wait(pending, timeout=0.5)
+        except asyncio.CancelledError as error:
+            interrupted = error
+    await asyncio.gather(*tasks, return_exceptions=True)
+    if interrupted is not None:
+        raise interrupted
+
+
+def _is_kopfs(task: asyncio.Task[Any]) -> bool:
+    frame = getattr(task.get_coro(), "cr_frame", None)
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("kopf.")
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     # Scanning would need the right to watch CRDs.
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    # Otherwise kopf kills the process ten minutes after it has itself been stopped.
+    settings.process.ultimate_exiting_timeout = None
     # Berth sets no finalizer. Under the default name, kopf would strip other operators'.
     settings.persistence.finalizer = "berth.dev/unused"
     settings.networking.error_backoffs = repeat(1.0)
