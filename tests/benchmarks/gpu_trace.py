@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import sys
 from pathlib import Path
 from random import Random
 from statistics import mean
@@ -132,6 +133,10 @@ def main() -> None:
                 shares.append(sum(sizes) / capacity)
                 large.append(sum(size >= 4 for size in sizes))
                 asked.append(sum(gpus(each) >= 4 for each in pods))
+                print(
+                    f"  {trace}, {name}, seed {seed}: {shares[-1]:.2%}, {large[-1]} large pods",
+                    file=sys.stderr,
+                )
             each = " ".join(f"{share:.2%}" for share in shares)
             counts = f"{sum(large)} of {sum(asked)} pods of four or more"
             print(f"{trace}, {name}: {mean(shares):.2%} of GPUs ({each}); {counts}", flush=True)
