@@ -48,6 +48,11 @@ def apart(*terms):
     return {"affinity": {"podAntiAffinity": {REQUIRED: list(terms)}}}
 
 
+def preferring(kind, term):
+    """`kind` is podAffinity or podAntiAffinity."""
+    return {"affinity": {kind: {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}}
+
+
 def spread(labels, key=HOSTNAME, **fields):
     constraint = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **term(labels, key), **fields}
     return {"topologySpreadConstraints": [constraint]}

@@ -6,16 +6,17 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import structlog
 from rich.console import Console
 
 from berth.model.errors import BerthError
 from tests.benchmarks import report
-from tests.benchmarks.contenders import CONTENDERS, PEER
+from tests.benchmarks.contenders import CEILING, CONTENDERS, PEER
 from tests.benchmarks.measure import Run, measure
-from tests.benchmarks.seed import seeded
-from tests.benchmarks.workloads import WORKLOADS, Size, Workload
+from tests.benchmarks.seed import make_seed
+from tests.benchmarks.workloads import WORKLOADS, Size
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -30,17 +31,26 @@ def at_least(minimum: int) -> Callable[[str], int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m tests.benchmarks",
-        description="Berth and kube-scheduler (unthrottled, and as shipped) drain the same backlog in turn.",
+        description="Berth, kube-scheduler and a client that decides nothing place the same pods in turn.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
     add("--nodes", type=at_least(1), default=5000, help="in the cluster")
     add("--pods", type=at_least(2), default=3000, help="in the backlog")
     add("--runs", type=at_least(1), default=3, help="of each contender")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=["plain"], help="what to schedule")
-    add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="who schedules it")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="what to schedule")
+    add(
+        "--contenders",
+        nargs="+",
+        choices=CONTENDERS,
+        default=["berth", PEER, CEILING],
+        help="who schedules it",
+    )
     add("--json", type=Path, metavar="FILE", help="write every run's figures here")
+    add("--keep", type=Path, metavar="FOLDER", help="keep each workload's cluster here, for next time")
     arguments = parser.parse_args()
+    if arguments.keep and not arguments.keep.is_dir():
+        parser.error(f"--keep: there is no folder {arguments.keep}")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no folder {arguments.json.parent}")
     if sys.platform != "linux":
@@ -48,16 +58,20 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def compare(workload: Workload, size: Size, contenders: list[str], rounds: int) -> dict[str, list[Run]]:
+def compare(name: str, size: Size, arguments: argparse.Namespace, seeds: Path) -> dict[str, list[Run]]:
     """Contenders alternate, so that a machine that speeds up or slows down favours none."""
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    print(f"{workload.title}: creating {size.nodes:,} nodes and {size.pods:,} pods", file=sys.stderr)
-    with seeded(workload, size) as seed:
-        for number in range(1, rounds + 1):
-            for name, own in runs.items():
-                own.append(run := measure(seed, CONTENDERS[name]))
-                figures = f"{run.pods_per_second:,.0f} pods a second, {run.events:,} events"
-                print(f"  run {number} of {rounds}, {name}: {figures}", file=sys.stderr)
+    workload, seed = WORKLOADS[name], seeds / f"{name}-{size.nodes}-{size.pods}"
+    if not seed.exists():
+        print(f"{workload.title}: creating the cluster", file=sys.stderr)
+        make_seed(workload, size, seed)
+    runs: dict[str, list[Run]] = {
+        contender: [] for contender in arguments.contenders if workload.has_ceiling or contender != CEILING
+    }
+    for number in range(1, arguments.runs + 1):
+        for contender, own in runs.items():
+            own.append(run := measure(workload, size, seed, CONTENDERS[contender]))
+            figures = f"{run.pods_per_second:,.0f} pods a second, {run.events:,} events"
+            print(f"  {name}, run {number} of {arguments.runs}, {contender}: {figures}", file=sys.stderr)
     return runs
 
 
@@ -68,10 +82,10 @@ def main() -> None:
     size = Size(arguments.nodes, arguments.pods)
     results = {"machine": report.machine(), "nodes": size.nodes, "pods": size.pods, "workloads": {}}
     for name in arguments.workloads:
-        workload = WORKLOADS[name]
-        summary = report.summarise(compare(workload, size, arguments.contenders, arguments.runs))
+        with TemporaryDirectory(prefix="berth-bench-") as folder:
+            summary = report.summarise(compare(name, size, arguments, arguments.keep or Path(folder)))
         results["workloads"][name] = summary
-        print(f"\n{workload.title}: {size.nodes:,} nodes, {size.pods:,} pods, medians of {arguments.runs}")
+        print(f"\n{WORKLOADS[name].title}: {size.nodes:,} nodes, medians of {arguments.runs}")
         Console(width=140).print(report.table(summary))
         # After each workload, so that a later failure loses nothing.
         if arguments.json:

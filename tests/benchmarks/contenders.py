@@ -7,6 +7,7 @@ from pathlib import Path
 
 from berth.sandbox import Process, Sandbox, free_port
 
+CEILING = "ceiling"
 PEER = "unthrottled"
 """The contender that ratios are taken against."""
 
@@ -18,6 +19,13 @@ def start_berth(sandbox: Sandbox) -> Process:
     return sandbox.spawn("berth", command)
 
 
+def start_ceiling(sandbox: Sandbox) -> Process:
+    kubeconfig = sandbox.service_account_kubeconfig("berth-system", "berth")
+    return sandbox.spawn(
+        "ceiling", [sys.executable, "-P", Path(__file__).with_name("ceiling.py"), kubeconfig]
+    )
+
+
 def start_kube_scheduler(sandbox: Sandbox, **connection: int) -> Process:
     return sandbox.start_scheduler({"profiles": [{"schedulerName": "berth"}], "clientConnection": connection})
 
@@ -25,5 +33,6 @@ def start_kube_scheduler(sandbox: Sandbox, **connection: int) -> Process:
 CONTENDERS: dict[str, Callable[[Sandbox], Process]] = {
     "berth": start_berth,
     PEER: partial(start_kube_scheduler, qps=5000, burst=5000),
+    CEILING: start_ceiling,
     "shipped": start_kube_scheduler,
 }

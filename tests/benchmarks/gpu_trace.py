@@ -2,20 +2,24 @@
 
 import argparse
 import csv
+import json
+import os
 import sys
 from pathlib import Path
 from random import Random
-from statistics import mean
+from statistics import correlation, mean
+from urllib.parse import quote
+from uuid import uuid4
 
 import yaml
 
 from berth.sandbox import ready_node
 from berth.testing import make_cluster, node, pod
+from tests.benchmarks import etcd
 from tests.benchmarks.seed import MANIFESTS, ControlPlane
 from tests.e2e.harness import Cluster
 from tests.e2e.waiting import wait_for
 from tests.parts import expression, node_affinity
-from tests.recorder import Recorder
 
 GPU = "nvidia.com/gpu"
 TRACES = ("default", "multigpu50", "gpuspec33")
@@ -86,25 +90,45 @@ def under_berth(nodes, pods) -> set[str]:
 
 
 def under_kube_scheduler(nodes, pods, strategy=None) -> set[str]:
+    """It finds all the pods waiting, and so takes them in the order of their names."""
     profile = {"schedulerName": "berth", "percentageOfNodesToScore": 100}
     if strategy:
         profile["pluginConfig"] = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
-    with ControlPlane() as plane:
-        cluster = Cluster(plane, "bench")
+    with ControlPlane(None, "--enable-priority-and-fairness=false") as plane:
+        cluster = Cluster(plane, "default")
         cluster.add_many(map(ready_node, nodes))
-        plane.start_scheduler({"profiles": [profile], "clientConnection": {"qps": 5000, "burst": 5000}})
-        record = Recorder(plane, "/api/v1/pods")
-        # One at a time, and after the scheduler's first list, so that they reach its queue in order.
-        cluster.create(pods[0])
-        cluster.wait_for(lambda: cluster.condition("Pod", pods[0]["metadata"]["name"], "PodScheduled"))
-        cluster.add(*pods[1:])
+        etcd.put_all(plane.etcd_port, map(stored, pods))
+        forbid_events(plane)
+        wait_for(lambda: len(cached(plane, f"metadata.name={pods[-1]['metadata']['name']}")))
+        limits = {"qps": 5000, "burst": 5000}
+        plane.start_scheduler({"profiles": [profile], "clientConnection": limits, "parallelism": 1})
+        last = pods[-1]["metadata"]["name"]
+        wait_for(lambda: cluster.condition("Pod", last, "PodScheduled"), "the last pod's turn", timeout=900)
+        wait_for(lambda: all(each["status"].get("conditions") for each in cached(plane, "spec.nodeName=")))
+        bound = cached(plane, "spec.nodeName!=")
+    # Bindings are concurrent, so they land a little out of order.
+    landed = sorted(range(len(bound)), key=lambda index: int(bound[index]["metadata"]["resourceVersion"]))
+    assert correlation(landed, range(len(bound))) > 0.999, "the pods were not taken in order"
+    return {each["metadata"]["name"] for each in bound}
 
-        def judged():
-            return sum(bool(each["status"].get("conditions")) for each in list(record.present.values()))
 
-        wait_for(lambda: judged() == len(pods), "every pod to be bound or rejected", timeout=900)
-        record.finish()
-        return {name for name, each in record.present.items() if "nodeName" in each["spec"]}
+def stored(manifest) -> tuple[bytes, bytes]:
+    metadata = manifest["metadata"] | {"namespace": "default", "uid": str(uuid4())}
+    whole = manifest | {"metadata": metadata, "status": {"phase": "Pending"}}
+    return etcd.pod_key("default", metadata["name"]), json.dumps(whole).encode()
+
+
+def cached(plane, selector: str):
+    return plane.api.request("GET", f"/api/v1/pods?resourceVersion=0&fieldSelector={quote(selector)}")[
+        "items"
+    ]
+
+
+def forbid_events(plane) -> None:
+    """Only placements matter here, and events would take as long again."""
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler"
+    rules = [rule for rule in plane.api.request("GET", path)["rules"] if "events" not in rule["resources"]]
+    plane.api.request("PATCH", path, {"rules": rules})
 
 
 CONTENDERS = {
@@ -121,6 +145,7 @@ def main() -> None:
     parser.add_argument("--traces", nargs="+", choices=TRACES, default=TRACES)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
+    os.environ["GOGC"] = "1000"  # Memory for time, in the control plane.
     nodes = machines(options.folder)
     capacity = sum(map(gpus, nodes))
     for trace in options.traces:

@@ -1,82 +1,147 @@
-"""One run: one scheduler drains one backlog on a fresh control plane."""
+"""One run: one scheduler places one backlog on a fresh control plane."""
 
+import asyncio
 import os
+import signal
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import quantiles
 
 import uvloop
 
+from berth.kube.client import Client
+from berth.kube.credentials import load_credentials
 from berth.model.errors import BerthError
 from berth.sandbox import Process, Sandbox
-from tests.benchmarks.observer import Arrivals, observing
-from tests.benchmarks.seed import ControlPlane, Seed
+from tests.benchmarks.churn import change_nodes
+from tests.benchmarks.observer import EVENTS, PODS, Arrivals, cached_version, observing
+from tests.benchmarks.seed import ControlPlane, create_all, key_of, path_of
+from tests.benchmarks.workloads import Size, Workload
 
-BINDING_PATIENCE = 120
+BINDING_PATIENCE = 180
 EVENT_PATIENCE = 15
 """kube-scheduler drops events under load, so after this many quiet seconds the rest count as lost."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """The clock starts with the first Binding, or with the first write to a victim of preemption."""
+
     pods_per_second: float
-    """From the first Binding to the last."""
-    first_binding_seconds: float
-    """From the start of the scheduler's process."""
     last_binding_seconds: float
-    """From the first Binding."""
     last_event_seconds: float
-    """From the first Binding."""
     events: int
     """Pods whose Scheduled event arrived."""
-    startup_cpu_seconds: float
-    """Up to the first Binding."""
     cpu_ms_per_pod: float
-    """From the first Binding to the last event."""
+    """Until the last event."""
+    server_cpu_ms_per_pod: float
+    """The same for the API server and etcd."""
     peak_memory_mib: float
+    first_binding_seconds: float
+    """From the start of the scheduler's process."""
+    p50_ms: float | None = None
+    p99_ms: float | None = None
 
 
-def measure(seed: Seed, start: Callable[[Sandbox], Process]) -> Run:
+def measure(workload: Workload, size: Size, seed: Path, start: Callable[[Sandbox], Process]) -> Run:
     with ControlPlane(seed) as plane:
-        return uvloop.run(_drain(plane, seed, start))
+        return uvloop.run(_Race(workload, size, plane).run(start))
 
 
-async def _drain(plane: Sandbox, seed: Seed, start: Callable[[Sandbox], Process]) -> Run:
-    startup_cpu = 0.0
+class _Race:
+    def __init__(self, workload: Workload, size: Size, plane: Sandbox) -> None:
+        self._workload, self._size, self._plane = workload, size, plane
+        self._client = Client(load_credentials(plane.kubeconfig), "berth-bench")
+        self._backlog = list(workload.backlog(size))
+        self._bindings, self._events = Arrivals(self._backlog, self._note_cpu), Arrivals(self._backlog)
 
-    def note_startup() -> None:
-        nonlocal startup_cpu
-        startup_cpu = _cpu_seconds(scheduler)
+    async def run(self, start: Callable[[Sandbox], Process]) -> Run:
+        client, latencies = self._client, {}
+        async with client, AsyncExitStack() as stack:
+            await cached_version(client, "/api/v1/nodes")
+            await stack.enter_async_context(observing(client, PODS, "spec.nodeName!=", self._bindings))
+            await stack.enter_async_context(observing(client, EVENTS, "reason=Scheduled", self._events))
+            self._scheduler, started = start(self._plane), time.monotonic()
+            if self._workload.unschedulable:
+                await self._arrive_once_the_rest_are_rejected()
+                churn = asyncio.create_task(change_nodes(client, self._size))
+                stack.callback(lambda: churn.cancel() or churn.result())
+            elif self._workload.one_at_a_time:
+                latencies = await self._one_at_a_time()
+            await self._expect(self._bindings, "unbound")
+            await self._events.wait(EVENT_PATIENCE, self._check)
+            return self._figures(started, latencies)
 
-    def check() -> None:
-        plane.check()
-        scheduler.check()
+    async def _arrive_once_the_rest_are_rejected(self) -> None:
+        """The scheduler is frozen meanwhile, or the rate at which pods can be created would be measured."""
+        rejections = Arrivals(self._workload.unschedulable(self._size))
+        async with observing(self._client, EVENTS, "reason=FailedScheduling", rejections):
+            await rejections.wait(EVENT_PATIENCE * 2, self._check)
+        await self._until_idle()
+        self._scheduler.send_signal(signal.SIGSTOP)
+        try:
+            await create_all(self._plane.kubeconfig, self._backlog)
+        finally:
+            self._scheduler.send_signal(signal.SIGCONT)
 
-    bindings, events = Arrivals(seed.backlog, note_startup), Arrivals(seed.backlog)
-    async with observing(plane.kubeconfig, bindings, events):
-        scheduler = start(plane)
-        started = time.monotonic()
-        await bindings.wait(BINDING_PATIENCE, check)
-        if bindings.missing:
+    async def _until_idle(self) -> None:
+        before = -1.0
+        while (used := cpu_seconds(self._scheduler)) - before > 0.03:
+            before = used
+            await asyncio.sleep(1)
+
+    async def _one_at_a_time(self) -> dict[str, float]:
+        """From sending a pod to seeing it bound. The first also waits for the start, and is left out."""
+        waits = []
+        for number, pod in enumerate(self._backlog, 1):
+            sent = time.monotonic()
+            await self._client.request("POST", path_of(pod), pod)
+            await self._expect(self._bindings, "unbound", leaving=len(self._backlog) - number)
+            waits.append(1000 * (self._bindings.times[key_of(pod)] - sent))
+            if number == 1:
+                await self._until_idle()
+            await asyncio.sleep(0.01)
+        percentiles = quantiles(waits[1:], n=100, method="inclusive")
+        return {"p50_ms": percentiles[49], "p99_ms": percentiles[98]}
+
+    async def _expect(self, arrivals: Arrivals, fate: str, leaving: int = 0) -> None:
+        await arrivals.wait(BINDING_PATIENCE, self._check, leaving)
+        if left := len(arrivals.missing) - leaving:
             raise BerthError(
-                f"{scheduler.name} left {len(bindings.missing)} pods unbound: {scheduler.last_words()}"
+                f"{self._scheduler.name} left {left} pods {fate}: {self._scheduler.last_words()}"
             )
-        await events.wait(EVENT_PATIENCE, check)
-        check()
+
+    def _check(self) -> None:
+        self._plane.check()
+        self._scheduler.check()
+
+    def _cpu(self) -> tuple[float, float]:
+        return cpu_seconds(self._scheduler), sum(map(cpu_seconds, self._plane.components.values()))
+
+    def _note_cpu(self) -> None:
+        self._cpu_before = self._cpu()
+
+    def _figures(self, started: float, latencies: dict[str, float]) -> Run:
+        self._check()
+        bindings, count = self._bindings, len(self._backlog)
+        own, servers = (1000 * (b - a) / count for a, b in zip(self._cpu_before, self._cpu(), strict=True))
         return Run(
-            pods_per_second=(bindings.count - 1) / (bindings.last - bindings.first),
-            first_binding_seconds=bindings.first - started,
-            last_binding_seconds=bindings.last - bindings.first,
-            last_event_seconds=max(events.last - bindings.first, 0),
-            events=events.count,
-            startup_cpu_seconds=startup_cpu,
-            cpu_ms_per_pod=1000 * (_cpu_seconds(scheduler) - startup_cpu) / bindings.count,
-            peak_memory_mib=memory_mib(scheduler, "VmHWM"),
+            pods_per_second=(count - 1) / (bindings.last - bindings.began),
+            last_binding_seconds=bindings.last - bindings.began,
+            last_event_seconds=max(self._events.last - bindings.began, 0),
+            events=len(self._events.times),
+            cpu_ms_per_pod=own,
+            server_cpu_ms_per_pod=servers,
+            peak_memory_mib=memory_mib(self._scheduler, "VmHWM"),
+            first_binding_seconds=min(bindings.times.values()) - started,
+            **latencies,
         )
 
 
-def _cpu_seconds(process: Process) -> float:
+def cpu_seconds(process: Process) -> float:
     """User and system time, of all threads."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -5,16 +5,17 @@ It shares the cores with what it measures, so the server filters the streams and
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
 from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
 from berth.kube.informer import Informer
-from tests.benchmarks.seed import PodKey
+from berth.testing.builders import Manifest
+from tests.benchmarks.seed import PodKey, key_of
+
+PODS, EVENTS = "/api/v1/pods", "/api/v1/events"
 
 
 class Reference(msgspec.Struct, rename="camel", gc=False):
@@ -32,52 +33,53 @@ class Seen(msgspec.Struct, rename="camel", gc=False):
 
 
 class Arrivals:
-    """Counts the first sighting of each expected pod. Times are `time.monotonic`'s."""
+    """When each expected pod was first seen, by `time.monotonic`."""
 
-    def __init__(self, expected: frozenset[PodKey], on_first: Callable[[], None] = lambda: None) -> None:
-        self.missing = set(expected)
-        self.count = 0
-        self.first = self.last = 0.0
-        self._on_first = on_first
+    def __init__(self, expected: Iterable[Manifest], on_began: Callable[[], None] = lambda: None) -> None:
+        self.missing = set(map(key_of, expected))
+        self.times: dict[PodKey, float] = {}
+        self.began = self.last = 0.0
+        """When anything at all first changed, a victim of preemption included, and the last arrival."""
+        self._on_began = on_began
+        self._arrived = asyncio.Event()
 
     def see(self, seen: Seen) -> None:
-        pod = seen.involved_object or seen.metadata
+        pod, now = seen.involved_object or seen.metadata, time.monotonic()
+        if not self.began:
+            self.began = now
+            self._on_began()
         if (key := (pod.namespace, pod.name)) in self.missing:
             self.missing.remove(key)
-            self.count += 1
-            self.last = time.monotonic()
-            if self.count == 1:
-                self.first = self.last
-                self._on_first()
+            self.times[key] = self.last = now
+            self._arrived.set()
 
-    async def wait(self, patience: float, check: Callable[[], None]) -> None:
+    async def wait(self, patience: float, check: Callable[[], None], leaving: int = 0) -> None:
         """Until all have come, or none has for `patience` seconds. `check` raises if waiting is pointless."""
         began = time.monotonic()
-        while self.missing and time.monotonic() - max(began, self.last) < patience:
+        while len(self.missing) > leaving and time.monotonic() - max(began, self.last) < patience:
             check()
-            await asyncio.sleep(0.05)
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), 1)
+            await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
-async def observing(kubeconfig: Path, bindings: Arrivals, events: Arrivals) -> AsyncIterator[None]:
-    """The informers resume from their last version when the server ends a watch."""
-    streams = [("/api/v1/pods", "spec.nodeName!=", bindings), ("/api/v1/events", "reason=Scheduled", events)]
-    async with Client(load_credentials(kubeconfig), "berth-bench") as client:
-        # The server answers a watch with 429 until its cache is full, which would delay someone unfairly.
-        for path in ("/api/v1/nodes", "/api/v1/pods"):
-            nothing = {"resourceVersion": 0, "fieldSelector": "metadata.name=none"}
-            await client.request("GET", path, params=nothing, attempts=30)
-        informers = [
-            Informer(client, path, Seen, arrivals.see, lambda _: None, field_selector=selector)
-            for path, selector, arrivals in streams
-        ]
-        tasks = [asyncio.create_task(informer.run()) for informer in informers]
-        try:
-            async with asyncio.timeout(300):
-                for informer in informers:
-                    await informer.synced.wait()
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+async def observing(client: Client, path: str, selector: str, arrivals: Arrivals) -> AsyncIterator[None]:
+    """Sees what changes from now on. The informer resumes from its last version when a watch is ended."""
+    informer = Informer(client, path, Seen, arrivals.see, lambda _: None, field_selector=selector)
+    informer.version = await cached_version(client, path)
+    informer.synced.set()
+    task = asyncio.create_task(informer.run())
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+async def cached_version(client: Client, path: str) -> str:
+    """Also waits until the server's cache is full. Until then it answers 429, which would delay someone."""
+    nothing = {"resourceVersion": 0, "fieldSelector": "metadata.name=none"}
+    page = await client.request("GET", path, params=nothing, attempts=300)
+    return msgspec.json.decode(page, type=Seen).metadata.resource_version

@@ -17,13 +17,15 @@ from tests.benchmarks.measure import Run
 # A field of `Run`, its heading, and how many decimals it shows.
 ROWS = (
     ("pods_per_second", "Pods a second", 0),
-    ("last_binding_seconds", "First to last Binding, s", 2),
-    ("last_event_seconds", "First Binding to last event, s", 2),
+    ("last_binding_seconds", "To the last Binding, s", 2),
+    ("last_event_seconds", "To the last event, s", 2),
     ("events", "Events arrived, worst run", 0),
     ("cpu_ms_per_pod", "Scheduler CPU per pod, ms", 2),
+    ("server_cpu_ms_per_pod", "API server and etcd CPU per pod, ms", 2),
     ("peak_memory_mib", "Peak memory, MiB", 0),
     ("first_binding_seconds", "Start to first Binding, s", 2),
-    ("startup_cpu_seconds", "CPU before first Binding, s", 2),
+    ("p50_ms", "Creation to bound, p50, ms", 1),
+    ("p99_ms", "Creation to bound, p99, ms", 1),
 )
 
 
@@ -42,7 +44,8 @@ def summarise(runs: dict[str, list[Run]]) -> dict[str, Any]:
 
 
 def _summary(runs: list[Run]) -> dict[str, float]:
-    medians = {field: median(getattr(run, field) for run in runs) for field, _, _ in ROWS}
+    fields = [field for field, value in asdict(runs[0]).items() if value is not None]
+    medians = {field: median(getattr(run, field) for run in runs) for field in fields}
     # A median would hide a run that lost events.
     return medians | {"events": min(run.events for run in runs)}
 
@@ -52,6 +55,8 @@ def table(results: dict[str, Any]) -> Table:
     for name in results:
         drawn.add_column(name, justify="right")
     for field, heading, decimals in ROWS:
+        if not all(field in result["summary"] for result in results.values()):
+            continue
         cells = []
         for name, result in results.items():
             ratio = result["ratio_to_peer"].get(field)

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 from berth.model.node import ZONE
 from berth.sandbox import ready_node
 from berth.testing import node, pod
 from berth.testing.builders import Manifest
+from tests import parts
+from tests.benchmarks import deployments
+from tests.benchmarks.copies import NODE, SERIAL, Copies, node_name
 
 
 @dataclass(frozen=True)
@@ -15,24 +20,40 @@ class Size:
     pods: int
 
 
+Objects = Callable[[Size], Iterable[Manifest]]
+
+
+def machine(index: int, images: dict[str, int] | None = None) -> Manifest:
+    labels = {ZONE: f"zone-{index % 3}", "pool": "general"}
+    return ready_node(node(node_name(index), cpu=32, memory="128Gi", labels=labels, images=images))
+
+
 def empty_nodes(size: Size) -> Iterator[Manifest]:
-    for index in range(size.nodes):
-        labels = {ZONE: f"zone-{index % 3}"}
-        yield ready_node(node(f"node-{index}", cpu=32, memory="128Gi", labels=labels))
+    return map(machine, range(size.nodes))
+
+
+def nothing(_: Size) -> tuple[()]:
+    return ()
 
 
 @dataclass(frozen=True)
 class Workload:
     title: str
-    backlog: Callable[[Size], Iterable[Manifest]]
-    """The pods to time. All of them must fit."""
-    cluster: Callable[[Size], Iterable[Manifest]] = empty_nodes
+    backlog: Objects
+    """The pods to time. All of them must find a place."""
+    cluster: Objects = empty_nodes
     """Whatever exists before them. A run of objects of one kind is created before the next kind."""
+    running: Callable[[Size], Iterable[Copies]] = nothing
+    unschedulable: Objects | None = None
+    """The scheduler first rejects these. Then the backlog arrives, and nodes start to change."""
+    one_at_a_time: bool = False
+    has_ceiling: bool = True
+    """Whether a Binding and an event for each pod are all the writes that it takes."""
 
 
-def plain_pods(size: Size) -> Iterator[Manifest]:
+def alike(spec: Manifest, size: Size) -> Iterator[Manifest]:
     for index in range(size.pods):
-        yield pod(f"pod-{index}", cpu="100m", memory="256Mi", labels={"app": "plain"})
+        yield pod(f"pod-{index}", cpu="100m", memory="256Mi", labels=_APP, spec=spec)
 
 
 def varied_pods(size: Size) -> Iterator[Manifest]:
@@ -41,7 +62,84 @@ def varied_pods(size: Size) -> Iterator[Manifest]:
         yield pod(f"pod-{index}", cpu=f"{50 + index % 211}m", memory=f"{64 + index % 1009}Mi")
 
 
+def busy_cluster(size: Size) -> Iterator[Manifest]:
+    for index in range(size.nodes):
+        images = {deployments.image_of((index + 50 * n) % deployments.COUNT): 200 << 20 for n in range(10)}
+        yield machine(index, images | {deployments.PROXY: 90 << 20})
+    yield from deployments.groupings()
+
+
+def running_replicas(per_node: int, size: Size) -> Iterator[Copies]:
+    """A Deployment's pods are on consecutive nodes, which satisfies every kind of constraint."""
+    each = per_node * size.nodes // deployments.COUNT
+    for number in range(deployments.COUNT):
+        nodes = [(number * each + index) % size.nodes for index in range(each)]
+        yield Copies(deployments.replica(number, SERIAL), nodes)
+
+
+def new_replicas(size: Size) -> Iterator[Manifest]:
+    for index in range(size.pods):
+        yield deployments.replica(index % deployments.COUNT, f"new{index}")
+
+
+def filler(size: Size) -> Iterator[Copies]:
+    """Four pods fill each node. With no grace period they go at once, so no kubelet is needed."""
+    made = pod(f"low-{SERIAL}", cpu="7500m", memory="1Gi", on=NODE, spec={"terminationGracePeriodSeconds": 0})
+    yield Copies(made, list(range(size.nodes)) * 4)
+
+
+def with_priority_class(size: Size) -> Iterable[Manifest]:
+    return chain(empty_nodes(size), [parts.manifest("PriorityClass", "high", value=1000)])
+
+
+def preemptors(size: Size) -> Iterator[Manifest]:
+    """Each displaces two pods."""
+    for index in range(max(size.pods // 3, 2)):
+        yield pod(f"pod-{index}", cpu=16, memory="1Gi", spec={"priorityClassName": "high"})
+
+
+def misfits(size: Size) -> Iterator[Manifest]:
+    """One for each node, in workloads of ten: too large, or asking for a label or a GPU that no node has."""
+    for index in range(size.nodes):
+        group = index // 10
+        wish = [
+            {"cpu": 40},
+            {"cpu": 1, "spec": {"nodeSelector": {"pool": f"pool-{group}"}}},
+            {"cpu": 1, "resources": {"nvidia.com/gpu": 1}},
+        ][group % 3]
+        yield pod(f"misfit-{index}", labels={"app": f"misfit-{group}"}, **wish)
+
+
+def fewer(backlog: Objects, divisor: int) -> Objects:
+    return lambda size: backlog(Size(size.nodes, max(size.pods // divisor, 2)))
+
+
+_APP = {"app": "bench"}
+plain_pods = partial(alike, {})
+
 WORKLOADS = {
     "plain": Workload("Plain pods", plain_pods),
     "varied": Workload("Every pod a different size", varied_pods),
+    "spread": Workload("Zone spread", partial(alike, parts.spread(_APP, ZONE))),
+    "anti-affinity": Workload("Required host anti-affinity", partial(alike, parts.apart(parts.term(_APP)))),
+    "affinity": Workload(
+        "Preferred pod affinity", partial(alike, parts.preferring("podAffinity", parts.term(_APP)))
+    ),
+    "deployments": Workload(
+        "500 Deployments, 10 pods on each node", new_replicas, busy_cluster, partial(running_replicas, 10)
+    ),
+    "preemption": Workload(
+        "Preemption on a full cluster", preemptors, with_priority_class, filler, has_ceiling=False
+    ),
+    "crowded": Workload(
+        "Plain pods among unschedulable ones", plain_pods, unschedulable=misfits, has_ceiling=False
+    ),
+    "latency": Workload("One pod at a time", fewer(plain_pods, 6), one_at_a_time=True, has_ceiling=False),
+    "largest": Workload(
+        "500 Deployments, 30 pods on each node",
+        fewer(new_replicas, 6),
+        busy_cluster,
+        partial(running_replicas, 30),
+        has_ceiling=False,
+    ),
 }
