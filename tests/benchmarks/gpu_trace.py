@@ -95,7 +95,7 @@ def under_kube_scheduler(nodes, pods, strategy=None) -> set[str]:
     if strategy:
         profile["pluginConfig"] = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
     with ControlPlane(None, "--enable-priority-and-fairness=false") as plane:
-        cluster = Cluster(plane, "default")
+        cluster = Cluster(plane, "bench")
         cluster.add_many(map(ready_node, nodes))
         etcd.put_all(plane.etcd_port, map(stored, pods))
         forbid_events(plane)
@@ -113,9 +113,9 @@ def under_kube_scheduler(nodes, pods, strategy=None) -> set[str]:
 
 
 def stored(manifest) -> tuple[bytes, bytes]:
-    metadata = manifest["metadata"] | {"namespace": "default", "uid": str(uuid4())}
+    metadata = manifest["metadata"] | {"namespace": "bench", "uid": str(uuid4())}
     whole = manifest | {"metadata": metadata, "status": {"phase": "Pending"}}
-    return etcd.pod_key("default", metadata["name"]), json.dumps(whole).encode()
+    return etcd.pod_key("bench", metadata["name"]), json.dumps(whole).encode()
 
 
 def cached(plane, selector: str):
