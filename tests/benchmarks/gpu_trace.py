@@ -29,6 +29,10 @@ PACKING = {
 }
 
 
+# With no taints, images, volumes or priorities these treat all nodes alike, and only take time.
+IDLE = ("NodeUnschedulable", "NodeName", "TaintToleration", "ImageLocality", "DefaultPreemption")
+
+
 def rows(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
@@ -91,8 +95,9 @@ def under_berth(nodes, pods) -> set[str]:
 
 def under_kube_scheduler(nodes, pods, strategy=None) -> set[str]:
     """It finds all the pods waiting, and so takes them in the order of their names."""
-    profile = {"schedulerName": "berth", "percentageOfNodesToScore": 100}
+    profile = {"schedulerName": "berth", "plugins": {"multiPoint": {"disabled": [{"name": n} for n in IDLE]}}}
     if strategy:
+        profile["percentageOfNodesToScore"] = 100
         profile["pluginConfig"] = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
     with ControlPlane(None, "--enable-priority-and-fairness=false") as plane:
         cluster = Cluster(plane, "bench")
@@ -145,7 +150,7 @@ def main() -> None:
     parser.add_argument("--traces", nargs="+", choices=TRACES, default=TRACES)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
-    os.environ["GOGC"] = "1000"  # Memory for time, in the control plane.
+    os.environ["GOGC"] = "400"  # Memory for time, in the control plane.
     nodes = machines(options.folder)
     capacity = sum(map(gpus, nodes))
     for trace in options.traces:
