@@ -1,6 +1,6 @@
 """One attempt for one pod: filter, then score and assume, or else preempt and park."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from random import Random
 from weakref import WeakSet
 
@@ -29,8 +29,16 @@ from berth.engine.victims import Plan
 from berth.engine.volumes import VolumeWaits
 from berth.model.node import Node
 from berth.model.policy import Extender
+from berth.plugins import Plugin
 from berth.plugins.guard import Guarded
+from berth.plugins.node_affinity import NodeAffinity
+from berth.plugins.node_ports import NodePorts
+from berth.plugins.node_resources_fit import NodeResourcesFit
+from berth.plugins.node_unschedulable import NodeUnschedulable
+from berth.plugins.taint_toleration import TaintToleration
 
+_NODE_LOCAL = (NodeAffinity, NodePorts, NodeResourcesFit, NodeUnschedulable, TaintToleration)
+"""Filters that judge a node by nothing but itself and its pods."""
 _EXTENDER_RETRY = 30.0
 """An extender can change its mind with no change in the cluster."""
 
@@ -71,8 +79,14 @@ class Cycle:
 
     def _decide(self, waiting: Waiting, profile: Profile, now: float) -> bool:
         pod, cluster = waiting.pod, self._cluster
-        verdict = assess(pod, profile, cluster)
         extenders = profile.extenders_for(pod) if profile.extenders else []
+        promised = cluster.nominations.node_of(pod.uid)
+        row = cluster.nodes.row(promised)
+        # Every other nominated node would cost a trial.
+        if row is not None and not extenders and assess(pod, profile, cluster, [promised]).feasible[row]:
+            self.bind(waiting, promised, {}, now)
+            return True
+        verdict = assess(pod, profile, cluster)
         advice = self.consultations.advice(waiting) if extenders else _NO_ADVICE
         advisers = tuple(e for e in extenders if e.filter_verb or e.prioritize_verb)
         if advisers and np.count_nonzero(verdict.feasible):
@@ -85,7 +99,6 @@ class Cycle:
         if not np.count_nonzero(verdict.feasible):
             return self._reject(waiting, profile, verdict, advice, now)
         scores: dict[str, int] = {}
-        row = cluster.nodes.row(cluster.nominations.node_of(pod.uid))
         if row is None or not verdict.feasible[row]:
             row, scores = choose(
                 pod, profile, cluster, verdict.feasible, self._random, advice.scores(cluster)
@@ -160,11 +173,11 @@ class Cycle:
             if not self._preempt(waiting, profile, search, progress, verdict, advice):
                 return False
         outside = EXTENDERS in blockers or advice.victims is not None
-        # A nominee's room is its own, and code that Berth did not write may tell any two pods apart.
-        foreign = profile.extenders or any(isinstance(plugin, Guarded) for plugin in blockers)
-        alone = foreign or spared or self._cluster.nominations.node_of(pod.uid)
         reasons = frozenset(rejection.reason for _, rejection in verdict.reported)
-        queue.park(waiting, pod.uid if alone else likeness(pod), blockers, reasons, now)
+        # Code that Berth did not write may tell any two pods apart.
+        alone = profile.extenders or spared or any(isinstance(plugin, Guarded) for plugin in blockers)
+        key = pod.uid if alone else self._lot_key(waiting, blockers, reasons)
+        queue.park(waiting, key, blockers, reasons, now)
         if waiting.search is not None:
             queue.go_on_searching(waiting)
             return False
@@ -172,6 +185,15 @@ class Cycle:
             queue.wake_at(waiting, now + (_EXTENDER_RETRY if outside else REFUSAL_SECONDS))
         ledger.report(waiting, UNSCHEDULABLE, self._diagnoses.message(waiting, profile, verdict, now))
         return True
+
+    def _lot_key(self, waiting: Waiting, blockers: frozenset[Plugin], reasons: frozenset[str]) -> Hashable:
+        pod = waiting.pod
+        if not self._cluster.nominations.node_of(pod.uid):
+            return likeness(pod)
+        # Nominees are alike everywhere but on their own nodes, where any change wakes them singly. That is
+        # enough as long as nothing that happens elsewhere could open such a node.
+        local = waiting.search is None and all(isinstance(plugin, _NODE_LOCAL) for plugin in blockers)
+        return (likeness(pod), blockers, reasons) if local else pod.uid
 
     def _preempt(
         self,

@@ -5,7 +5,7 @@ rejected it; that attribution is worked out only when somebody asks.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -77,7 +77,8 @@ class Verdict:
         return f"0/{len(self.feasible)} nodes are available: {entries}."
 
 
-def assess(pod: Pod, profile: Profile, cluster: Cluster) -> Verdict:
+def assess(pod: Pod, profile: Profile, cluster: Cluster, nominated: Collection[str] | None = None) -> Verdict:
+    """`nominated` names the only nodes whose nominees count, for a caller that will look at no others."""
     size = len(cluster.nodes)
     findings: list[Finding] = []
     for plugin in profile.prechecks:
@@ -88,12 +89,13 @@ def assess(pod: Pod, profile: Profile, cluster: Cluster) -> Verdict:
             findings.append((plugin, [outcome]))
     filtered = list(run_filters(pod, profile.filters, cluster))
     verdict = Verdict(size, findings + filtered)
-    if any(rejection.is_error for _, rejections in filtered for rejection in rejections):
+    if filtered and any(rejection.is_error for _, rejections in filtered for rejection in rejections):
         for plugin, rejection in verdict.reported:
             if rejection.is_error:
                 node = cluster.nodes[int(rejection.nodes.argmax())].name
                 raise PluginError(f"plugin {plugin.name} failed in filter on {node}: {rejection.reason}")
-    if promised := list(_promised_room(pod, profile, cluster, verdict.feasible)):
+    nominated = cluster.nominations.nodes() if nominated is None else nominated
+    if nominated and (promised := list(_promised_room(pod, profile, cluster, verdict.feasible, nominated))):
         return Verdict(size, findings + promised + filtered)
     return verdict
 
@@ -114,12 +116,16 @@ def rejections_on(pod: Pod, plugins: Sequence[Plugin], cluster: Cluster, row: in
     return findings
 
 
-def _promised_room(pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask) -> Iterator[Finding]:
-    nominated = cluster.nominations.nodes()
+def _promised_room(
+    pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, nominated: Collection[str]
+) -> Iterator[Finding]:
+    # On a node that is rejected anyway, nominees change only the wording, which is worth little time.
+    few = len(nominated) <= _FEW_NOMINATED
+    if not few and np.count_nonzero(feasible) < len(nominated):
+        nominated = [node.name for node in cluster.nodes.at(feasible.nonzero()[0]) if node.name in nominated]
     for name in nominated:
         row = cluster.nodes.row(name)
-        # On a node that is rejected anyway, nominees change only the wording, which is worth little time.
-        if row is not None and (feasible[row] or len(nominated) <= _FEW_NOMINATED):
+        if row is not None and (few or feasible[row]):
             yield from _against_nominees(pod, profile.filters, cluster, row)
 
 
@@ -135,5 +141,9 @@ def _against_nominees(pod: Pod, plugins: Sequence[Plugin], cluster: Cluster, row
 
 def run_filters(pod: Pod, plugins: Iterable[Plugin], cluster: Cluster) -> Iterator[Finding]:
     for plugin in plugins:
-        if rejections := [r for r in plugin.filter(pod, cluster) if np.count_nonzero(r.nodes)]:
+        rejections = []
+        for rejection in plugin.filter(pod, cluster):
+            if np.count_nonzero(rejection.nodes):
+                rejections.append(rejection)
+        if rejections:
             yield plugin, rejections

@@ -1,5 +1,6 @@
 """Which of the feasible nodes is best."""
 
+from functools import reduce
 from random import Random
 
 import numpy as np
@@ -29,13 +30,14 @@ class Ranking:
 
     def best(self) -> Ints:
         """The rows with the highest total."""
-        # An extender's score may be negative. Starting high keeps feasible nodes above the others' 0.
-        total = np.full(len(self._feasible), 2**62)
-        for score in self.scores.values():
-            if not isinstance(score, int):
-                total += score
-        total *= self._feasible
-        rows: Ints = (total == total.max()).nonzero()[0]
+        columns = [score for score in self.scores.values() if not isinstance(score, int)]
+        if not columns:
+            return self._feasible.nonzero()[0]
+        total = reduce(np.add, columns)
+        if np.count_nonzero(self._feasible) < len(total):
+            # An extender's score may be negative. Starting high keeps feasible nodes above the others' 0.
+            total = (total + np.int64(2**62)) * self._feasible
+        rows: Ints = (total == total[total.argmax()]).nonzero()[0]
         return rows
 
 

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 
 from berth.model.quantity import Resources
 from berth.plugins import MAX_SCORE, Args, Cluster, Ints, Mask, Plugin, Pod, Rows
+from berth.plugins.arithmetic import Numbers, at_least_one, smaller, whole
 from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, WeightedResource, is_scored
 
 
@@ -19,18 +22,20 @@ class NodeResourcesBalancedAllocation(Plugin):
         names = [r.name for r in self.args.resources or DEFAULT_RESOURCES if is_scored(r.name, requests)]
         if not any(requests.get(name) for name in names):
             return None
-        return cluster.nodes.by_load((self, requests), lambda rows: _balance(names, requests, cluster, rows))
+        return cluster.nodes.by_load(
+            (self, requests), partial(_balance, names, requests, cluster), singly=len(names) == 2
+        )
 
 
-def _balance(names: list[str], requests: Resources, cluster: Cluster, rows: Rows) -> Ints:
+def _balance(names: list[str], requests: Resources, cluster: Cluster, rows: Rows | int) -> Numbers:
     fractions, present = [], []
     for name in names:
         allocatable = cluster.nodes.allocatable(name)[rows]
-        used = np.minimum(cluster.pods.requested(name)[rows] + requests.get(name, 0), allocatable)
-        fractions.append(used / np.maximum(allocatable, 1))
+        used = smaller(cluster.pods.requested(name)[rows] + requests.get(name, 0), allocatable)
+        fractions.append(used / at_least_one(allocatable))
         present.append(allocatable > 0)
     if len(names) == 2:
-        deviation = np.abs(fractions[0] - fractions[1]) / 2 * (present[0] & present[1])
+        deviation = abs(fractions[0] - fractions[1]) * 0.5 * (present[0] & present[1])
     else:
         # The order of these operations is kube-scheduler's, so that the rounding is too.
         table, has = np.array(fractions), np.array(present)
@@ -38,5 +43,4 @@ def _balance(names: list[str], requests: Resources, cluster: Cluster, rows: Rows
         squares = np.square(table - table.sum(axis=0) / count) * has
         gap = table.max(axis=0) - np.where(has, table, 1).min(axis=0)
         deviation = np.where(count == 2, gap / 2, np.sqrt(squares.sum(axis=0) / count))
-    scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
-    return scores
+    return whole((1 - deviation) * MAX_SCORE)

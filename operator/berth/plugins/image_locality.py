@@ -13,14 +13,20 @@ class ImageLocality(Plugin):
     """
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int:
-        nodes = cluster.nodes
-        cached = [(image, size) for image in pod.spec.images if (size := nodes.image_size(image))]
-        if not cached:
-            return 0
-        total = np.zeros(len(nodes), np.int64)
-        for image, size in cached:
-            having = nodes.with_image(image)
-            total += having * int(size * (np.count_nonzero(having) / len(nodes)))
-        plenty = _PLENTY * len(pod.spec.images)
-        scores: Ints = MAX_SCORE * (total.clip(_NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
+        images = pod.spec.images
+        scores: Ints | int = cluster.nodes.by_layout((self, images), lambda: _score(images, cluster))
         return scores
+
+
+def _score(images: tuple[str, ...], cluster: Cluster) -> Ints | int:
+    nodes = cluster.nodes
+    cached = [(image, size) for image in images if (size := nodes.image_size(image))]
+    if not cached:
+        return 0
+    total = np.zeros(len(nodes), np.int64)
+    for image, size in cached:
+        having = nodes.with_image(image)
+        total += having * int(size * (np.count_nonzero(having) / len(nodes)))
+    plenty = _PLENTY * len(images)
+    scores: Ints = MAX_SCORE * (total.clip(_NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
+    return scores

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
@@ -18,6 +19,7 @@ from berth.plugins import (
     Rejection,
     Selector,
 )
+from berth.plugins.arithmetic import span, whole
 
 NO_COMPANY = "node(s) didn't match pod affinity rules"
 BAD_COMPANY = "node(s) didn't match pod anti-affinity rules"
@@ -45,21 +47,21 @@ class InterPodAffinity(Plugin):
     args: AffinityArgs = AffinityArgs()
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        wanted, shunned = (
-            _required(pod.spec.pod_terms, attracts=True),
-            _required(pod.spec.pod_terms, attracts=False),
-        )
-        shunning = _required(cluster.pods.terms_about(pod), attracts=False)
-        if not (wanted or shunned or shunning):
+        terms, about = pod.spec.pod_terms, cluster.pods.terms_about(pod)
+        if not terms and not about:
             return
-        lonely = ~_accompanied(pod, wanted, cluster)
-        crowded = _near(cluster, ((term, cluster.pods.matching(term.pods)) for term in shunned)) & ~lonely
-        barred = (
-            _near(cluster, ((term, cluster.pods.holding(term)) for term in shunning)) & ~lonely & ~crowded
-        )
-        yield Rejection(lonely, NO_COMPANY)
-        yield Rejection(crowded, BAD_COMPANY, preemption_helps=True)
-        yield Rejection(barred, UNWELCOME, preemption_helps=True)
+        # A node gives only the first of the three reasons.
+        left: Mask | bool = True
+        if wanted := _required(terms, attracts=True):
+            left = _accompanied(pod, wanted, cluster)
+            yield Rejection(~left, NO_COMPANY)
+        if shunned := _required(terms, attracts=False):
+            crowded = _near(cluster, ((term, cluster.pods.matching(term.pods)) for term in shunned))
+            yield Rejection(crowded if left is True else crowded & left, BAD_COMPANY, preemption_helps=True)
+            left = ~crowded if left is True else left & ~crowded
+        if shunning := _required(about, attracts=False):
+            barred = _near(cluster, ((term, cluster.pods.holding(term)) for term in shunning))
+            yield Rejection(barred if left is True else barred & left, UNWELCOME, preemption_helps=True)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
         pulls = [(term, cluster.pods.matching(term.pods)) for term in pod.spec.pod_terms if term.weight]
@@ -69,15 +71,13 @@ class InterPodAffinity(Plugin):
             return None
         by_key: dict[str, Ints] = {}
         for term, counts in pulls:
-            by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * np.int64(self._pull(term))
-        raw = np.zeros(len(feasible), np.int64)
-        for key, pull in by_key.items():
-            raw += cluster.nodes.label(key).shared(pull)
-        among_feasible = raw[feasible]
-        lowest, highest = among_feasible.min(), among_feasible.max()
+            pull, key = counts * self._pull(term), term.topology_key
+            by_key[key] = by_key[key] + pull if key in by_key else pull
+        raw = reduce(np.add, (cluster.nodes.label(key).shared(pull) for key, pull in by_key.items()))
+        lowest, highest = span(raw, feasible)
         if lowest == highest:
             return 0
-        scores: Ints = (MAX_SCORE * ((raw - lowest) / (highest - lowest))).astype(np.int64)
+        scores: Ints = whole(MAX_SCORE * ((raw - lowest) / (highest - lowest)))
         return scores
 
     def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
@@ -108,8 +108,6 @@ def _required(terms: Iterable[PodTerm], attracts: bool) -> list[PodTerm]:
 def _accompanied(pod: Pod, terms: list[PodTerm], cluster: Cluster) -> Mask:
     """The nodes that satisfy required affinity, for which only pods that match every term count."""
     accompanied = np.ones(len(cluster.nodes), np.bool_)
-    if not terms:
-        return accompanied
     counts = cluster.pods.matching(*(term.pods for term in terms))
     anyone = False
     for term in terms:
@@ -124,7 +122,7 @@ def _accompanied(pod: Pod, terms: list[PodTerm], cluster: Cluster) -> Mask:
 
 def _near(cluster: Cluster, counted: Iterable[tuple[PodTerm, Ints]]) -> Mask:
     """The nodes that share a term's domain with a pod counted for that term."""
-    near = np.zeros(len(cluster.nodes), np.bool_)
-    for term, counts in counted:
-        near |= cluster.nodes.label(term.topology_key).around(counts)
+    near: Mask = reduce(
+        np.logical_or, (cluster.nodes.label(term.topology_key).around(counts) for term, counts in counted)
+    )
     return near

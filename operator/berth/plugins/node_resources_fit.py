@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from msgspec import Meta
 
 from berth.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources, is_extended
 from berth.plugins import MAX_SCORE, Args, Change, Cluster, Event, Ints, Mask, Plugin, Pod, Rejection, Rows
+from berth.plugins.arithmetic import Numbers, at_least_one, smaller, whole
 
 
 class WeightedResource(Args, frozen=True):
@@ -84,9 +86,10 @@ class NodeResourcesFit(Plugin):
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for resource, amount in self.demands(pod):
             allocatable = cluster.nodes.allocatable(resource)
-            short = allocatable - cluster.pods.requested(resource) < amount
-            if not np.count_nonzero(short):
+            free = allocatable - cluster.pods.requested(resource)
+            if not len(free) or free[free.argmin()] >= amount:
                 continue
+            short = free < amount
             if resource == PODS:
                 yield Rejection(short, "Too many pods", preemption_helps=True)
             else:
@@ -94,7 +97,7 @@ class NodeResourcesFit(Plugin):
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints:
         requests = pod.spec.scored_requests
-        return cluster.nodes.by_load((self, requests), lambda rows: self._score(requests, cluster, rows))
+        return cluster.nodes.by_load((self, requests), partial(self._score, requests, cluster), singly=True)
 
     def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         node = event.node or cluster.nodes.get(event.pods[0].node_name)
@@ -118,22 +121,24 @@ class NodeResourcesFit(Plugin):
             or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
-    def _score(self, requests: Resources, cluster: Cluster, rows: Rows) -> Ints:
+    def _score(self, requests: Resources, cluster: Cluster, rows: Rows | int) -> Numbers:
         strategy = self.args.scoring_strategy
-        total = weights = np.zeros_like(cluster.nodes.allocatable(PODS)[rows])
+        total: Numbers = 0 if isinstance(rows, int) else np.zeros_like(cluster.nodes.allocatable(PODS)[rows])
+        weights = total
         for resource in strategy.resources or DEFAULT_RESOURCES:
             if not is_scored(resource.name, requests):
                 continue
             allocatable = cluster.nodes.allocatable(resource.name)[rows]
             wanted = cluster.pods.scored(resource.name)[rows] + requests.get(resource.name, 0)
-            used = np.minimum(wanted, allocatable)
+            used = smaller(wanted, allocatable)
             share = allocatable - used if strategy.type == "LeastAllocated" else used
-            score = share * MAX_SCORE // np.maximum(allocatable, 1)
-            counts = allocatable > 0
+            score = whole(share * MAX_SCORE / at_least_one(allocatable))
+            counts = smaller(allocatable, 1)
             if self._curve is not None:
                 score = self._curve[score] * counts
-                counts = score > 0
-            total = total + score * (resource.weight or 1)
-            weights = weights + counts * (resource.weight or 1)
-        weights = np.maximum(weights, 1)
-        return total // weights if self._curve is None else (2 * total + weights) // (2 * weights)
+                counts = smaller(score, 1)
+            if resource.weight > 1:
+                score, counts = score * resource.weight, counts * resource.weight
+            total, weights = total + score, weights + counts
+        mean = total / at_least_one(weights)
+        return whole(mean if self._curve is None else mean + 0.5)

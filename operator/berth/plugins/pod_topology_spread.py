@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from math import log
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,6 +25,7 @@ from berth.plugins import (
     Rejection,
     Selector,
 )
+from berth.plugins.arithmetic import Numbers, span, whole
 
 SKEWED = "node(s) didn't match pod topology spread constraints"
 UNLABELLED = f"{SKEWED} (missing required label)"
@@ -78,12 +79,13 @@ class PodTopologySpread(Plugin):
         unlabelled, skewed = np.zeros((2, len(cluster.nodes)), np.bool_)
         for constraint in constraints:
             domains = cluster.nodes.label(constraint.topology_key)
-            eligible, present = _eligible(pod, constraint, keys, cluster)
-            totals = domains.totals(_matching(pod, constraint, cluster) * eligible)
-            fewest = totals.take(present).min() if len(present) >= constraint.min_domains else 0
+            scope = _scope(pod, constraint, keys, cluster)
+            totals = domains.totals(scope.counted(_matching(pod, constraint, cluster)))
+            fewest = totals[scope.domains].min() if len(scope.domains) >= constraint.min_domains else 0
             most = fewest + constraint.max_skew - constraint.selector.matches(pod.labels)
-            unlabelled |= (domains.codes == 0) & ~skewed
-            skewed |= (totals > most).take(domains.codes) & ~unlabelled
+            if scope.unlabelled is not None:
+                unlabelled |= scope.unlabelled & ~skewed
+            skewed |= (totals > most)[domains.codes] & ~unlabelled
         yield Rejection(unlabelled, UNLABELLED)
         yield Rejection(skewed, SKEWED, preemption_helps=True)
 
@@ -94,25 +96,26 @@ class PodTopologySpread(Plugin):
         # The built-in defaults must work on nodes that have no zone.
         lenient = self._system and not pod.spec.spread
         keys = () if lenient else tuple(constraint.topology_key for constraint in constraints)
-        scored = feasible & _labelled(keys, cluster)
-        if not np.count_nonzero(scored):
+        scored = feasible & _labelled(keys, cluster) if keys else feasible
+        if not (count := np.count_nonzero(scored)):
             return 0
-        crowding = np.zeros(len(feasible))
+        crowding: Numbers = 0.0
         for constraint in constraints:
-            domains = cluster.nodes.label(constraint.topology_key)
-            counts = _matching(pod, constraint, cluster)
+            domains, scope = (
+                cluster.nodes.label(constraint.topology_key),
+                _scope(pod, constraint, keys, cluster),
+            )
+            counts, offset = _matching(pod, constraint, cluster), constraint.max_skew - 1
             if constraint.topology_key == HOSTNAME:
-                size = np.count_nonzero(scored)
+                own = counts * log(count + 2) + offset
             else:
                 size = np.count_nonzero(np.bincount(domains.codes[scored]))
-                counts = domains.shared(counts * _eligible(pod, constraint, keys, cluster)[0])
-            crowding += (counts * log(size + 2) + (constraint.max_skew - 1)) * (domains.codes > 0)
-        raw = (crowding + 0.5).astype(np.int64)
-        lowest, highest = int(raw[scored].min()), int(raw[scored].max())
-        scores: Ints = (
-            MAX_SCORE * (highest + lowest - raw) // highest if highest else np.int64(MAX_SCORE) + raw
-        )
-        return scores * scored
+                own = (domains.totals(scope.counted(counts)) * log(size + 2) + offset)[domains.codes]
+            crowding += own if scope.unlabelled is None else own * ~scope.unlabelled
+        raw = whole(crowding + 0.5)
+        lowest, highest = map(int, span(raw, scored))
+        scores: Ints = MAX_SCORE * (highest + lowest - raw) // highest if highest else MAX_SCORE + raw
+        return scores if count == len(scored) else scores * scored
 
     def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         constraints = self.constraints(pod, cluster, required=True)
@@ -166,19 +169,38 @@ def _labelled(keys: tuple[str, ...], cluster: Cluster) -> Mask:
     return cluster.nodes.matching(Selector.having(keys))
 
 
-def _eligible(pod: Pod, constraint: Spread, keys: tuple[str, ...], cluster: Cluster) -> tuple[Mask, Ints]:
-    """The nodes whose pods count, and the codes of their domains."""
+class _Scope(NamedTuple):
+    """The nodes that a constraint concerns. None saves a pass over them in the usual case."""
+
+    eligible: Mask | None
+    """Those whose pods count, unless all do."""
+    unlabelled: Mask | None
+    """Those without the topology key, if any."""
+    domains: Ints
+    """The codes of the eligible nodes' domains."""
+
+    def counted(self, counts: Ints) -> Ints:
+        return counts if self.eligible is None else counts * self.eligible
+
+
+def _scope(pod: Pod, constraint: Spread, keys: tuple[str, ...], cluster: Cluster) -> _Scope:
     nodes = cluster.nodes
     affinity = pod.spec.required_nodes if constraint.honours_affinity else EVERYTHING
     tolerations = pod.spec.tolerations if constraint.honours_taints else None
 
-    def compute() -> tuple[Mask, Ints]:
-        mask = _labelled(keys, cluster) & nodes.matching(affinity)
+    def compute() -> _Scope:
+        mask, domains = (
+            _labelled(keys, cluster) & nodes.matching(affinity),
+            nodes.label(constraint.topology_key),
+        )
         if tolerations is not None:
             mask &= nodes.untolerated(tolerations, (NO_SCHEDULE, NO_EXECUTE)) == 0
-        return mask, nodes.label(constraint.topology_key).totals(mask).nonzero()[0]
+        unlabelled = domains.codes == 0
+        return _Scope(
+            None if mask.all() else mask,
+            unlabelled if unlabelled.any() else None,
+            domains.totals(mask).nonzero()[0],
+        )
 
-    eligible: tuple[Mask, Ints] = nodes.by_layout(
-        (constraint.topology_key, keys, affinity, tolerations), compute
-    )
-    return eligible
+    scope: _Scope = nodes.by_layout((constraint.topology_key, keys, affinity, tolerations), compute)
+    return scope

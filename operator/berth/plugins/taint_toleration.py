@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -15,12 +16,25 @@ class TaintToleration(Plugin):
     wakes_on = Change.NODE_ADDED | Change.NODE_TAINTS
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        tainted = cluster.nodes.untolerated(pod.spec.tolerations, HARD) > 0
-        yield Rejection(tainted, "node(s) had untolerated taint(s)")
+        if (hard := _untolerated(pod, HARD, cluster)) is not False:
+            yield Rejection(hard > 0, "node(s) had untolerated taint(s)")
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int:
-        soft = cluster.nodes.untolerated(pod.spec.tolerations, (PREFER_NO_SCHEDULE,))
-        return MAX_SCORE - scaled(soft, feasible) if np.count_nonzero(soft) else MAX_SCORE
+        soft = _untolerated(pod, (PREFER_NO_SCHEDULE,), cluster)
+        return MAX_SCORE if soft is False else MAX_SCORE - scaled(soft, feasible)
 
     def helped_by(self, event: Event, pod: Pod, cluster: Cluster) -> bool:
         return event.node is not None and not untolerated(event.node.taints, pod.spec.tolerations, HARD)
+
+
+def _untolerated(pod: Pod, effects: tuple[str, ...], cluster: Cluster) -> Ints | Literal[False]:
+    """False when there are none on any node."""
+
+    def count() -> Ints | Literal[False]:
+        counts = cluster.nodes.untolerated(pod.spec.tolerations, effects)
+        return counts if np.count_nonzero(counts) else False
+
+    found: Ints | Literal[False] = cluster.nodes.by_layout(
+        (TaintToleration, pod.spec.tolerations, effects), count
+    )
+    return found

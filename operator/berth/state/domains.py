@@ -21,6 +21,7 @@ class Domains(Generic[V]):
         self._codes: dict[V | None, int] = {None: 0}
         self._value_of = value_of
         self._column = Column(table, np.int64)
+        self._alone: bool | None = None
         for row, node in enumerate(nodes):
             self.set(row, node)
 
@@ -28,8 +29,16 @@ class Domains(Generic[V]):
     def codes(self) -> Ints:
         return self._column.read()
 
+    @property
+    def one_node_each(self) -> bool:
+        """Whether every node is a domain of its own, as with host names. It may miss a node's departure."""
+        if self._alone is None:
+            sizes = np.bincount(self.codes, minlength=1)
+            self._alone = bool(sizes[0] == 0 and sizes.max() <= 1)
+        return self._alone
+
     def set(self, row: int, node: Node) -> None:
-        value = self._value_of(node)
+        value, self._alone = self._value_of(node), None
         code = self._column.cells[row] = self._codes.setdefault(value, len(self.values))
         if code == len(self.values):
             self.values.append(value)
@@ -38,7 +47,7 @@ class Domains(Generic[V]):
         """The nodes that have one of these values."""
         wanted = np.zeros(len(self.values), np.bool_)
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
-        return wanted.take(self.codes)
+        return wanted[self.codes]
 
     def rows(self) -> dict[V | None, Ints]:
         """The rows of the nodes with each value."""
@@ -53,14 +62,19 @@ class Domains(Generic[V]):
 
     def shared(self, amounts: Ints) -> Ints:
         """For each node, the sum of a column over the node's domain."""
-        return self.totals(amounts).take(self.codes)
+        if self.one_node_each:
+            return amounts.astype(np.int64)
+        return self.totals(amounts)[self.codes]
 
     def around(self, counts: Ints) -> Mask:
         """The nodes that share a domain with a node whose count is not zero."""
+        present: Mask = counts != 0
+        if self.one_node_each:
+            return present
         occupied = np.zeros(len(self.values), np.bool_)
-        occupied[self.codes[counts != 0]] = True
+        occupied[self.codes[present]] = True
         occupied[0] = False
-        return occupied.take(self.codes)
+        return occupied[self.codes]
 
 
 def meeting(domains: Domains[str], requirement: Requirement) -> Mask:

@@ -45,7 +45,7 @@ class Matches:
             self._join(group, pod)
         else:
             self._leave(group, pod)
-        for query in self._index.candidates(pod.labels):
+        for query in self._index.candidates(pod.labels) if self._queries else ():
             if (query[1] or not pod.terminating) and self._holds(query, group):
                 self.tallies.add(query, pod.node_name, sign)
 

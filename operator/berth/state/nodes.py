@@ -87,7 +87,7 @@ class Nodes:
         def count() -> Ints:
             sets = self.taints
             counts = [len(untolerated(taints or (), tolerations, effects)) for taints in sets.values]
-            return frozen(np.array(counts).take(sets.codes))
+            return frozen(np.array(counts, np.int32)[sets.codes])
 
         counts: Ints = self.by_layout((tolerations, effects), count)
         return counts
@@ -105,7 +105,7 @@ class Nodes:
         return self._images.column(image) > 0
 
     def by_layout(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Remembers a result that depends only on which nodes exist, their labels and their taints."""
+        """Remembers a result that depends only on which nodes exist, and their labels, taints and images."""
         result = self._by_layout.use(key)
         if result is None:
             result = compute()
@@ -116,9 +116,12 @@ class Nodes:
         """Remembers a column in which each row depends only on the key and that row's Node."""
         return self._by_node.read(key, compute)
 
-    def by_load(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
-        """Like `by_node`, but a row may also depend on its node's pods and their storage."""
-        return self._by_load.read(key, compute)
+    def by_load(self, key: Hashable, compute: Callable[[Any], Any], singly: bool = False) -> NDArray[Any]:
+        """Like `by_node`, but a row may also depend on its node's pods and their storage.
+
+        With `singly`, `compute` may also be given one row's number, and then returns one value.
+        """
+        return self._by_load.read(key, compute, singly)
 
     def _names(self) -> Domains[str]:
         return self._domains_of(_NAME, lambda node: node.name)
@@ -168,6 +171,8 @@ class Nodes:
                 # Values of departed nodes pile up. Starting afresh sheds them.
                 if len(domains.values) > 2 * len(self) + 64:
                     del self._domains[key]
+        elif old.images != node.images:
+            self._by_layout.clear()
         self._by_node.touch(row)
         self._by_load.touch(row)
         return old

@@ -1,6 +1,7 @@
 """The pods that hold room on nodes, whichever scheduler put them there, as sums for each node."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from berth.model.constraints import NodeConstraint, PodTerm
 from berth.model.gang import Gang
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS, Resources
+from berth.model.requests import Load
 from berth.model.selector import PodMatcher
 from berth.model.spec import HostPort
 from berth.model.taint import Toleration
@@ -86,6 +88,8 @@ class PlacedPods:
 
     def terms_about(self, pod: Pod) -> list[PodTerm]:
         """The affinity and anti-affinity terms of placed pods that match this pod."""
+        if not self._terms:
+            return []
         return [term for term in self._terms.candidates(pod.labels) if self.matches(term.pods, pod)]
 
     def matches(self, matcher: PodMatcher, pod: Pod) -> bool:
@@ -109,12 +113,8 @@ class PlacedPods:
         return True
 
     def _tally(self, pod: Pod, sign: int) -> None:
-        node, priority, add = pod.node_name, pod.spec.priority, self._amounts.add
-        for resource, amount in (*pod.load.held.items(), (PODS, 1)):
-            add(resource, node, sign * amount)
-            add((priority, resource), node, sign * amount)
-        for resource in (CPU, MEMORY):
-            add((resource,), node, sign * pod.load.scored.get(resource, 0))
+        node, priority = pod.node_name, pod.spec.priority
+        self._amounts.add_all(_amounts(pod.load, priority), node, sign)
         self._priorities[priority] = self._priorities.get(priority, 0) + sign
         if not self._priorities[priority]:
             del self._priorities[priority]
@@ -134,10 +134,10 @@ class PlacedPods:
         for claim in pod.volumes.claims:
             self._holdings.add(ClaimUse(claim.namespace, claim.name), node, sign)
         for term in pod.spec.pod_terms:
-            if not self.holders(term):
+            if term not in self._holdings.sums:
                 self._terms.add(term, term.pods.selector)
             self._holdings.add(term, node, sign)
-            if not self.holders(term):
+            if term not in self._holdings.sums:
                 self._terms.remove(term)
 
     def _node_added(self, name: str, row: int) -> None:
@@ -146,6 +146,13 @@ class PlacedPods:
 
     def _namespace_relabelled(self) -> None:
         self._matches.namespace_relabelled()
+
+
+@lru_cache(maxsize=4096)
+def _amounts(load: Load, priority: int) -> tuple[tuple[Hashable, int], ...]:
+    held = (*load.held.items(), (PODS, 1))
+    scored = (((resource,), load.scored.get(resource, 0)) for resource in (CPU, MEMORY))
+    return (*held, *(((priority, resource), amount) for resource, amount in held), *scored)
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:

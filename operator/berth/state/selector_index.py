@@ -23,6 +23,9 @@ class SelectorIndex(Generic[T]):
         self._unfiled: dict[T, None] = {}
         self._filed: dict[T, list[Pair]] = {}
 
+    def __len__(self) -> int:
+        return len(self._filed) + len(self._unfiled)
+
     def add(self, item: T, selector: Selector) -> None:
         pairs = narrowest(selector, self._by_label)
         if pairs is None:

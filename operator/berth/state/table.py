@@ -78,6 +78,7 @@ class Derived:
     """Computed columns, of which only the rows touched since the last read are computed again."""
 
     _JOURNAL = 8192
+    _FEW = 3
 
     def __init__(self, table: Table, limit: int) -> None:
         self._table = table
@@ -91,15 +92,22 @@ class Derived:
             del self._journal[: self._JOURNAL]
             self._forgotten += self._JOURNAL
 
-    def read(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
+    def read(self, key: Hashable, compute: Callable[[Any], Any], singly: bool = False) -> NDArray[Any]:
         size, position = len(self._table.names), self._forgotten + len(self._journal)
         column, seen = self._entries.use(key) or (None, -1)
         if column is None or seen < self._forgotten or position - seen > size // 4 + 8:
             values = compute(slice(0, size))
             column = column or Column(self._table, values.dtype)
             column.cells[:size] = values
-        elif touched := {row for row in self._journal[seen - self._forgotten :] if row < size}:
-            rows = np.array(list(touched))
-            column.cells[rows] = compute(rows)
+        elif position == seen:
+            return column.read()
+        else:
+            touched = {row for row in self._journal[seen - self._forgotten :] if row < size}
+            if singly and len(touched) <= self._FEW:
+                for row in touched:
+                    column.cells[row] = compute(row)
+            elif touched:
+                rows = np.array(list(touched))
+                column.cells[rows] = compute(rows)
         self._entries.add(key, (column, position))
         return column.read()

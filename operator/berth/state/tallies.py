@@ -4,7 +4,7 @@ The sums are kept sparse and exact, by node name, so a pod may be counted before
 keys that plugins ask about also get a column, which every later change keeps up to date.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -23,17 +23,22 @@ class Tallies:
         self._columns: Lru[Hashable, Column] = Lru(columns)
 
     def add(self, key: Hashable, node: str, amount: int) -> None:
-        sums = self.sums.get(key)
-        if sums is None:
-            sums = self.sums[key] = {}
-        total = sums[node] = sums.get(node, 0) + amount
-        if not total:
-            del sums[node]
-            if not sums:
-                del self.sums[key]
-        column = self._columns.get(key)
-        if column is not None and (row := self._table.rows.get(node)) is not None:
-            column.cells[row] = total if total < _FULL else _FULL
+        self.add_all(((key, amount),), node, 1)
+
+    def add_all(self, amounts: Iterable[tuple[Hashable, int]], node: str, sign: int) -> None:
+        all_sums, columns = self.sums, self._columns
+        row = self._table.rows.get(node) if columns else None
+        for key, amount in amounts:
+            sums = all_sums.get(key)
+            if sums is None:
+                sums = all_sums[key] = {}
+            total = sums[node] = sums.get(node, 0) + sign * amount
+            if not total:
+                del sums[node]
+                if not sums:
+                    del all_sums[key]
+            if row is not None and key in columns:
+                columns[key].cells[row] = total if total < _FULL else _FULL
 
     def by_node(self, key: Hashable) -> Mapping[str, int]:
         return self.sums.get(key, _NONE)
@@ -42,9 +47,10 @@ class Tallies:
         column = self._columns.use(key)
         if column is None:
             column = Column(self._table, self._dtype)
+            rows, cells = self._table.rows, column.cells
             for node, total in self.by_node(key).items():
-                if (row := self._table.rows.get(node)) is not None:
-                    column.cells[row] = min(total, _FULL)
+                if node in rows:
+                    cells[rows[node]] = total if total < _FULL else _FULL
             self._columns.add(key, column)
         return column.read()
 
