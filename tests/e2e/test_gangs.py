@@ -64,3 +64,16 @@ def test_the_crd_may_come_late_and_a_ray_gang_is_ungated_bit_by_bit_and_finishes
     cluster.patch("Pod", "ray1", {"spec": {"schedulingGates": None}})
     cluster.wait_for(lambda: status(cluster, "ray").get("phase") == "Finished")
     assert (status(cluster, "ray")["succeeded"], status(cluster, "theirs")) == (2, {})
+
+
+def test_a_gang_that_is_deleted_and_made_again_starts_afresh(gangs, berth):
+    berth()
+    gangs.add(node("a"), node("b"), pod_group("g", 2), *members("g", 4, 4))
+    gangs.wait_for(lambda: status(gangs, "g").get("running") == 2)
+    gangs.kubectl("delete", "podgroup/g", "pod/g0", "pod/g1")
+
+    gangs.add(pod_group("g", 3), *members("g", 4, 4, 4))
+    gangs.wait_unscheduled("g0", "2 of 3 members fit")
+    assert not gangs.placements()
+    gangs.add(node("c"))
+    gangs.wait_for(lambda: status(gangs, "g").get("running") == 3)

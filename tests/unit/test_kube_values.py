@@ -2,9 +2,10 @@ import pytest
 
 from berth.kube.binding import may_have_applied
 from berth.kube.errors import ApiError, Unreachable, api_error
-from berth.kube.events import capped, event_name
+from berth.kube.events import event_name
 from berth.kube.pods import Waiting, next_status
 from berth.model.kinds import parse_object
+from berth.model.text import capped
 from berth.testing import pod
 
 NO_ROOM = Waiting("Unschedulable", "no room", 1, None, "2030-01-01T00:00:00Z")

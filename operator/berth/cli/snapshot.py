@@ -5,6 +5,7 @@ import time
 
 from berth.cli import common
 from berth.cli.output import Format, dump
+from berth.model.text import timestamp
 
 
 def snapshot(
@@ -20,7 +21,7 @@ def snapshot(
     from berth.files.snapshot import snapshot_of
 
     origin = Origin(cluster, kubeconfig, context)
-    taken = snapshot_of(origin.whole_world(), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
+    taken = snapshot_of(origin.whole_world(), timestamp(time.time()))
     data = msgspec.json.encode(taken)
     if output is Format.YAML:
         dump(msgspec.json.decode(data), output)

@@ -5,8 +5,8 @@ from berth.engine.ledger import Ledger
 from berth.engine.profile import Profile
 from berth.engine.queue import Waiting
 from berth.engine.remedies import Remedy, find_remedies
+from berth.model.text import NOTE_BYTES, capped
 
-_EVENT_BYTES = 1024
 _KEPT_SECONDS = 60.0
 """A remedy is kept this long while the reasons stay the same, so that the event is not rewritten."""
 _BUSY_GAP = 0.02
@@ -17,13 +17,8 @@ def with_remedy(message: str, remedy: Remedy | None) -> str:
     """An event is cut at the end, so a long list of reasons gives way to the remedy."""
     if remedy is None:
         return message
-    ending = f" Nearest: {_cut(remedy.message, _EVENT_BYTES // 2)}{'.' * (not remedy.message.endswith('?'))}"
-    return _cut(message, _EVENT_BYTES - len(ending.encode())) + ending
-
-
-def _cut(text: str, size: int) -> str:
-    data = text.encode()
-    return text if len(data) <= size else data[: size - 4].decode(errors="ignore") + " ..."
+    ending = f" Nearest: {capped(remedy.message, NOTE_BYTES // 2)}{'.' * (not remedy.message.endswith('?'))}"
+    return capped(message, NOTE_BYTES - len(ending.encode())) + ending
 
 
 class Diagnoses:

@@ -12,8 +12,8 @@ from berth.kube.client import MERGE_PATCH, Client
 from berth.kube.errors import ApiError
 from berth.kube.writer import Failure, Rank, Write, Writer
 from berth.model.pod import Pod
+from berth.model.text import capped
 
-_NOTE_BYTES = 1024
 _MOST_QUEUED = 200_000
 """One for each pod of Kubernetes' largest supported cluster, and some to spare."""
 _MOST_REMEMBERED = 16_384
@@ -43,11 +43,6 @@ class Subject(NamedTuple):
     namespace: str
     name: str
     uid: str
-
-
-def capped(note: str) -> str:
-    data = note.encode()
-    return note if len(data) <= _NOTE_BYTES else data[: _NOTE_BYTES - 4].decode(errors="ignore") + " ..."
 
 
 def event_name(subject: str, nanoseconds: int) -> str:

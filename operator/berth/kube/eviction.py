@@ -12,7 +12,7 @@ from berth.kube.binding import may_have_applied, pod_path
 from berth.kube.client import Client
 from berth.kube.errors import ApiError, Unreachable
 from berth.kube.pods import is_gone
-from berth.kube.removal import Deletion
+from berth.kube.removal import Removal
 from berth.kube.writer import Failure, Rank, Write
 from berth.model import wire
 from berth.model.pod import Pod
@@ -24,7 +24,7 @@ class _Nodes(msgspec.Struct):
     items: list[wire.Node]
 
 
-class Eviction(Deletion):
+class Eviction(Removal):
     """`on_end` gets why the pod was not evicted, or None, and whether that is in doubt."""
 
     attempts = 1
@@ -33,7 +33,7 @@ class Eviction(Deletion):
         self, evict: Evict, is_wanted: Callable[[], bool], on_end: Callable[[str | None, bool], None]
     ) -> None:
         reason = "DeletionByEvictionPolicy" if evict.policy else "DeletionByTaintManager"
-        super().__init__(evict.pod, reason, evict.message, on_deleted=lambda: None, on_failed=lambda _: None)
+        super().__init__(evict.pod, reason, evict.message)
         self._evict, self._is_wanted, self._on_end = evict, is_wanted, on_end
 
     async def attempt(self, client: Client) -> None:

@@ -16,6 +16,7 @@ from berth.kube.client import Client
 from berth.kube.errors import ApiError
 from berth.kube.writer import Failure, Rank, Write, Writer
 from berth.model.pod import Pod
+from berth.model.text import timestamp
 
 _MOST_BINDINGS = 256
 """Enough to keep the API server busy, and few enough that an urgent pod does not wait long behind them."""
@@ -161,7 +162,7 @@ class PodWriter:
     def mark_waiting(self, pod: Pod, reason: str, message: str, nominated_node: str | None) -> None:
         """Sets `PodScheduled=False`, unless the pod says just this already."""
         status = self._statuses.get(pod.uid)
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        now = timestamp(time.time())
         wanted = Waiting(reason, message, pod.generation, nominated_node, now)
         if waiting := next_status(pod, wanted, status.wanted if status else None):
             if status is None:

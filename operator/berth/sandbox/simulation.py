@@ -1,10 +1,11 @@
 """What simulated kubelets report, and the annotations that steer them."""
 
-from datetime import UTC, datetime
+import time
 from typing import Any
 
 from berth.model import wire
 from berth.model.requests import is_sidecar
+from berth.model.text import timestamp
 
 Manifest = dict[str, Any]
 
@@ -90,4 +91,4 @@ def _condition(kind: str, holds: bool, reason: str | None = None) -> Manifest:
 
 
 def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp(time.time())

@@ -20,6 +20,7 @@ from berth.kube.events import Recorder, Subject, Topic
 from berth.kube.policies import StatusWrite, list_policies
 from berth.kube.writer import Writer
 from berth.model.policy import API_VERSION, StoredPolicy
+from berth.model.text import timestamp
 
 _PERIOD = 5.0
 _PERIOD_WITHOUT_CRD = 1.0
@@ -162,5 +163,5 @@ def _spelled(condition: Condition, generation: int, before: dict[str, Any]) -> d
         "reason": condition.reason,
         "message": condition.message[:4096],
         "observedGeneration": generation,
-        "lastTransitionTime": since or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "lastTransitionTime": since or timestamp(time.time()),
     }

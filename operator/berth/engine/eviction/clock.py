@@ -7,12 +7,13 @@ that in a condition of each pod that is counting down, which is what it reads af
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from math import ceil
 
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.taint import Taint
+from berth.model.text import timestamp
 
 CONDITION = "berth.dev/Tainted"
 
@@ -26,7 +27,7 @@ _LIFTS_REMEMBERED = 8
 
 def stamp(moment: float) -> str:
     """Rounded up, so that a countdown read back from it never ends early."""
-    return datetime.fromtimestamp(max(0, min(ceil(moment), _LAST_MOMENT)), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp(max(0, min(ceil(moment), _LAST_MOMENT)))
 
 
 @dataclass(frozen=True, slots=True)

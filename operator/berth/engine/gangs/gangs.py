@@ -5,18 +5,17 @@ is made ready, and its turn is the whole gang's.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from random import Random
-
-from msgspec.structs import replace
 
 from berth.engine.cycle import Cycle
 from berth.engine.decisions import UNSCHEDULABLE, UNSUPPORTED, WAITING_FOR_GANG
 from berth.engine.gangs import room
 from berth.engine.gangs.attempt import Attempt, placed_members, still_needed
 from berth.engine.gangs.planner import Layout, Member
+from berth.engine.gangs.reservation import Reservation, without_nominees
 from berth.engine.heap import Heap
 from berth.engine.ledger import Ledger
 from berth.engine.policy import Policy
@@ -57,8 +56,7 @@ class Gangs:
         self._due: Heap[float] = Heap()
         self._admitted: dict[Gang, float] = {}
         """Gangs whose minResources are spoken for, and until when."""
-        self._reserving: _State | None = None
-        self._reserved: dict[str, Pod] = {}
+        self._kept = Reservation(ledger)
         self._deciding: _State | None = None
 
     def track(self, waiting: Waiting) -> None:
@@ -176,7 +174,12 @@ class Gangs:
         state.minds_neighbours = any(m.pod.spec.pod_terms or m.pod.spec.spread for m in members)
         # However busy the cluster, planning one gang again takes a small share of the time.
         state.rests_until = now + (0 if self._settings.unhurried else 0.05 + 0.005 * len(members))
-        self._reserve(state, reserved)
+        if reserved is None:
+            self._kept.release(state.gang)
+        else:
+            self._kept.keep(
+                state.gang, ((state.members[uid].pod, node) for uid, node in reserved.nodes.items())
+            )
         if promised is not None:
             for uid, plan in promised.preemptions.items():
                 self._cycle.preemptor.carry_out(state.members[uid].pod, plan)
@@ -233,31 +236,16 @@ class Gangs:
         rivals = (other for other in self._states.values() if other.short_of_room and not other.hopeless)
         if not starving or any(claim(other) < claim(state) for other in rivals):
             return None
-        with self._without(list(self._reserved)):
+        with without_nominees(self._cluster, self._kept.stand_ins):
             layout = attempt.plan(attempt.planner.by_waiting)
         state.hopeless = not attempt.suffices(layout)
         if state.hopeless:
             self._stir_the_short(but=state)
         return None if state.hopeless else layout
 
-    def _reserve(self, state: _State, layout: Layout | None) -> None:
-        """Stand-ins hold the room. A nomination on the members themselves would stop autoscalers."""
-        if layout is None and self._reserving is not state:
-            return
-        places = layout.nodes.items() if layout else ()
-        # Only those that change, since each withdrawal wakes other pods.
-        for uid in self._reserved.keys() - {f"room for {uid}" for uid, _ in places}:
-            self._ledger.withdraw(uid)
-        stand_ins = (
-            replace(state.members[uid].pod, uid=f"room for {uid}", node_name=node) for uid, node in places
-        )
-        self._reserving, self._reserved = state if layout else None, {pod.uid: pod for pod in stand_ins}
-        for pod in self._reserved.values():
-            self._ledger.nominate(pod, pod.node_name)
-
     def _settle(self, state: _State) -> None:
         """The gang no longer waits for room, so it is the next one's turn to keep some."""
-        self._reserve(state, None)
+        self._kept.release(state.gang)
         if state.short_of_room:
             state.short_of_room = state.hopeless = False
             self._stir_the_short(but=state)
@@ -311,21 +299,10 @@ class Gangs:
                 self._look_again(gang, until)
         return total
 
-    @contextmanager
-    def _own_room_freed(self, state: _State, members: list[Member]) -> Iterator[None]:
+    def _own_room_freed(self, state: _State, members: list[Member]) -> AbstractContextManager[None]:
         own = [member.pod.uid for member in members if member.promised]
-        with self._without([*own, *(self._reserved if self._reserving is state else ())]):
-            yield
-
-    @contextmanager
-    def _without(self, uids: list[str]) -> Iterator[None]:
-        nominations = self._cluster.nominations
-        dropped = [pod for pod in map(nominations.drop, uids) if pod is not None]
-        try:
-            yield
-        finally:
-            for pod in dropped:
-                nominations.add(pod, pod.node_name)
+        kept = self._kept.stand_ins if self._kept.gang == state.gang else ()
+        return without_nominees(self._cluster, [*own, *kept])
 
     def _stir(self, state: _State) -> None:
         self._look_again(state.gang, state.rests_until)
