@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ from rich.console import Console
 from berth.model.errors import BerthError
 from tests.benchmarks import report
 from tests.benchmarks.contenders import CEILING, CONTENDERS, PEER
-from tests.benchmarks.measure import Run, measure
+from tests.benchmarks.measure import Run, arena
 from tests.benchmarks.seed import make_seed
 from tests.benchmarks.workloads import WORKLOADS, Size
 
@@ -67,9 +68,9 @@ def compare(name: str, size: Size, arguments: argparse.Namespace, seeds: Path) -
     runs: dict[str, list[Run]] = {
         contender: [] for contender in arguments.contenders if workload.has_ceiling or contender != CEILING
     }
-    for number in range(1, arguments.runs + 1):
-        for contender, own in runs.items():
-            own.append(run := measure(workload, size, seed, CONTENDERS[contender]))
+    with arena(workload, size, seed) as measure:
+        for number, (contender, own) in product(range(1, arguments.runs + 1), runs.items()):
+            own.append(run := measure(CONTENDERS[contender]))
             figures = f"{run.pods_per_second:,.0f} pods a second, {run.events:,} events"
             print(f"  {name}, run {number} of {arguments.runs}, {contender}: {figures}", file=sys.stderr)
     return runs
@@ -91,6 +92,7 @@ def main() -> None:
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     if PEER in arguments.contenders:
+        Console(width=160).print(report.against_targets(results["workloads"]))
         print("Ratios are to kube-scheduler unthrottled (5,000 requests a second; 50 as shipped).")
     print("Scheduler, API server and etcd shared {cores} cores of {cpu}.".format(**results["machine"]))
 

@@ -38,7 +38,7 @@ def event(pod: dict, node: str) -> tuple[str, dict]:
     return "/apis/events.k8s.io/v1/namespaces/{namespace}/events".format(**pod), {
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
-        "metadata": {"name": pod["name"]},
+        "metadata": {"name": pod["uid"]},
         "eventTime": "2025-01-01T00:00:00.000000Z",
         "reportingController": "berth",
         "reportingInstance": "ceiling",

@@ -54,7 +54,7 @@ def seconds_to_place(cluster, manifests) -> float:
 
 
 def decisions() -> None:
-    for hosts, residents in ((500, 5000), (5000, 5000), (5000, 50_000), (50_000, 5000)):
+    for hosts, residents in ((500, 5000), (5000, 5000), (50_000, 5000), (5000, 50_000)):
         cluster, app, rates = make_cluster(*nodes(hosts), *running(residents, hosts)), {"app": "new"}, []
         for name, shape in SHAPES.items():
             count = min(PODS, hosts)

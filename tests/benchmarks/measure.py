@@ -1,12 +1,13 @@
-"""One run: one scheduler places one backlog on a fresh control plane."""
+"""One run: one scheduler places one backlog."""
 
 import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from statistics import quantiles
 
@@ -18,10 +19,12 @@ from berth.model.errors import BerthError
 from berth.sandbox import Process, Sandbox
 from tests.benchmarks.churn import change_nodes
 from tests.benchmarks.observer import EVENTS, PODS, Arrivals, cached_version, observing
-from tests.benchmarks.seed import ControlPlane, create_all, key_of, path_of
+from tests.benchmarks.seed import ControlPlane, create_all, key_of, path_of, recreate_all
 from tests.benchmarks.workloads import Size, Workload
 
-BINDING_PATIENCE = 180
+Start = Callable[[Sandbox], Process]
+
+BINDING_PATIENCE = 300
 EVENT_PATIENCE = 15
 """kube-scheduler drops events under load, so after this many quiet seconds the rest count as lost."""
 
@@ -46,9 +49,28 @@ class Run:
     p99_ms: float | None = None
 
 
-def measure(workload: Workload, size: Size, seed: Path, start: Callable[[Sandbox], Process]) -> Run:
-    with ControlPlane(seed) as plane:
+@contextmanager
+def arena(workload: Workload, size: Size, seed: Path) -> Iterator[Callable[[Start], Run]]:
+    """Gives a function that makes one run, each time on the same objects."""
+
+    def race(plane: Sandbox, start: Start) -> Run:
         return uvloop.run(_Race(workload, size, plane).run(start))
+
+    def afresh(start: Start) -> Run:
+        with ControlPlane(seed) as plane:
+            return race(plane, start)
+
+    def again(start: Start) -> Run:
+        if next(runs):
+            uvloop.run(recreate_all(shared.kubeconfig, list(workload.backlog(size))))
+        return race(shared, start)
+
+    if workload.slow_to_load:
+        with ControlPlane(seed) as shared:
+            runs = count()
+            yield again
+    else:
+        yield afresh
 
 
 class _Race:
@@ -58,13 +80,14 @@ class _Race:
         self._backlog = list(workload.backlog(size))
         self._bindings, self._events = Arrivals(self._backlog, self._note_cpu), Arrivals(self._backlog)
 
-    async def run(self, start: Callable[[Sandbox], Process]) -> Run:
+    async def run(self, start: Start) -> Run:
         client, latencies = self._client, {}
         async with client, AsyncExitStack() as stack:
             await cached_version(client, "/api/v1/nodes")
             await stack.enter_async_context(observing(client, PODS, "spec.nodeName!=", self._bindings))
             await stack.enter_async_context(observing(client, EVENTS, "reason=Scheduled", self._events))
             self._scheduler, started = start(self._plane), time.monotonic()
+            stack.callback(self._scheduler.kill)
             if self._workload.unschedulable:
                 await self._arrive_once_the_rest_are_rejected()
                 churn = asyncio.create_task(change_nodes(client, self._size))
@@ -126,10 +149,10 @@ class _Race:
 
     def _figures(self, started: float, latencies: dict[str, float]) -> Run:
         self._check()
-        bindings, count = self._bindings, len(self._backlog)
-        own, servers = (1000 * (b - a) / count for a, b in zip(self._cpu_before, self._cpu(), strict=True))
+        bindings, pods = self._bindings, len(self._backlog)
+        own, servers = (1000 * (b - a) / pods for a, b in zip(self._cpu_before, self._cpu(), strict=True))
         return Run(
-            pods_per_second=(count - 1) / (bindings.last - bindings.began),
+            pods_per_second=(pods - 1) / (bindings.last - bindings.began),
             last_binding_seconds=bindings.last - bindings.began,
             last_event_seconds=max(self._events.last - bindings.began, 0),
             events=len(self._events.times),

@@ -6,13 +6,14 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.table import Table
 
 from tests.benchmarks.contenders import PEER
 from tests.benchmarks.measure import Run
+from tests.benchmarks.workloads import WORKLOADS
 
 # A field of `Run`, its heading, and how many decimals it shows.
 ROWS = (
@@ -26,6 +27,33 @@ ROWS = (
     ("first_binding_seconds", "Start to first Binding, s", 2),
     ("p50_ms", "Creation to bound, p50, ms", 1),
     ("p99_ms", "Creation to bound, p99, ms", 1),
+)
+
+
+class Target(NamedTuple):
+    workload: str
+    field: str
+    ratio: float
+    """To the peer: the least for a rate, and the most for anything else."""
+
+    def is_met(self, ratio: float) -> bool:
+        return ratio >= self.ratio if self.field == "pods_per_second" else ratio <= self.ratio
+
+
+TARGETS = (
+    Target("plain", "pods_per_second", 2),
+    Target("varied", "pods_per_second", 1.7),
+    Target("spread", "pods_per_second", 4),
+    Target("anti-affinity", "pods_per_second", 4),
+    Target("affinity", "pods_per_second", 3),
+    Target("deployments", "pods_per_second", 2),
+    Target("preemption", "pods_per_second", 1.5),
+    Target("crowded", "pods_per_second", 2),
+    Target("latency", "p50_ms", 1),
+    Target("latency", "p99_ms", 1),
+    Target("deployments", "peak_memory_mib", 0.6),
+    Target("largest", "peak_memory_mib", 0.6),
+    Target("largest", "first_binding_seconds", 1.5),
 )
 
 
@@ -63,6 +91,20 @@ def table(results: dict[str, Any]) -> Table:
             suffix = "" if ratio is None or name == PEER else f" ({ratio:.2f}x)"
             cells.append(f"{result['summary'][field]:,.{decimals}f}{suffix}")
         drawn.add_row(heading, *cells)
+    return drawn
+
+
+def against_targets(workloads: dict[str, Any]) -> Table:
+    drawn = Table("Workload", "Figure", "Berth", "Peer", "Ratio", "Target", box=box.MARKDOWN)
+    rows = {field: (heading, decimals) for field, heading, decimals in ROWS}
+    for target in TARGETS:
+        results = workloads.get(target.workload, {})
+        if "berth" in results and PEER in results:
+            heading, decimals = rows[target.field]
+            own, peer = (results[name]["summary"][target.field] for name in ("berth", PEER))
+            verdict = f"{target.ratio:g}, {'met' if target.is_met(own / peer) else 'missed'}"
+            figures = (f"{own:,.{decimals}f}", f"{peer:,.{decimals}f}", f"{own / peer:.2f}", verdict)
+            drawn.add_row(WORKLOADS[target.workload].title, heading, *figures)
     return drawn
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -57,9 +57,23 @@ def make_seed(workload: Workload, size: Size, seed: Path) -> None:
 
 
 async def create_all(kubeconfig: Path, objects: Iterable[Manifest]) -> None:
+    await _send_all(kubeconfig, objects, lambda manifest: ("POST", path_of(manifest), manifest))
+
+
+async def recreate_all(kubeconfig: Path, objects: list[Manifest]) -> None:
+    at_once = {"gracePeriodSeconds": 0}
+    await _send_all(
+        kubeconfig, objects, lambda each: ("DELETE", f"{path_of(each)}/{key_of(each)[1]}", at_once)
+    )
+    await create_all(kubeconfig, objects)
+
+
+async def _send_all(
+    kubeconfig: Path, objects: Iterable[Manifest], request: Callable[[Manifest], tuple]
+) -> None:
     async def write(shared: Iterator[Manifest]) -> None:
         for manifest in shared:
-            await client.request("POST", path_of(manifest), manifest)
+            await client.request(*request(manifest))
 
     async with Client(load_credentials(kubeconfig), "berth-bench") as client:
         for _, batch in groupby(objects, itemgetter("kind")):

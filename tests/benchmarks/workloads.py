@@ -47,6 +47,8 @@ class Workload:
     unschedulable: Objects | None = None
     """The scheduler first rejects these. Then the backlog arrives, and nodes start to change."""
     one_at_a_time: bool = False
+    slow_to_load: bool = False
+    """An API server takes minutes to start on it, so the runs share one and make the backlog again."""
     has_ceiling: bool = True
     """Whether a Binding and an event for each pod are all the writes that it takes."""
 
@@ -126,7 +128,11 @@ WORKLOADS = {
         "Preferred pod affinity", partial(alike, parts.preferring("podAffinity", parts.term(_APP)))
     ),
     "deployments": Workload(
-        "500 Deployments, 10 pods on each node", new_replicas, busy_cluster, partial(running_replicas, 10)
+        "500 Deployments, 10 pods on each node",
+        new_replicas,
+        busy_cluster,
+        partial(running_replicas, 10),
+        slow_to_load=True,
     ),
     "preemption": Workload(
         "Preemption on a full cluster", preemptors, with_priority_class, filler, has_ceiling=False
@@ -140,6 +146,7 @@ WORKLOADS = {
         fewer(new_replicas, 6),
         busy_cluster,
         partial(running_replicas, 30),
+        slow_to_load=True,
         has_ceiling=False,
     ),
 }

@@ -2,6 +2,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import msgspec
+import pytest
 
 from berth.kube.informer import Informer
 from berth.model import wire
@@ -157,3 +158,34 @@ def test_a_list_whose_page_token_expires_starts_again():
                 assert sorted(mirror.names.values()) == ["b", "c"]
 
         asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("cache_is_current", [True, False])
+def test_a_large_collection_comes_from_the_cache_and_is_synced_only_once_it_is_current(
+    cluster, cache_is_current
+):
+    names = [f"m{i}" for i in range(7)]
+    cluster.add(*map(config_map, names))
+    if not cache_is_current:
+        cluster.add({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "moves-etcd-on"}})
+
+    async def scenario():
+        async with relayed_client(cluster.sandbox) as (client, _):
+            asked, request = [], client.request
+
+            async def noting(method, target, params, **options):
+                asked.append(params.get("resourceVersion"))
+                if asked[-1] == "1":
+                    body = await request(method, target, params=params, **options)
+                    cluster.add(config_map("too-late-for-the-list"))
+                    return body
+                return await request(method, target, params=params, **options)
+
+            client.request = noting
+            async with Mirror(client, path(cluster), page_size=2, large=3).running() as mirror:
+                behind = "1" in asked
+                assert any(asked)
+                assert behind or cache_is_current
+                assert sorted(mirror.names.values()) == names + ["too-late-for-the-list"] * behind
+
+    asyncio.run(scenario())

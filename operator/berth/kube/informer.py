@@ -17,6 +17,7 @@ import structlog
 from berth.kube import retry
 from berth.kube.client import Client
 from berth.kube.errors import ApiError, Unreachable, api_error
+from berth.kube.listing import LARGE, Listing, Metadata, Page, decode, is_ahead_of_the_server
 
 T = TypeVar("T")
 
@@ -28,23 +29,10 @@ _CRD_POLL_SECONDS = 1.0
 log = structlog.get_logger(__name__)
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    uid: str = ""
-    namespace: str = ""
-    name: str = ""
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
 class _Identity(msgspec.Struct):
     """What can be read of any object."""
 
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-
-
-class Page(msgspec.Struct, Generic[T]):
-    metadata: _Metadata
-    items: list[T] | None = None
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
 
 
 class _Event(msgspec.Struct, Generic[T], gc=False):
@@ -70,6 +58,7 @@ class Informer(Generic[T]):
         label_selector: str | None = None,
         optional: bool = False,
         page_size: int = 1000,
+        large: int = LARGE,
         watch_seconds: int = 45,
     ) -> None:
         self.synced = asyncio.Event()
@@ -87,7 +76,7 @@ class Informer(Generic[T]):
             k: v for k, v in (("fieldSelector", field_selector), ("labelSelector", label_selector)) if v
         }
         self._optional, self._missing = optional, False
-        self._page_size = page_size
+        self._page_size, self._large = page_size, large
         self._watch_seconds = watch_seconds
         self._uids: set[str] = set()
         self._wire = wire
@@ -138,7 +127,7 @@ class Informer(Generic[T]):
             # Pods that have no use for an optional kind must not wait for it.
             (self.synced.set if self._optional else self.synced.clear)()
             self._missing = self._optional
-            if isinstance(error, ApiError) and (error.status == 410 or "Too large resource" in error.message):
+            if isinstance(error, ApiError) and (error.status == 410 or is_ahead_of_the_server(error)):
                 log.info("Listing again, since the server no longer has our version", path=self._path)
                 self.version = ""
             else:
@@ -160,27 +149,26 @@ class Informer(Generic[T]):
         # A newcomer may have taken the name of an object that is gone, so it waits for the deletions.
         newcomers: list[Any] = []
         again = bool(self._uids)
-        params: dict[str, str | int] = {**self._selector, "limit": self._page_size}
-        while True:
-            try:
-                body = await self._client.request("GET", self._path, params=params, seconds=70)
-            except ApiError as error:
-                if error.status == 410:  # The page token expired. Fewer pages take less time.
-                    self._page_size *= 2
-                raise
-            page = self._read_page(body)
-            for count, item in enumerate(page.items or (), 1):
-                uid = item.metadata.uid
-                seen.add(uid)
-                if again and uid not in self._uids:
-                    newcomers.append(item)
-                else:
-                    self._put(item)
-                if count % _BATCH == 0:
-                    await asyncio.sleep(0)
-            if not page.metadata.next_page:
-                break
-            params["continue"] = page.metadata.next_page
+
+        def take(item: Any) -> None:
+            uid = item.metadata.uid
+            seen.add(uid)
+            if again and uid not in self._uids:
+                newcomers.append(item)
+            else:
+                self._put(item)
+
+        listing = Listing(self._client, self._path, {**self._selector, "limit": self._page_size}, self._large)
+        try:
+            async with aclosing(listing.pages(self._read_page)) as pages:
+                async for page in pages:
+                    await _in_batches(take, page.items or [])
+        except ApiError as error:
+            if error.status == 410:  # The page token expired. Fewer pages take less time.
+                self._page_size *= 2
+            raise
+        if listing.may_be_behind:
+            self.catch_up()
         await _in_batches(self._delete, list(self._uids - seen))
         await _in_batches(self._put, newcomers)
         self.version, self._missing = page.metadata.resource_version, False
@@ -220,13 +208,13 @@ class Informer(Generic[T]):
         try:
             event = self._decode_event(line)
         except ValueError:
-            raw = _decode(line, _Event[msgspec.Raw])
+            raw = decode(line, _Event[msgspec.Raw])
             whole = raw.type in ("ADDED", "MODIFIED")
             event = _Event(
-                raw.type, self._read_object(raw.object) if whole else _decode(raw.object, _Identity)
+                raw.type, self._read_object(raw.object) if whole else decode(raw.object, _Identity)
             )
         if event.type == "ERROR":
-            raise api_error(_decode(line, _Event[msgspec.Raw]).object)
+            raise api_error(decode(line, _Event[msgspec.Raw]).object)
         if event.type == "DELETED":
             self._delete(event.object.metadata.uid)
         elif event.type != "BOOKMARK":
@@ -247,7 +235,7 @@ class Informer(Generic[T]):
         try:
             return self._decode_page(body)
         except ValueError:
-            page = _decode(body, Page[msgspec.Raw])
+            page = decode(body, Page[msgspec.Raw])
             return Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
 
     def _read_object(self, raw: msgspec.Raw) -> T | _Identity:
@@ -255,7 +243,7 @@ class Informer(Generic[T]):
         try:
             return msgspec.json.decode(raw, type=self._wire)
         except ValueError as error:
-            identity = _decode(raw, _Identity)
+            identity = decode(raw, _Identity)
             name = f"{identity.metadata.namespace}/{identity.metadata.name}".lstrip("/")
             log.error("Skipping an object that cannot be read", path=self._path, name=name, error=str(error))
             return identity
@@ -263,13 +251,6 @@ class Informer(Generic[T]):
 
 def _from_the_server(error: BaseException) -> bool:
     return isinstance(error, ApiError | Unreachable)
-
-
-def _decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(data, type=shape)
-    except ValueError as error:
-        raise Unreachable(f"the reply is not from a Kubernetes API server: {error}") from error
 
 
 async def _in_batches(handle: Callable[[T], None], items: list[T]) -> None:

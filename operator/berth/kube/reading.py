@@ -9,7 +9,7 @@ import msgspec
 
 from berth.kube.client import Client, collection_path
 from berth.kube.errors import ApiError, Unreachable
-from berth.kube.informer import Page
+from berth.kube.listing import Page
 from berth.model import wire
 from berth.model.pod import Pod
 from berth.whatif.world import SOURCES, Source, World

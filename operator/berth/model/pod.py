@@ -63,7 +63,10 @@ class Pod(Record, frozen=True):
         return self.condition("PodScheduled")
 
     def condition(self, kind: str) -> wire.Condition | None:
-        return next((condition for condition in self.conditions if condition.type == kind), None)
+        for condition in self.conditions:
+            if condition.type == kind:
+                return condition
+        return None
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.spec.tolerations)
@@ -85,7 +88,14 @@ def parse_pod(pod: wire.Pod) -> Pod:
     # Without what differs from pod to pod, the spec's bytes are a cheap key to an already parsed one.
     common = _encode(msgspec.structs.replace(pod.spec, node_name="", volumes=(), scheduling_gates=()))
     statuses = _encode(status.container_statuses + status.init_container_statuses)
-    infeasible = any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions)
+    ready, infeasible, kept = False, False, []
+    for condition in status.conditions:
+        if condition.type == "Ready":
+            ready = condition.status == "True"
+        elif condition.type == "PodResizePending":
+            infeasible = condition.reason == "Infeasible"
+        elif condition.type.startswith(_KEPT_CONDITIONS):
+            kept.append(condition)
     return Pod(
         uid=metadata.uid,
         namespace=namespace,
@@ -100,12 +110,12 @@ def parse_pod(pod: wire.Pod) -> Pod:
         nominated_node=status.nominated_node_name,
         gated=bool(pod.spec.scheduling_gates),
         terminating=metadata.deletion_timestamp is not None,
-        ready=any(c.type == "Ready" and c.status == "True" for c in status.conditions),
+        ready=ready,
         phase=intern(status.phase),
         generation=metadata.generation,
         created=seconds(metadata.creation_timestamp),
         started=seconds(status.start_time),
-        conditions=tuple([c for c in status.conditions if c.type.startswith(_KEPT_CONDITIONS)]),
+        conditions=tuple(kept),
     )
 
 

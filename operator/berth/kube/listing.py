@@ -1,0 +1,96 @@
+"""Fetches a collection in pages, asking for each while its caller works through the one before.
+
+A list of the present moment may have to come from etcd, where the server decodes every object, even those
+that a selector leaves out. So a large collection is asked of the server's cache instead, no older than now.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from berth.kube.client import Client
+from berth.kube.errors import ApiError, Unreachable
+
+T = TypeVar("T")
+
+LARGE = 20_000
+_TOKEN = re.compile(rb'\{"kind":"\w+","apiVersion":"[^"]+","metadata":\{[^{}]*"continue":"([\w=-]+)"')
+
+
+class Metadata(msgspec.Struct, rename="camel"):
+    uid: str = ""
+    namespace: str = ""
+    name: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class Page(msgspec.Struct, Generic[T]):
+    metadata: Metadata
+    items: list[T] | None = None
+
+
+def decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except ValueError as error:
+        raise Unreachable(f"the reply is not from a Kubernetes API server: {error}") from error
+
+
+def is_ahead_of_the_server(error: ApiError) -> bool:
+    return "Too large resource" in error.message
+
+
+class Listing:
+    def __init__(
+        self, client: Client, path: str, params: Mapping[str, str | int], large: int = LARGE
+    ) -> None:
+        self._client, self._path, self._params, self._large = client, path, params, large
+        self.may_be_behind = False
+        """Whether it came from a cache that could not show itself to be up to date."""
+
+    async def pages(self, read: Callable[[bytes], Page[Any]]) -> AsyncGenerator[Page[Any], None]:
+        body = await self._first()
+        while True:
+            # The token is at the very start, so the server can begin before this page is even decoded.
+            early = _TOKEN.match(body)
+            following = asyncio.create_task(self._after(early[1].decode())) if early else None
+            try:
+                await asyncio.sleep(0)
+                yield (page := read(body))
+                if not page.metadata.next_page:
+                    return
+                body = await (following or self._after(page.metadata.next_page))
+            finally:
+                if following is not None:
+                    following.cancel()
+                    await asyncio.gather(following, return_exceptions=True)
+
+    async def _first(self) -> bytes:
+        glimpse = await self._client.request("GET", self._path, params={"limit": 1})
+        now = decode(glimpse, Page[msgspec.Raw]).metadata
+        if now.remaining_item_count < self._large:
+            return await self._get({})
+        try:
+            return await self._get(_no_older_than(now.resource_version), attempts=1)
+        except ApiError as error:
+            if not is_ahead_of_the_server(error):
+                raise
+        # With etcd before 3.4.31 or 3.5.13, the cache's version moves only when an object of its kind does.
+        self.may_be_behind = True
+        return await self._get(_no_older_than("1"))
+
+    async def _after(self, token: str) -> bytes:
+        return await self._get({"continue": token})
+
+    async def _get(self, more: Mapping[str, str], attempts: int = 5) -> bytes:
+        params = {**self._params, **more}
+        return await self._client.request("GET", self._path, params=params, seconds=70, attempts=attempts)
+
+
+def _no_older_than(version: str) -> dict[str, str]:
+    return {"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}
