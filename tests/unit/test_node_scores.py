@@ -70,3 +70,10 @@ def test_a_cached_image_counts_by_its_size_and_its_spread():
     cluster = make_cluster(node("has", images={"registry:5000/app:latest": 1000 * 2**20}), node("not"))
     scores = cluster.assess(pod("p", spec={"containers": [container(image="registry:5000/app")]})).scores
     assert scores["ImageLocality"] == {"has": 48, "not": 0}
+
+
+def test_an_image_counts_from_when_a_node_reports_it():
+    cluster = make_cluster(node("a"), node("b"))
+    assert cluster.assess(pod("p")).scores["ImageLocality"] == {"a": 0, "b": 0}
+    cluster.put(node("b", images={"pause:latest": 2000 << 20}))
+    assert cluster.assess(pod("p")).scores["ImageLocality"] == {"a": 0, "b": 100}

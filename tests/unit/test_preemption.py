@@ -166,3 +166,43 @@ def test_a_long_search_comes_up_for_air_and_is_not_repeated_for_each_replica():
     cluster.put(*(pod(f"p{i}", priority=10, spec=apart(term(WEB))) for i in range(3)))
     steps = list(iter(lambda: cluster.scheduler.step(0), None))
     assert [len(decisions) for decisions in steps] == [0, 0, 1, 1, 1]
+
+
+def crowd_of_nominees(count):
+    """Each node has two victims, and a nominee that waits for both to go."""
+    victims = [low(f"old{i}", f"n{i // 2}", cpu=2) for i in range(2 * count)]
+    waiters = [pod(f"p{i}", cpu=4, priority=10) for i in range(count)]
+    cluster = make_cluster(*(node(f"n{i}") for i in range(count)), *victims, *waiters)
+    assert len(preemptions(cluster.run())) == count
+    return cluster, victims
+
+
+def test_a_victims_departure_is_weighed_by_its_own_nominee_and_one_other_at_most():
+    cluster, victims = crowd_of_nominees(40)
+    cluster.delete(victims[20])
+    assert len(cluster.run()) <= 2
+    cluster.delete(victims[21])
+    assert list(cluster.binds().values()) == ["n10"]
+
+
+def test_nominees_that_wait_together_all_take_room_that_opens_elsewhere():
+    cluster, _ = crowd_of_nominees(5)
+    cluster.put(node("large", cpu=20))
+    assert list(cluster.binds().values()) == ["large"] * 5
+
+
+def test_a_nominee_wakes_when_a_change_elsewhere_opens_its_own_node():
+    zones = {"a1": "a", "a2": "a", "b1": "b", "b2": "b"}
+    nodes = [
+        node(name, cpu=4 if name[1] == "1" else 1, labels={"zone": zone}) for name, zone in zones.items()
+    ]
+    victims = [low("x", "a1", priority=0), low("y", "b1", priority=1)]
+    shy = [pod(name, cpu=4, priority=10, spec=apart(term(WEB, "zone"))) for name in ("p", "q")]
+    cluster = make_cluster(*nodes, *victims, *shy)
+    assert nominations(cluster.run()) == {"p": "a1", "q": "b1"}
+    newcomer = pod("web", on="b2", labels=WEB, priority=20)
+    cluster.put(newcomer)
+    cluster.delete(victims[1])
+    assert not cluster.binds()
+    cluster.delete(newcomer)
+    assert list(cluster.binds().values()) == ["b1"]
