@@ -95,6 +95,7 @@ def test_a_policy_says_when_another_lifts_its_node_selector(cluster, berth):
     berth()
     cluster.apply(policy("confined", nodeSelector=GPU), policy("loose", priority=1, podSelector=GPU))
     shadowed = cluster.wait_policy("confined", "Shadowed")
+    assert cluster.wait_policy("confined")["message"] == f"The policy is valid, but {shadowed['message']}"
     assert (shadowed["reason"], shadowed["message"].split()[0]) == ("NodeSelectorLifted", "loose")
     cluster.wait_event("confined", "NodeSelectorLifted", namespace="default")
     cluster.kubectl("delete", "spol", "loose")

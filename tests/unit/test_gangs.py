@@ -5,7 +5,7 @@ import pytest
 from berth.engine.decisions import Bind, Preempt, Report
 from berth.testing import make_cluster, node, pod
 from tests.command import berth_command, listed
-from tests.parts import members, near, pod_group, term, terminating
+from tests.parts import members, near, pod_group, term, terminating, workload
 
 GATED = {"schedulingGates": [{"name": "kueue"}]}
 
@@ -178,6 +178,16 @@ def test_explain_and_simulate_speak_of_the_gang(tmp_path):
     )
     for result in (explained, simulated):
         assert (result.status, "1 of 3 members fit; 2 more nodes like a would do" in result.out) == (1, True)
+
+
+def test_explain_counts_the_peers_that_come_in_the_same_file(tmp_path):
+    job = workload("Deployment", "train", 2, members("g", 4)[0])
+    job["spec"]["template"]["metadata"]["labels"] = {"app": "train", "scheduling.x-k8s.io/pod-group": "g"}
+    for nodes, status, words in (("ab", 0, "2 waiting members fit together"), ("a", 1, "1 of 2 members fit")):
+        (tmp_path / "cluster.json").write_bytes(listed(*map(node, nodes)))
+        given = listed(pod_group("g", 2), job)
+        result = berth_command("explain", "-f", "-", "--cluster", tmp_path / "cluster.json", stdin=given)
+        assert (result.status, words in result.out) == (status, True)
 
 
 def test_min_resources_do_not_stop_a_gang_from_preempting():

@@ -278,3 +278,8 @@ def test_a_drain_that_a_budget_would_stall_is_no_yes(ask):
     ]
     result = ask(objects, "simulate", "--drain", "a")
     assert (result.status, "PodDisruptionBudget web allows no disruption" in result.out) == (1, True)
+
+
+def test_a_remedy_counts_only_the_nodes_that_it_opens(ask):
+    objects = [node("a"), *(node(name, taints=["x:NoSchedule"]) for name in "bc"), pod("p")]
+    assert "to open 2 nodes" in ask(objects, "explain", "p", "--node", "b").out

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def explain(
     target: Annotated[
-        str | None, typer.Argument(metavar="[POD]", help="A pod's name, or a workload such as deploy/web.")
+        str | None, typer.Argument(metavar="POD", help="A pod's name, or a workload such as deploy/web.")
     ] = None,
     filename: common.Filenames = None,
     namespace: common.Namespace = None,
@@ -41,10 +41,13 @@ def explain(
     if target is not None and origin.blind_to:
         raise typer.Exit(_show_recorded(origin, target, namespace, output))
     if target is None:
-        pod = subjects.file_subject(filename or [], origin, namespace, catalog)
+        pod, peers = subjects.file_subject(filename or [], origin, namespace, catalog)
     else:
-        pod = subjects.existing_subject(origin, target, namespace, catalog)
+        pod, peers = subjects.existing_subject(origin, target, namespace, catalog)
     stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name)), [pod])
+    # A file may describe members that are already waiting.
+    known = {(other.namespace, other.name) for other in stage.pending}
+    stage.pending += [stage.adopted(peer) for peer in peers if (peer.namespace, peer.name) not in known]
     result = explanation.explain(pod if target else stage.adopted(pod), stage, node, time.time())
     if output is Format.TEXT:
         explain_report.show(result, node)

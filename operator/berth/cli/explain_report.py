@@ -80,7 +80,8 @@ def _show_one_node(page: Page, explanation: Explanation, name: str, feasible: li
         return
     better = sum(node.total > asked.total for node in feasible)
     standing = f"is outscored by {counted(better, 'node')}" if better else "no node scores higher"
-    page.heading(f"{name} fits, and {standing}")
+    alone = " this one pod" if explanation.gang and explanation.node is None else ""
+    page.heading(f"{name} fits{alone}, and {standing}")
     _show_scores(page, [asked, feasible[0]] if better else [asked])
 
 

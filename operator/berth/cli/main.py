@@ -16,7 +16,10 @@ from berth.cli.simulate import simulate
 from berth.cli.snapshot import snapshot
 from berth.model.errors import BerthError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Help in a table cuts long flags short on a narrow terminal.
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+)
 app.command()(run)
 app.command()(explain)
 app.command()(simulate)

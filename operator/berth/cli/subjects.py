@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -30,6 +31,12 @@ _SHORT = {
 _KINDS = _SHORT | {kind.lower() + s: kind for kind in (*WORKLOADS, "DaemonSet") for s in ("", "s")}
 
 
+class Subject(NamedTuple):
+    pod: Pod
+    peers: tuple[Pod, ...] = ()
+    """The members of its gang that would be submitted with it."""
+
+
 def parse_target(target: str) -> tuple[str, str]:
     word, _, name = target.rpartition("/")
     kind = _KINDS.get(word.lower().partition(".")[0] or "pod")
@@ -47,17 +54,17 @@ def pod_among(pods: Iterable[wire.Pod], kind: str, name: str, namespace: str) ->
     return max(own, key=lambda pod: (not pod.node_name, pod.created or 0), default=None)
 
 
-def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catalog) -> Pod:
+def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catalog) -> Subject:
     kind, name = parse_target(target)
     pod = pod_among(origin.world.all("Pod"), kind, name, namespace)
     if pod is not None and (kind in ("Pod", "DaemonSet") or not pod.node_name):
-        return pod
+        return Subject(pod)
     if pod is not None and kind != "StatefulSet":
         note(f"No pod of {kind} {name} waits, so this is about one more like {pod.name}.")
-        return replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next")
+        return Subject(replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next"))
     if pod is not None:
         note(f"No pod of {kind} {name} waits, so this is about {pod.name}, and not about one more.")
-        return pod
+        return Subject(pod)
     if kind != "Pod" and (document := _workload(origin, kind, name, namespace)):
         return new_subject([document], origin, namespace, catalog)
     names = (name for space, name in origin.world.objects["Pod"] if space == namespace and kind == "Pod")
@@ -68,7 +75,7 @@ def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catal
     )
 
 
-def new_subject(documents: Iterable[Document], origin: Origin, namespace: str, catalog: Catalog) -> Pod:
+def new_subject(documents: Iterable[Document], origin: Origin, namespace: str, catalog: Catalog) -> Subject:
     manifests = Manifests(documents, origin.whole_world(), namespace, catalog)
     pods = manifests.pods(most_each=1)
     if not pods:
@@ -77,10 +84,12 @@ def new_subject(documents: Iterable[Document], origin: Origin, namespace: str, c
         note(f"This is about the first of {len(pods)} workloads; `berth simulate` places them all.")
     if manifests.policies:
         origin.world.note("the policies among the manifests; `berth simulate` applies them")
-    return pods[0]
+    first = pods[0]
+    everyone = manifests.pods() if first.gang else ()
+    return Subject(first, tuple(pod for pod in everyone if pod.gang == first.gang and pod.uid != first.uid))
 
 
-def file_subject(files: list[str], origin: Origin, namespace: str, catalog: Catalog) -> Pod:
+def file_subject(files: list[str], origin: Origin, namespace: str, catalog: Catalog) -> Subject:
     return new_subject(list(read_documents(files)), origin, namespace, catalog)
 
 

@@ -151,7 +151,7 @@ def _worded(repair: Repair, row: int, before: Verdict, after: Verdict) -> str:
     for previous, text in pairwise(texts):
         message += f" Then {text}" if previous.endswith("?") else f", and {text}"
     if not repair.settled and repair.fixes[-1].kind not in ("correct label", "remove pods", "repair"):
-        opened = np.count_nonzero(after.feasible)
+        opened = np.count_nonzero(after.feasible & ~before.feasible)
         message += f" to open {opened} nodes" if opened > 1 else f" to open {repair.cluster.nodes[row].name}"
     return _background(repair, before) + message
 

@@ -71,10 +71,13 @@ class SchedulingPolicies(Reconciler):
 
     def _standing(self, compiled: _Compiled) -> Standing:
         policy = compiled.policy
-        ready = Condition("Ready", True, "InForce", "The policy is in force.")
+        shadow = shadowed(self._feed.scheduler.policies.shadows(policy))
+        # `kubectl get -o wide` shows only this message.
+        message = f"The policy is valid, but {shadow.message}" if shadow.warns else "The policy is in force."
+        ready = Condition("Ready", True, "InForce", message)
         if policy.problem is not None:
             reason = "PluginUnavailable" if isinstance(policy.problem, PluginUnavailable) else "InvalidPolicy"
             effect = f"Generation {policy.generation} stays in force." if policy.profile else "Its pods wait."
             ready = Condition("Ready", False, reason, f"{policy.problem}. {effect}", warns=True)
         fields = {"lastGood": msgspec.to_builtins(compiled.last_good)} if compiled.last_good else {}
-        return Standing([ready, shadowed(self._feed.scheduler.policies.shadows(policy))], fields)
+        return Standing([ready, shadow], fields)
