@@ -8,7 +8,7 @@ from berth.kube.client import Client
 from tests.benchmarks.copies import node_name
 from tests.benchmarks.workloads import Size, machine
 
-CHANGES_A_SECOND = 20
+CHANGES_A_SECOND = 5
 _NODES = "/api/v1/nodes"
 
 

@@ -49,8 +49,8 @@ class Workload:
     one_at_a_time: bool = False
     slow_to_load: bool = False
     """An API server takes minutes to start on it, so the runs share one and make the backlog again."""
-    has_ceiling: bool = True
-    """Whether a Binding and an event for each pod are all the writes that it takes."""
+    has_ceiling: bool = False
+    """Whether the client that decides nothing runs too. Only the size of the pods matters to it."""
 
 
 def alike(spec: Manifest, size: Size) -> Iterator[Manifest]:
@@ -120,7 +120,7 @@ _APP = {"app": "bench"}
 plain_pods = partial(alike, {})
 
 WORKLOADS = {
-    "plain": Workload("Plain pods", plain_pods),
+    "plain": Workload("Plain pods", plain_pods, has_ceiling=True),
     "varied": Workload("Every pod a different size", varied_pods),
     "spread": Workload("Zone spread", partial(alike, parts.spread(_APP, ZONE))),
     "anti-affinity": Workload("Required host anti-affinity", partial(alike, parts.apart(parts.term(_APP)))),
@@ -132,21 +132,17 @@ WORKLOADS = {
         new_replicas,
         busy_cluster,
         partial(running_replicas, 10),
+        has_ceiling=True,
         slow_to_load=True,
     ),
-    "preemption": Workload(
-        "Preemption on a full cluster", preemptors, with_priority_class, filler, has_ceiling=False
-    ),
-    "crowded": Workload(
-        "Plain pods among unschedulable ones", plain_pods, unschedulable=misfits, has_ceiling=False
-    ),
-    "latency": Workload("One pod at a time", fewer(plain_pods, 6), one_at_a_time=True, has_ceiling=False),
+    "preemption": Workload("Preemption on a full cluster", preemptors, with_priority_class, filler),
+    "crowded": Workload("Plain pods among unschedulable ones", plain_pods, unschedulable=misfits),
+    "latency": Workload("One pod at a time", fewer(plain_pods, 6), one_at_a_time=True),
     "largest": Workload(
         "500 Deployments, 30 pods on each node",
         fewer(new_replicas, 6),
         busy_cluster,
         partial(running_replicas, 30),
         slow_to_load=True,
-        has_ceiling=False,
     ),
 }
