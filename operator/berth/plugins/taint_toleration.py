@@ -7,6 +7,8 @@ from berth.model.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, untol
 from berth.plugins import MAX_SCORE, Change, Cluster, Event, Ints, Mask, Plugin, Pod, Rejection, scaled
 
 HARD = (NO_SCHEDULE, NO_EXECUTE)
+_Counts = Ints | Literal[False]
+"""False when there are none on any node."""
 
 
 class TaintToleration(Plugin):
@@ -27,14 +29,10 @@ class TaintToleration(Plugin):
         return event.node is not None and not untolerated(event.node.taints, pod.spec.tolerations, HARD)
 
 
-def _untolerated(pod: Pod, effects: tuple[str, ...], cluster: Cluster) -> Ints | Literal[False]:
-    """False when there are none on any node."""
-
-    def count() -> Ints | Literal[False]:
+def _untolerated(pod: Pod, effects: tuple[str, ...], cluster: Cluster) -> _Counts:
+    def count() -> _Counts:
         counts = cluster.nodes.untolerated(pod.spec.tolerations, effects)
         return counts if np.count_nonzero(counts) else False
 
-    found: Ints | Literal[False] = cluster.nodes.by_layout(
-        (TaintToleration, pod.spec.tolerations, effects), count
-    )
+    found: _Counts = cluster.nodes.by_layout((TaintToleration, pod.spec.tolerations, effects), count)
     return found
