@@ -14,15 +14,12 @@ from berth.model.node import ZONE
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests import parts
+from tests.benchmarks.workloads import WORKLOADS, Size
 from tests.command import listed
 
 RUNS, PODS = 3, 1000
 BERTH = Path(sys.executable).with_name("berth")
-SHAPES = {
-    "plain": lambda app: {},
-    "zone spread": lambda app: parts.spread(app, ZONE),
-    "host anti-affinity": lambda app: parts.apart(parts.term(app)),
-}
+SHAPES = ("plain", "varied", "spread", "anti-affinity", "affinity")
 
 
 def nodes(count):
@@ -55,15 +52,11 @@ def seconds_to_place(cluster, manifests) -> float:
 
 def decisions() -> None:
     for hosts, residents in ((500, 5000), (5000, 5000), (50_000, 5000), (5000, 50_000)):
-        cluster, app, rates = make_cluster(*nodes(hosts), *running(residents, hosts)), {"app": "new"}, []
-        for name, shape in SHAPES.items():
-            count = min(PODS, hosts)
-            backlog = [
-                pod(f"new-{i}", cpu="100m", memory="256Mi", labels=app, spec=shape(app)) for i in range(count)
-            ]
-            rates.append(
-                f"{name} {count / median(seconds_to_place(cluster, backlog) for _ in range(RUNS)):,.0f}"
-            )
+        cluster, rates = make_cluster(*nodes(hosts), *running(residents, hosts)), []
+        for name in SHAPES:
+            backlog = list(WORKLOADS[name].backlog(Size(hosts, min(PODS, hosts))))
+            took = median(seconds_to_place(cluster, backlog) for _ in range(RUNS))
+            rates.append(f"{name} {len(backlog) / took:,.0f}")
         print(
             f"Decisions a second, {hosts:,} nodes and {residents:,} running pods:",
             ", ".join(rates),

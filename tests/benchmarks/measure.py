@@ -63,6 +63,10 @@ def arena(workload: Workload, size: Size, seed: Path) -> Iterator[Callable[[Star
     def again(start: Start) -> Run:
         if next(runs):
             uvloop.run(recreate_all(shared.kubeconfig, list(workload.backlog(size))))
+        # The last write is then never a pod's, so no run can list from the cache by luck. See `Listing`.
+        shared.api.request(
+            "POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"generateName": "run-"}}
+        )
         return race(shared, start)
 
     if workload.slow_to_load:

@@ -1,8 +1,8 @@
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import msgspec
-import pytest
 
 from berth.kube.informer import Informer
 from berth.model import wire
@@ -160,32 +160,33 @@ def test_a_list_whose_page_token_expires_starts_again():
         asyncio.run(scenario())
 
 
-@pytest.mark.parametrize("cache_is_current", [True, False])
-def test_a_large_collection_comes_from_the_cache_and_is_synced_only_once_it_is_current(
-    cluster, cache_is_current
-):
-    names = [f"m{i}" for i in range(7)]
-    cluster.add(*map(config_map, names))
-    if not cache_is_current:
-        cluster.add({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "moves-etcd-on"}})
+def test_a_large_collection_comes_from_the_cache_only_if_that_is_known_to_be_current():
+    maps, names = "/api/v1/namespaces/default/configmaps", [f"m{i}" for i in range(7)]
 
-    async def scenario():
-        async with relayed_client(cluster.sandbox) as (client, _):
-            asked, request = [], client.request
+    async def pages_asked_for(sandbox):
+        async with relayed_client(sandbox) as (client, _):
+            answered, request = [], client.request
 
             async def noting(method, target, params, **options):
-                asked.append(params.get("resourceVersion"))
-                if asked[-1] == "1":
-                    body = await request(method, target, params=params, **options)
-                    cluster.add(config_map("too-late-for-the-list"))
-                    return body
-                return await request(method, target, params=params, **options)
+                body = await request(method, target, params=params, **options)
+                answered.append(params.get("resourceVersionMatch", "continue" in params))
+                return body
 
             client.request = noting
-            async with Mirror(client, path(cluster), page_size=2, large=3).running() as mirror:
-                behind = "1" in asked
-                assert any(asked)
-                assert behind or cache_is_current
-                assert sorted(mirror.names.values()) == names + ["too-late-for-the-list"] * behind
+            async with Mirror(client, maps, page_size=4, large=3).running() as mirror:
+                assert sorted(mirror.names.values()) == names
+            return answered[1:]
 
-    asyncio.run(scenario())
+    with Sandbox(controllers=(), kubelets=False) as sandbox:
+        for name in names:
+            sandbox.api.request("POST", maps, config_map(name))
+
+        def just_after_a_change():
+            sandbox.api.request("PATCH", f"{maps}/m0", {"data": {"at": str(time.time())}})
+            return asyncio.run(pages_asked_for(sandbox)) == ["NotOlderThan", True]
+
+        # The API server's own writes can come in between.
+        wait_for(just_after_a_change)
+        # The sandbox's etcd does not tell a cache about changes to other kinds.
+        sandbox.api.request("POST", "/api/v1/namespaces/default/secrets", {"metadata": {"name": "other"}})
+        assert asyncio.run(pages_asked_for(sandbox)) == [False, True]

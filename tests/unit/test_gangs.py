@@ -190,6 +190,15 @@ def test_explain_counts_the_peers_that_come_in_the_same_file(tmp_path):
         assert (result.status, words in result.out) == (status, True)
 
 
+@pytest.mark.parametrize("on", ["a", None])
+def test_explain_does_not_count_a_member_twice_for_being_in_the_file_too(tmp_path, on):
+    existing = members("g", 1, 1, on=on)[1 if on else 0 :]
+    (tmp_path / "cluster.json").write_bytes(listed(node("a"), pod_group("g", 3), *existing))
+    given = listed(*members("g", 1, 1))
+    result = berth_command("explain", "-f", "-", "--cluster", tmp_path / "cluster.json", stdin=given)
+    assert (result.status, "needs 1 more" in result.out) == (1, True)
+
+
 def test_min_resources_do_not_stop_a_gang_from_preempting():
     running = pod("x", cpu=4, on="a"), pod("y", cpu=4, on="b")
     gang = pod_group("g", 2, minResources={"cpu": "8"}), *members("g", 4, 4, priority=5)

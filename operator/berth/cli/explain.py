@@ -45,9 +45,9 @@ def explain(
     else:
         pod, peers = subjects.existing_subject(origin, target, namespace, catalog)
     stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name)), [pod])
-    # A file may describe members that are already waiting.
-    known = {(other.namespace, other.name) for other in stage.pending}
-    stage.pending += [stage.adopted(peer) for peer in peers if (peer.namespace, peer.name) not in known]
+    # Once a gang has members, there is no telling which of them a file describes.
+    if peers and not any(other.gang == pod.gang for other in (*stage.pending, *stage.cluster.pods)):
+        stage.pending += map(stage.adopted, peers)
     result = explanation.explain(pod if target else stage.adopted(pod), stage, node, time.time())
     if output is Format.TEXT:
         explain_report.show(result, node)

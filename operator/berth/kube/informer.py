@@ -167,8 +167,6 @@ class Informer(Generic[T]):
             if error.status == 410:  # The page token expired. Fewer pages take less time.
                 self._page_size *= 2
             raise
-        if listing.may_be_behind:
-            self.catch_up()
         await _in_batches(self._delete, list(self._uids - seen))
         await _in_batches(self._put, newcomers)
         self.version, self._missing = page.metadata.resource_version, False

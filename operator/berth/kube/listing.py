@@ -1,7 +1,7 @@
 """Fetches a collection in pages, asking for each while its caller works through the one before.
 
 A list of the present moment may have to come from etcd, where the server decodes every object, even those
-that a selector leaves out. So a large collection is asked of the server's cache instead, no older than now.
+that a selector leaves out. So a large collection is first asked of the server's cache, no older than now.
 """
 
 import asyncio
@@ -50,8 +50,6 @@ class Listing:
         self, client: Client, path: str, params: Mapping[str, str | int], large: int = LARGE
     ) -> None:
         self._client, self._path, self._params, self._large = client, path, params, large
-        self.may_be_behind = False
-        """Whether it came from a cache that could not show itself to be up to date."""
 
     async def pages(self, read: Callable[[bytes], Page[Any]]) -> AsyncGenerator[Page[Any], None]:
         body = await self._first()
@@ -73,16 +71,16 @@ class Listing:
     async def _first(self) -> bytes:
         glimpse = await self._client.request("GET", self._path, params={"limit": 1})
         now = decode(glimpse, Page[msgspec.Raw]).metadata
-        if now.remaining_item_count < self._large:
-            return await self._get({})
-        try:
-            return await self._get(_no_older_than(now.resource_version), attempts=1)
-        except ApiError as error:
-            if not is_ahead_of_the_server(error):
-                raise
-        # With etcd before 3.4.31 or 3.5.13, the cache's version moves only when an object of its kind does.
-        self.may_be_behind = True
-        return await self._get(_no_older_than("1"))
+        if now.remaining_item_count >= self._large:
+            cached = {"resourceVersion": now.resource_version, "resourceVersionMatch": "NotOlderThan"}
+            try:
+                return await self._get(cached, attempts=1)
+            except ApiError as error:
+                # The cache is behind, or cannot tell: with etcd before 3.4.31 or 3.5.13, its version moves
+                # only when an object of its kind does. An older list could show room that is taken.
+                if not is_ahead_of_the_server(error):
+                    raise
+        return await self._get({})
 
     async def _after(self, token: str) -> bytes:
         return await self._get({"continue": token})
@@ -90,7 +88,3 @@ class Listing:
     async def _get(self, more: Mapping[str, str], attempts: int = 5) -> bytes:
         params = {**self._params, **more}
         return await self._client.request("GET", self._path, params=params, seconds=70, attempts=attempts)
-
-
-def _no_older_than(version: str) -> dict[str, str]:
-    return {"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}

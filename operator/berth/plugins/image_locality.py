@@ -14,7 +14,7 @@ class ImageLocality(Plugin):
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int:
         images = pod.spec.images
-        scores: Ints | int = cluster.nodes.by_layout((self, images), lambda: _score(images, cluster))
+        scores: Ints | int = cluster.nodes.by_images((self, images), lambda: _score(images, cluster))
         return scores
 
 

@@ -62,14 +62,20 @@ class PodGroups:
         self._emptied: set[Gang] = set()
         self._writes: dict[str, StatusWrite] = {}
         self._changed = asyncio.Event()
-        self.informer = Informer(
+        self._informer = Informer(
             client, "/api/v1/pods", wire.Pod, self._put, self._delete, label_selector=GANG_LABEL
         )
+
+    async def follow(self) -> None:
+        """Listing by label makes the server read every pod, which a cluster with no PodGroups is spared."""
+        while not len(self._feed.informers["podgroups"]):  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        await self._informer.run()
 
     async def publish(self) -> None:
         """For the leader alone."""
         while True:
-            await self.informer.synced.wait()
+            await self._informer.synced.wait()
             self._changed.clear()
             self._writes = {uid: write for uid, write in self._writes.items() if not write.done}
             for gang in {*self._by_gang, *self._emptied}:

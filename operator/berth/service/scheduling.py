@@ -132,7 +132,7 @@ class Scheduling:
     def _follow_the_cluster(self) -> None:
         loops = {
             "the plugin host": self._policies.plugins.run(),
-            "the watch on gangs' pods": self._pod_groups.informer.run(),
+            "the watch on gangs' pods": self._pod_groups.follow(),
             "the version check": follow_version(self._client, self.metrics.untested_server.set),
             **{f"the {each.kind} reconciler": each.run() for each in self.reconcilers},
             **{f"the watch on {plural}": informer.run() for plural, informer in self._feed.informers.items()},

@@ -1,6 +1,7 @@
 """The bound on every cache in the state."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -18,6 +19,12 @@ class Lru(OrderedDict[K, V], Generic[K, V]):
         value = self.get(key)
         if value is not None:
             self.move_to_end(key)
+        return value
+
+    def remember(self, key: K, compute: Callable[[], V]) -> V:
+        value = self.use(key)
+        if value is None:
+            self.add(key, value := compute())
         return value
 
     def add(self, key: K, value: V) -> K | None:

@@ -29,6 +29,7 @@ class Nodes:
         self._image_sizes: dict[str, int] = {}
         self._domains: Lru[Hashable, Domains[Any]] = Lru(128)
         self._by_layout: Lru[Hashable, Any] = Lru(1024)
+        self._by_images: Lru[Hashable, Any] = Lru(256)
         self._by_node = Derived(table, limit=256)
         self._by_load = Derived(table, limit=256)
 
@@ -105,12 +106,12 @@ class Nodes:
         return self._images.column(image) > 0
 
     def by_layout(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Remembers a result that depends only on which nodes exist, and their labels, taints and images."""
-        result = self._by_layout.use(key)
-        if result is None:
-            result = compute()
-            self._by_layout.add(key, result)
-        return result
+        """Remembers a result that depends only on which nodes exist, their labels and their taints."""
+        return self._by_layout.remember(key, compute)
+
+    def by_images(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """The same for which nodes exist and their images, which change far more often."""
+        return self._by_images.remember(key, compute)
 
     def by_node(self, key: Hashable, compute: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
         """Remembers a column in which each row depends only on the key and that row's Node."""
@@ -171,8 +172,8 @@ class Nodes:
                 # Values of departed nodes pile up. Starting afresh sheds them.
                 if len(domains.values) > 2 * len(self) + 64:
                     del self._domains[key]
-        elif old.images != node.images:
-            self._by_layout.clear()
+        if old is None or old.images != node.images:
+            self._by_images.clear()
         self._by_node.touch(row)
         self._by_load.touch(row)
         return old
@@ -182,6 +183,7 @@ class Nodes:
         row = self._table.remove(node.name)
         self._nodes[row] = self._nodes[-1]
         self._nodes.pop()
+        self._by_images.clear()
         self._by_layout.clear()
         self._by_node.touch(row)
         self._by_load.touch(row)

@@ -117,7 +117,7 @@ def _judge_gang(explanation: Explanation, gang: Gang, profile: Profile, stage: S
     """A member has a node only if enough of its peers have one too."""
     cluster, pod = stage.cluster, explanation.pod
     group = cluster.objects.get(PodGroup, gang.name, gang.namespace)
-    peers = [p for p in stage.pending if p.gang == gang and not p.gated and p.uid != pod.uid]
+    peers = [p for p in stage.pending if p.gang == gang and not p.gated and p.name != pod.name]
     if group is None:
         explanation.gang = f"Its PodGroup {gang.name} does not exist."
     elif not (need := still_needed(group, cluster)):
