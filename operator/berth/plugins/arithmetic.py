@@ -14,16 +14,26 @@ Numbers = Any
 """An array, or one of its elements."""
 
 
+def real(a: Numbers) -> Numbers:
+    """numpy multiplies and divides floats several times faster than integers. They are exact to 64 TiB."""
+    return a.astype(np.float64) if type(a) is np.ndarray else float(a)
+
+
+def floored(a: Numbers) -> Numbers:
+    return np.floor(a) if type(a) is np.ndarray else a // 1
+
+
 def smaller(a: Numbers, b: Numbers) -> Numbers:
     return np.minimum(a, b) if type(a) is np.ndarray else min(a, b)
 
 
-def at_least_one(a: Numbers) -> Numbers:
-    return np.maximum(a, 1) if type(a) is np.ndarray else max(a, 1)
+def divisor(a: Numbers) -> Numbers:
+    """For whole numbers as floats. It changes only 0, so that 0 divided by it is 0."""
+    return a + 1e-300
 
 
 def whole(a: Numbers) -> Numbers:
-    """Rounds toward zero. Dividing as floats and then this is several times faster than `//` on arrays."""
+    """As integers, rounded toward zero."""
     return a.astype(np.int64) if type(a) is np.ndarray else int(a)
 
 

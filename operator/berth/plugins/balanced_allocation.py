@@ -4,7 +4,7 @@ import numpy as np
 
 from berth.model.quantity import Resources
 from berth.plugins import MAX_SCORE, Args, Cluster, Ints, Mask, Plugin, Pod, Rows
-from berth.plugins.arithmetic import Numbers, at_least_one, smaller, whole
+from berth.plugins.arithmetic import Numbers, divisor, real, smaller, whole
 from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, WeightedResource, is_scored
 
 
@@ -30,9 +30,9 @@ class NodeResourcesBalancedAllocation(Plugin):
 def _balance(names: list[str], requests: Resources, cluster: Cluster, rows: Rows | int) -> Numbers:
     fractions, present = [], []
     for name in names:
-        allocatable = cluster.nodes.allocatable(name)[rows]
-        used = smaller(cluster.pods.requested(name)[rows] + requests.get(name, 0), allocatable)
-        fractions.append(used / at_least_one(allocatable))
+        allocatable = real(cluster.nodes.allocatable(name)[rows])
+        used = smaller(real(cluster.pods.requested(name)[rows]) + requests.get(name, 0), allocatable)
+        fractions.append(used / divisor(allocatable))
         present.append(allocatable > 0)
     if len(names) == 2:
         deviation = abs(fractions[0] - fractions[1]) * 0.5 * (present[0] & present[1])

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from berth.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources, is_extended
 from berth.plugins import MAX_SCORE, Args, Change, Cluster, Event, Ints, Mask, Plugin, Pod, Rejection, Rows
-from berth.plugins.arithmetic import Numbers, at_least_one, smaller, whole
+from berth.plugins.arithmetic import Numbers, divisor, floored, real, smaller, whole
 
 
 class WeightedResource(Args, frozen=True):
@@ -123,22 +123,22 @@ class NodeResourcesFit(Plugin):
 
     def _score(self, requests: Resources, cluster: Cluster, rows: Rows | int) -> Numbers:
         strategy = self.args.scoring_strategy
-        total: Numbers = 0 if isinstance(rows, int) else np.zeros_like(cluster.nodes.allocatable(PODS)[rows])
+        total: Numbers = 0.0 if isinstance(rows, int) else np.zeros(len(cluster.nodes))[rows]
         weights = total
         for resource in strategy.resources or DEFAULT_RESOURCES:
             if not is_scored(resource.name, requests):
                 continue
-            allocatable = cluster.nodes.allocatable(resource.name)[rows]
-            wanted = cluster.pods.scored(resource.name)[rows] + requests.get(resource.name, 0)
+            allocatable = real(cluster.nodes.allocatable(resource.name)[rows])
+            wanted = real(cluster.pods.scored(resource.name)[rows]) + requests.get(resource.name, 0)
             used = smaller(wanted, allocatable)
             share = allocatable - used if strategy.type == "LeastAllocated" else used
-            score = whole(share * MAX_SCORE / at_least_one(allocatable))
-            counts = smaller(allocatable, 1)
+            capacity = divisor(allocatable)
+            score, counts = floored(share * MAX_SCORE / capacity), allocatable / capacity
             if self._curve is not None:
-                score = self._curve[score] * counts
+                score = self._curve[whole(score)] * counts
                 counts = smaller(score, 1)
             if resource.weight > 1:
                 score, counts = score * resource.weight, counts * resource.weight
             total, weights = total + score, weights + counts
-        mean = total / at_least_one(weights)
+        mean = total / divisor(weights)
         return whole(mean if self._curve is None else mean + 0.5)
