@@ -52,7 +52,8 @@ def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
             assert cluster.assess(probe) == fresh.assess(probe)
 
 
-def test_columns_survive_growing_and_shrinking():
+def test_columns_survive_growing_and_shrinking(monkeypatch):
+    monkeypatch.setattr(table.Derived, "_BLOCK", 7)
     random, cluster = Random(0), make_cluster()
     probes = [some_pod(random, f"probe{i}") for i in range(20)]
     for step in range(400):

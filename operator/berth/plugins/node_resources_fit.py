@@ -123,7 +123,7 @@ class NodeResourcesFit(Plugin):
 
     def _score(self, requests: Resources, cluster: Cluster, rows: Rows | int) -> Numbers:
         strategy = self.args.scoring_strategy
-        total: Numbers = 0.0 if isinstance(rows, int) else np.zeros(len(cluster.nodes))[rows]
+        total: Numbers = 0.0 if isinstance(rows, int) else cluster.nodes.allocatable(PODS)[rows] * 0.0
         weights = total
         for resource in strategy.resources or DEFAULT_RESOURCES:
             if not is_scored(resource.name, requests):

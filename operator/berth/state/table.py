@@ -16,28 +16,29 @@ from berth.state.lru import Lru
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Rows = slice | Ints
-"""An index into any column: all of it, or some rows."""
+"""An index into any column: a range of it, or some rows."""
 
 
 class Table:
     def __init__(self) -> None:
         self.names: list[str] = []
         self.rows: dict[str, int] = {}
-        self.capacity = 16
+        self.size, self.capacity = 0, 16
         self.columns: WeakSet[Column] = WeakSet()
 
     def append(self, name: str) -> int:
-        if len(self.names) == self.capacity:
+        if self.size == self.capacity:
             self.capacity += self.capacity // 2
             for column in self.columns:
                 column.grow()
-        row = self.rows[name] = len(self.names)
+        row = self.rows[name] = self.size
         self.names.append(name)
+        self.size += 1
         return row
 
     def remove(self, name: str) -> int:
         row, moved = self.rows.pop(name), self.names.pop()
-        last = len(self.names)
+        last = self.size = self.size - 1
         if row != last:
             self.names[row], self.rows[moved] = moved, row
         for column in self.columns:
@@ -49,24 +50,25 @@ class Table:
 class Column:
     """One array of a table. It follows the table's rows for as long as someone holds it."""
 
-    __slots__ = ("__weakref__", "_table", "_view", "cells")
+    __slots__ = ("__weakref__", "_table", "_view", "_viewed", "cells")
 
     def __init__(self, table: Table, dtype: DTypeLike) -> None:
         self._table = table
         self.cells: NDArray[Any] = np.zeros(table.capacity, dtype)
-        self._view = self.cells[:0]
+        self._view, self._viewed = self.cells, -1
         table.columns.add(self)
 
     def read(self) -> NDArray[Any]:
         """The live rows. The array is read-only, so that a plugin's slip cannot corrupt the state."""
-        if len(self._view) != len(self._table.names):
-            self._view = frozen(self.cells[: len(self._table.names)])
+        if self._viewed != self._table.size:
+            self._viewed = self._table.size
+            self._view = frozen(self.cells[: self._viewed])
         return self._view
 
     def grow(self) -> None:
         cells = np.zeros(self._table.capacity, self.cells.dtype)
         cells[: len(self.cells)] = self.cells
-        self.cells, self._view = cells, cells[:0]
+        self.cells, self._viewed = cells, -1
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -79,6 +81,8 @@ class Derived:
 
     _JOURNAL = 8192
     _FEW = 3
+    _BLOCK = 8192
+    """Rows computed at once. With more, the intermediate arrays no longer fit the processor's cache."""
 
     def __init__(self, table: Table, limit: int) -> None:
         self._table = table
@@ -93,12 +97,10 @@ class Derived:
             self._forgotten += self._JOURNAL
 
     def read(self, key: Hashable, compute: Callable[[Any], Any], singly: bool = False) -> NDArray[Any]:
-        size, position = len(self._table.names), self._forgotten + len(self._journal)
+        size, position = self._table.size, self._forgotten + len(self._journal)
         column, seen = self._entries.use(key) or (None, -1)
         if column is None or seen < self._forgotten or position - seen > size // 4 + 8:
-            values = compute(slice(0, size))
-            column = column or Column(self._table, values.dtype)
-            column.cells[:size] = values
+            column = self._fill(column, compute)
         elif position == seen:
             return column.read()
         else:
@@ -111,3 +113,13 @@ class Derived:
                 column.cells[rows] = compute(rows)
         self._entries.add(key, (column, position))
         return column.read()
+
+    def _fill(self, column: Column | None, compute: Callable[[Any], Any]) -> Column:
+        size = self._table.size
+        for start in range(0, size or 1, self._BLOCK):
+            block = slice(start, min(start + self._BLOCK, size))
+            values = compute(block)
+            column = column or Column(self._table, values.dtype)
+            column.cells[block] = values
+        assert column is not None
+        return column

@@ -38,26 +38,32 @@ class Tallies:
                 if not sums:
                     del all_sums[key]
             if row is not None and key in columns:
-                columns[key].cells[row] = total if total < _FULL else _FULL
+                columns[key].cells[row] = _cell(total)
 
     def by_node(self, key: Hashable) -> Mapping[str, int]:
         return self.sums.get(key, _NONE)
 
     def column(self, key: Hashable) -> Ints:
-        column = self._columns.use(key)
-        if column is None:
-            column = Column(self._table, self._dtype)
-            rows, cells = self._table.rows, column.cells
-            for node, total in self.by_node(key).items():
-                if node in rows:
-                    cells[rows[node]] = total if total < _FULL else _FULL
-            self._columns.add(key, column)
-        return column.read()
+        # Reading does not renew a column. That would cost more than making a popular one again now and then.
+        return (self._columns.get(key) or self._new_column(key)).read()
 
     def node_added(self, node: str, row: int) -> None:
         for key, column in self._columns.items():
-            column.cells[row] = min(self.by_node(key).get(node, 0), _FULL)
+            column.cells[row] = _cell(self.by_node(key).get(node, 0))
 
     def forget(self, key: Hashable) -> None:
         self.sums.pop(key, None)
         self._columns.pop(key, None)
+
+    def _new_column(self, key: Hashable) -> Column:
+        column = Column(self._table, self._dtype)
+        rows, cells = self._table.rows, column.cells
+        for node, total in self.by_node(key).items():
+            if node in rows:
+                cells[rows[node]] = _cell(total)
+        self._columns.add(key, column)
+        return column
+
+
+def _cell(total: int) -> int:
+    return total if -_FULL < total < _FULL else _FULL if total > 0 else -_FULL
