@@ -128,11 +128,7 @@ class Nodes:
         return self._domains_of(_NAME, lambda node: node.name)
 
     def _domains_of(self, key: Hashable, value_of: Callable[[Node], Any]) -> Domains[Any]:
-        domains = self._domains.use(key)
-        if domains is None:
-            domains = Domains(self._table, self._nodes, value_of)
-            self._domains.add(key, domains)
-        return domains
+        return self._domains.remember(key, lambda: Domains(self._table, self._nodes, value_of))
 
     def _match(self, wanted: Selector | NodeTerm | NodeConstraint) -> Mask:
         mask = np.ones(len(self), np.bool_)
