@@ -5,6 +5,7 @@ pod that comes or goes adjusts the counts that it concerns, until the selector f
 """
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -61,11 +62,9 @@ class Matches:
         groups: Iterable[_Group] = self._groups
         if pairs is not None:
             groups = [group for pair in pairs for group in self._groups_by_label.get(pair, ())]
-        for group in groups:
-            if self._holds(query, group):
-                for node, terminating in self._groups[group].values():
-                    if query[1] or not terminating:
-                        self.tallies.add(query, node, 1)
+        members = (self._groups[group].values() for group in groups if self._holds(query, group))
+        counted = [node for node, terminating in chain.from_iterable(members) if query[1] or not terminating]
+        self.tallies.start(query, counted)
         self._index.add(query, selector)
         if stale := self._queries.add(query, True):
             self._unfollow(stale)

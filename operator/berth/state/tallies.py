@@ -4,6 +4,7 @@ The sums are kept sparse and exact, by node name, so a pod may be counted before
 keys that plugins ask about also get a column, which every later change keeps up to date.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
@@ -38,7 +39,12 @@ class Tallies:
                 if not sums:
                     del all_sums[key]
             if row is not None and key in columns:
-                columns[key].cells[row] = _cell(total)
+                columns[key].cells[row] = total if total < _FULL else _FULL
+
+    def start(self, key: Hashable, nodes: Iterable[str]) -> None:
+        """Gives a new key 1 for each mention of a node."""
+        if sums := dict(Counter(nodes)):
+            self.sums[key] = sums
 
     def by_node(self, key: Hashable) -> Mapping[str, int]:
         return self.sums.get(key, _NONE)
@@ -49,7 +55,7 @@ class Tallies:
 
     def node_added(self, node: str, row: int) -> None:
         for key, column in self._columns.items():
-            column.cells[row] = _cell(self.by_node(key).get(node, 0))
+            column.cells[row] = min(self.by_node(key).get(node, 0), _FULL)
 
     def forget(self, key: Hashable) -> None:
         self.sums.pop(key, None)
@@ -57,13 +63,11 @@ class Tallies:
 
     def _new_column(self, key: Hashable) -> Column:
         column = Column(self._table, self._dtype)
-        rows, cells = self._table.rows, column.cells
-        for node, total in self.by_node(key).items():
-            if node in rows:
-                cells[rows[node]] = _cell(total)
+        rows, sums = self._table.rows, self.by_node(key)
+        known = [node for node in sums if node in rows]
+        totals = list(map(sums.__getitem__, known))
+        if totals and max(totals) > _FULL:
+            totals = [min(total, _FULL) for total in totals]
+        column.cells[list(map(rows.__getitem__, known))] = totals
         self._columns.add(key, column)
         return column
-
-
-def _cell(total: int) -> int:
-    return total if -_FULL < total < _FULL else _FULL if total > 0 else -_FULL
