@@ -1,6 +1,6 @@
 """Operations that take a column or a single number.
 
-A placement changes one node. On one number, numpy's functions cost twenty times what Python's do.
+A placement changes one node. On one number, numpy's functions cost many times what Python's do.
 """
 
 from typing import Any
