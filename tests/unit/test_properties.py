@@ -9,7 +9,9 @@ from berth.engine.decisions import Bind, Preempt
 from berth.engine.filtering import assess
 from berth.engine.preemption import Progress, Search
 from berth.engine.victims import Lineup, by_trial
-from berth.state import matches, table
+from berth.model.selector import PodMatcher, Requirement, Selector
+from berth.state import matches, table, tallies
+from berth.state.lru import Lru
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests.parts import budget, started
@@ -29,6 +31,7 @@ def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
         # Small limits make the caches forget, which they otherwise would not in so short a run.
         monkeypatch.setattr(matches, "_QUERIES", 3)
         monkeypatch.setattr(table.Derived, "_JOURNAL", 4)
+        monkeypatch.setattr(tallies, "Lru", lambda _: Lru(2))
     random, cluster = Random(seed), make_cluster()
     churn, state = Churn(cluster, random), cluster.scheduler.cluster
     probes = [some_pod(random, f"probe{i}") for i in range(12)]
@@ -50,6 +53,49 @@ def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
         fresh = rebuilt(cluster)
         for probe in random.sample(probes, 2):
             assert cluster.assess(probe) == fresh.assess(probe)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_selector_counts_the_pods_that_it_matches(seed):
+    random, cluster, spaces, keys, values = (
+        Random(seed),
+        make_cluster(node("a")),
+        ["x", "y", "k"],
+        "kl",
+        "123",
+    )
+    pods = cluster.scheduler.cluster.pods
+
+    def some_matcher():
+        operators = random.choices(["In", "NotIn", "Exists", "DoesNotExist"], k=random.randrange(3))
+        wanted = (Requirement(random.choice(keys), o, frozenset(random.sample(values, 2))) for o in operators)
+        listed = frozenset(random.sample(spaces, random.randrange(3)))
+        return PodMatcher(Selector(tuple(wanted)), listed, random.choice([None, None, Selector()]))
+
+    for step in range(300):
+        labels = {key: random.choice(values) for key in keys if random.random() < 0.6}
+        cluster.put(pod(f"p{step % 10}", labels=labels, namespace=random.choice(spaces), on="a"))
+        matchers = [some_matcher() for _ in range(random.randint(1, 2))]
+        expected = sum(all(pods.matches(matcher, each) for matcher in matchers) for each in pods)
+        assert pods.matching(*matchers)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("wanted", "namespace"),
+    [
+        (Requirement("role", "In", frozenset({"db"})), "default"),
+        (Requirement("role", "Exists"), "default"),
+        (Requirement("role", "DoesNotExist"), "other"),
+    ],
+)
+def test_a_new_selector_does_not_visit_pods_that_cannot_match(wanted, namespace, monkeypatch):
+    strangers = (pod(f"p{i}", labels={"index": str(i)}, on="a") for i in range(50))
+    labels = {} if wanted.operator == "DoesNotExist" else {"role": "db"}
+    cluster = make_cluster(node("a"), *strangers, pod("own", labels=labels, namespace=namespace, on="a"))
+    visited = []
+    monkeypatch.setattr(PodMatcher, "matches", lambda *asked: visited.append(asked[-1]) or True)
+    cluster.scheduler.cluster.pods.matching(PodMatcher(Selector((wanted,)), frozenset({namespace})))
+    assert visited == [labels]
 
 
 def test_columns_survive_growing_and_shrinking(monkeypatch):

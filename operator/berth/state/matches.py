@@ -1,10 +1,11 @@
 """How many pods on each node match a selector.
 
-The first question about a selector visits only the pods that carry one of its labels. From then on every
-pod that comes or goes adjusts the counts that it concerns, until the selector falls out of use.
+The first question about a selector visits only the pods that carry one of its labels, or those in its
+namespaces if they are fewer. From then on every pod that comes or goes adjusts the counts that it concerns,
+until the selector falls out of use.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -14,7 +15,7 @@ from berth.model.pod import Pod
 from berth.model.selector import PodMatcher
 from berth.state.lru import Lru
 from berth.state.objects import Objects
-from berth.state.selector_index import Pair, SelectorIndex, narrowest
+from berth.state.selector_index import SelectorIndex
 from berth.state.table import Ints, Table
 from berth.state.tallies import Tallies
 
@@ -33,7 +34,7 @@ class Matches:
         self._queries: Lru[Query, bool] = Lru(_QUERIES)
         self._index: SelectorIndex[Query] = SelectorIndex()
         self._groups: dict[_Group, dict[str, tuple[str, bool]]] = {}
-        self._groups_by_label: dict[Pair, dict[_Group, None]] = {}
+        self._groups_by_trait: dict[Hashable, dict[_Group, None]] = {}
 
     def count(self, query: Query) -> Ints:
         if not self._queries.use(query):
@@ -57,17 +58,23 @@ class Matches:
                 self._unfollow(query)
 
     def _follow(self, query: Query) -> None:
-        selector = query[0][0].selector
-        pairs = narrowest(selector, self._groups_by_label)
-        groups: Iterable[_Group] = self._groups
-        if pairs is not None:
-            groups = [group for pair in pairs for group in self._groups_by_label.get(pair, ())]
+        groups = self._candidates(query)
         members = (self._groups[group].values() for group in groups if self._holds(query, group))
         counted = [node for node, terminating in chain.from_iterable(members) if query[1] or not terminating]
         self.tallies.start(query, counted)
-        self._index.add(query, selector)
+        self._index.add(query, query[0][0].selector)
         if stale := self._queries.add(query, True):
             self._unfollow(stale)
+
+    def _candidates(self, query: Query) -> Iterable[_Group]:
+        by_trait = self._groups_by_trait
+        choices = (
+            [by_trait[trait] for trait in traits if trait in by_trait]
+            for matcher in query[0]
+            for traits in _demands(matcher)
+        )
+        fewest = min(choices, key=lambda choice: sum(map(len, choice)), default=None)
+        return self._groups if fewest is None else chain.from_iterable(fewest)
 
     def _unfollow(self, query: Query) -> None:
         self._index.remove(query)
@@ -82,8 +89,8 @@ class Matches:
         members = self._groups.get(group)
         if members is None:
             members = self._groups[group] = {}
-            for pair in pod.labels.items():
-                self._groups_by_label.setdefault(pair, {})[group] = None
+            for trait in _traits(*group):
+                self._groups_by_trait.setdefault(trait, {})[group] = None
         members[pod.uid] = (pod.node_name, pod.terminating)
 
     def _leave(self, group: _Group, pod: Pod) -> None:
@@ -91,7 +98,24 @@ class Matches:
         del members[pod.uid]
         if not members:
             del self._groups[group]
-            for pair in pod.labels.items():
-                del self._groups_by_label[pair][group]
-                if not self._groups_by_label[pair]:
-                    del self._groups_by_label[pair]
+            for trait in _traits(*group):
+                del self._groups_by_trait[trait][group]
+                if not self._groups_by_trait[trait]:
+                    del self._groups_by_trait[trait]
+
+
+def _traits(namespace: str, labels: Labels) -> Iterator[Hashable]:
+    yield namespace
+    for key, value in labels.items():
+        yield from ((key,), (key, value))
+
+
+def _demands(matcher: PodMatcher) -> Iterator[Iterable[Hashable]]:
+    """Sets of traits. A pod that matches has exactly one trait from each."""
+    if matcher.namespace_selector is None:
+        yield matcher.namespaces
+    for requirement in matcher.selector.requirements:
+        if requirement.operator == "In":
+            yield [(requirement.key, value) for value in requirement.values]
+        elif requirement.operator == "Exists":
+            yield [(requirement.key,)]

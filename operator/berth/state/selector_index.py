@@ -9,7 +9,7 @@ T = TypeVar("T", bound=Hashable)
 Pair = tuple[str, str]
 
 
-def narrowest(selector: Selector, index: Mapping[Pair, Mapping[T, object]]) -> list[Pair] | None:
+def _narrowest(selector: Selector, index: Mapping[Pair, Mapping[T, object]]) -> list[Pair] | None:
     """Labels of which every match has exactly one, chosen to be rare in `index`. None if there are none."""
     choices = [[(r.key, value) for value in r.values] for r in selector.requirements if r.operator == "In"]
     return min(choices, key=lambda pairs: sum(len(index.get(pair, ())) for pair in pairs), default=None)
@@ -27,7 +27,7 @@ class SelectorIndex(Generic[T]):
         return len(self._filed) + len(self._unfiled)
 
     def add(self, item: T, selector: Selector) -> None:
-        pairs = narrowest(selector, self._by_label)
+        pairs = _narrowest(selector, self._by_label)
         if pairs is None:
             self._unfiled[item] = None
             return
