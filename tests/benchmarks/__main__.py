@@ -47,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
         default=["berth", PEER, CEILING],
         help="who schedules it",
     )
+    add("--lively", action="store_true", help="keep one pod changing, so that Berth can list from the cache")
     add("--json", type=Path, metavar="FILE", help="write every run's figures here")
     add("--keep", type=Path, metavar="FOLDER", help="keep each workload's cluster here, for next time")
     arguments = parser.parse_args()
@@ -68,7 +69,7 @@ def compare(name: str, size: Size, arguments: argparse.Namespace, seeds: Path) -
     runs: dict[str, list[Run]] = {
         contender: [] for contender in arguments.contenders if workload.has_ceiling or contender != CEILING
     }
-    with arena(workload, size, seed) as measure:
+    with arena(workload, size, seed, arguments.lively) as measure:
         for number, (contender, own) in product(range(1, arguments.runs + 1), runs.items()):
             own.append(run := measure(CONTENDERS[contender]))
             figures = f"{run.pods_per_second:,.0f} pods a second, {run.events:,} events"

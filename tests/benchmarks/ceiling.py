@@ -70,7 +70,7 @@ async def main(credentials: Credentials) -> None:
 
     async with Client(credentials) as client:
         nodes = [node["name"] for node in await listed("nodes")]
-        pairs = list(zip(await listed("pods", "spec.nodeName="), cycle(nodes)))
+        pairs = list(zip(await listed("pods", "spec.nodeName=,spec.schedulerName=berth"), cycle(nodes)))
     for requests in [iter([post(credentials, *kind(*pair)) for pair in pairs]) for kind in (binding, event)]:
         await asyncio.gather(*(send(credentials, requests) for _ in range(CONNECTIONS)))
 

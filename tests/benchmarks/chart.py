@@ -17,13 +17,15 @@ from tests.benchmarks.workloads import WORKLOADS
 SERIES = {
     "berth": ("Berth", "#0072b2"),
     PEER: ("kube-scheduler, unthrottled", "#e69f00"),
-    CEILING: ("A client that decides nothing", "#b0b0b0"),
+    CEILING: ("The ceiling, where measured", "#b0b0b0"),
 }
+TITLE = "Pods a second, to the last Binding. The dark part counts to the last event."
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 820, 270, 90, 62, 14, 14
 
 
 def draw(workloads: dict) -> str:
     timed = {target.workload for target in report.TARGETS if target.field == "pods_per_second"}
+    timed.add("sustained")
     rates = {
         name: {
             each: workloads[name][each]["summary"]["pods_per_second"]
@@ -34,7 +36,7 @@ def draw(workloads: dict) -> str:
         if name in timed and name in workloads
     }
     scale = (WIDTH - LEFT - RIGHT) / max(rate for own in rates.values() for rate in own.values())
-    shapes, x, y = [_text(10, 22, "Pods bound a second", 'font-size="16" font-weight="bold"')], 10, TOP
+    shapes, x, y = [_text(10, 22, TITLE, 'font-size="16" font-weight="bold"')], 10, TOP
     for label, colour in SERIES.values():
         shapes += [_bar(x, 33, BAR, colour), _text(x + BAR + 4, 44, label)]
         x += 50 + 7 * len(label)
@@ -42,7 +44,9 @@ def draw(workloads: dict) -> str:
         shapes.append(_text(LEFT - 8, y + BAR + 3, WORKLOADS[name].title, 'text-anchor="end"'))
         for contender, rate in own.items():
             ratio = f" ({rate / own[PEER]:.1f}x)" if contender == "berth" and PEER in own else ""
-            shapes.append(_bar(LEFT, y, rate * scale, SERIES[contender][1]))
+            with_events = workloads[name][contender]["summary"]["pods_per_second_with_events"]
+            shapes.append(_bar(LEFT, y, rate * scale, SERIES[contender][1] + "70"))
+            shapes.append(_bar(LEFT, y, with_events * scale, SERIES[contender][1]))
             shapes.append(_text(LEFT + rate * scale + 4, y + BAR - 3, f"{rate:,.0f}{ratio}"))
             y += BAR
         y += GAP

@@ -1,11 +1,13 @@
-"""Keeps nodes changing, as an autoscaler and a rolling upgrade would."""
+"""Keeps a cluster changing, as an autoscaler and a rolling upgrade would."""
 
 import asyncio
 import time
 from itertools import count
 
 from berth.kube.client import Client
+from berth.testing import pod
 from tests.benchmarks.copies import node_name
+from tests.benchmarks.seed import path_of
 from tests.benchmarks.workloads import Size, machine
 
 CHANGES_A_SECOND = 5
@@ -27,3 +29,14 @@ async def change_nodes(client: Client, size: Size) -> None:
             await client.request(*request)
             due += 1 / CHANGES_A_SECOND
             await asyncio.sleep(due - time.monotonic())
+
+
+async def change_a_pod(client: Client) -> None:
+    """Lets the server's cache of pods show that it is current. The pod is gated, so nobody places it."""
+    gated = {"schedulerName": "nobody", "schedulingGates": [{"name": "example.com/never"}]}
+    made = pod(f"lively-{time.time_ns()}", spec=gated)
+    await client.request("POST", path_of(made), made)
+    for turn in count():
+        change = {"metadata": {"annotations": {"turn": str(turn)}}}
+        await client.request("PATCH", f"{path_of(made)}/{made['metadata']['name']}", change)
+        await asyncio.sleep(0.5)

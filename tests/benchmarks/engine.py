@@ -1,10 +1,14 @@
 """The engine alone, with no API server: `make bench-engine`."""
 
 import argparse
+import cProfile
 import gc
+import pstats
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,7 +21,9 @@ from tests import parts
 from tests.benchmarks.workloads import WORKLOADS, Size
 from tests.command import listed
 
-RUNS, PODS = 3, 1000
+RUNS, ROUNDS, PODS = 3, 9, 500
+SIZES = ((500, 5000), (5000, 5000), (50_000, 5000), (5000, 50_000))
+"""Nodes, and running pods."""
 BERTH = Path(sys.executable).with_name("berth")
 SHAPES = ("plain", "varied", "spread", "anti-affinity", "affinity")
 
@@ -50,18 +56,33 @@ def seconds_to_place(cluster, manifests) -> float:
     return took
 
 
+def joiners(count):
+    """Each keeps apart from one of the running workloads, whose pods its selector therefore matches."""
+    for index in range(count):
+        app = {"app": f"app-{index % 500}"}
+        yield pod(f"pod-{index}", cpu="100m", memory="256Mi", labels=app, spec=parts.apart(parts.term(app)))
+
+
 def decisions() -> None:
-    for hosts, residents in ((500, 5000), (5000, 5000), (50_000, 5000), (5000, 50_000)):
-        cluster, rates = make_cluster(*nodes(hosts), *running(residents, hosts)), []
-        for name in SHAPES:
-            backlog = list(WORKLOADS[name].backlog(Size(hosts, min(PODS, hosts))))
-            took = median(seconds_to_place(cluster, backlog) for _ in range(RUNS))
-            rates.append(f"{name} {len(backlog) / took:,.0f}")
-        print(
-            f"Decisions a second, {hosts:,} nodes and {residents:,} running pods:",
-            ", ".join(rates),
-            flush=True,
-        )
+    """Every round visits every cluster, so that a machine that speeds up or slows down favours none."""
+    backlogs = {name: list(WORKLOADS[name].backlog(Size(0, PODS))) for name in SHAPES}
+    backlogs["joining"] = list(joiners(PODS))
+    clusters = {size: make_cluster(*nodes(size[0]), *running(size[1], size[0])) for size in SIZES}
+    rates = defaultdict(list)
+    for _, name, size in product(range(ROUNDS), backlogs, SIZES):
+        rates[size, name].append(PODS / seconds_to_place(clusters[size], backlogs[name]))
+    for size in SIZES:
+        figures = ", ".join(f"{name} {median(rates[size, name]):,.0f}" for name in backlogs)
+        print(f"Decisions a second, {size[0]:,} nodes and {size[1]:,} running pods: {figures}", flush=True)
+
+
+def profile() -> None:
+    cluster, backlog = make_cluster(*nodes(5000)), list(WORKLOADS["plain"].backlog(Size(0, 5 * PODS)))
+    for manifest in backlog:
+        cluster.put(manifest)
+    with cProfile.Profile() as profiler:
+        cluster.run()
+    pstats.Stats(profiler).strip_dirs().sort_stats("cumulative").print_stats(40)
 
 
 def gang() -> None:
@@ -88,8 +109,9 @@ def explain() -> None:
 
 
 if __name__ == "__main__":
-    known = {each.__name__: each for each in (decisions, gang, explain)}
+    known = {each.__name__: each for each in (decisions, gang, explain, profile)}
     parser = argparse.ArgumentParser(prog="make bench-engine ARGS=")
-    parser.add_argument("--only", nargs="+", choices=known, default=list(known))
+    parser.add_argument("--only", nargs="+", choices=known, default=["decisions", "gang", "explain"])
+    gc.set_threshold(50_000)  # As the operator does.
     for name in parser.parse_args().only:
         known[name]()

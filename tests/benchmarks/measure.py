@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -17,7 +17,7 @@ from berth.kube.client import Client
 from berth.kube.credentials import load_credentials
 from berth.model.errors import BerthError
 from berth.sandbox import Process, Sandbox
-from tests.benchmarks.churn import change_nodes
+from tests.benchmarks.churn import change_a_pod, change_nodes
 from tests.benchmarks.observer import EVENTS, PODS, Arrivals, cached_version, observing
 from tests.benchmarks.seed import ControlPlane, create_all, key_of, path_of, recreate_all
 from tests.benchmarks.workloads import Size, Workload
@@ -34,6 +34,8 @@ class Run:
     """The clock starts with the first Binding, or with the first write to a victim of preemption."""
 
     pods_per_second: float
+    pods_per_second_with_events: float
+    """Until every pod has both its Binding and its Scheduled event."""
     last_binding_seconds: float
     last_event_seconds: float
     events: int
@@ -50,11 +52,13 @@ class Run:
 
 
 @contextmanager
-def arena(workload: Workload, size: Size, seed: Path) -> Iterator[Callable[[Start], Run]]:
+def arena(
+    workload: Workload, size: Size, seed: Path, lively: bool = False
+) -> Iterator[Callable[[Start], Run]]:
     """Gives a function that makes one run, each time on the same objects."""
 
     def race(plane: Sandbox, start: Start) -> Run:
-        return uvloop.run(_Race(workload, size, plane).run(start))
+        return uvloop.run(_Race(workload, size, plane).run(start, lively))
 
     def afresh(start: Start) -> Run:
         with ControlPlane(seed) as plane:
@@ -84,22 +88,25 @@ class _Race:
         self._backlog = list(workload.backlog(size))
         self._bindings, self._events = Arrivals(self._backlog, self._note_cpu), Arrivals(self._backlog)
 
-    async def run(self, start: Start) -> Run:
+    async def run(self, start: Start, lively: bool) -> Run:
         client, latencies = self._client, {}
         async with client, AsyncExitStack() as stack:
             await cached_version(client, "/api/v1/nodes")
             await stack.enter_async_context(observing(client, PODS, "spec.nodeName!=", self._bindings))
             await stack.enter_async_context(observing(client, EVENTS, "reason=Scheduled", self._events))
+            if lively:
+                stack.enter_context(_meanwhile(change_a_pod(client)))
             self._scheduler, started = start(self._plane), time.monotonic()
             stack.callback(self._scheduler.kill)
             if self._workload.unschedulable:
                 await self._arrive_once_the_rest_are_rejected()
-                churn = asyncio.create_task(change_nodes(client, self._size))
-                stack.callback(lambda: churn.cancel() or churn.result())
+                stack.enter_context(_meanwhile(change_nodes(client, self._size)))
             elif self._workload.one_at_a_time:
                 latencies = await self._one_at_a_time()
             await self._expect(self._bindings, "unbound")
             await self._events.wait(EVENT_PATIENCE, self._check)
+            if self._events.missing and self._scheduler.name == "berth":
+                raise BerthError(f"Berth left {len(self._events.missing)} pods without their event")
             return self._figures(started, latencies)
 
     async def _arrive_once_the_rest_are_rejected(self) -> None:
@@ -157,6 +164,7 @@ class _Race:
         own, servers = (1000 * (b - a) / pods for a, b in zip(self._cpu_before, self._cpu(), strict=True))
         return Run(
             pods_per_second=(pods - 1) / (bindings.last - bindings.began),
+            pods_per_second_with_events=(pods - 1) / (max(bindings.last, self._events.last) - bindings.began),
             last_binding_seconds=bindings.last - bindings.began,
             last_event_seconds=max(self._events.last - bindings.began, 0),
             events=len(self._events.times),
@@ -166,6 +174,16 @@ class _Race:
             first_binding_seconds=min(bindings.times.values()) - started,
             **latencies,
         )
+
+
+@contextmanager
+def _meanwhile(endless: Coroutine) -> Iterator[None]:
+    task = asyncio.create_task(endless)
+    try:
+        yield
+    finally:
+        if not task.cancel():
+            task.result()
 
 
 def cpu_seconds(process: Process) -> float:

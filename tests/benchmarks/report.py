@@ -18,6 +18,7 @@ from tests.benchmarks.workloads import WORKLOADS
 # A field of `Run`, its heading, and how many decimals it shows.
 ROWS = (
     ("pods_per_second", "Pods a second", 0),
+    ("pods_per_second_with_events", "Pods a second, to the last event", 0),
     ("last_binding_seconds", "To the last Binding, s", 2),
     ("last_event_seconds", "To the last event, s", 2),
     ("events", "Events arrived, worst run", 0),
@@ -95,7 +96,9 @@ def table(results: dict[str, Any]) -> Table:
 
 
 def against_targets(workloads: dict[str, Any]) -> Table:
-    drawn = Table("Workload", "Figure", "Berth", "Peer", "Ratio", "Target", box=box.MARKDOWN)
+    drawn = Table(
+        "Workload", "Figure", "Berth", "Peer", "Ratio", "Target", "To the last event", box=box.MARKDOWN
+    )
     rows = {field: (heading, decimals) for field, heading, decimals in ROWS}
     for target in TARGETS:
         results = workloads.get(target.workload, {})
@@ -104,7 +107,9 @@ def against_targets(workloads: dict[str, Any]) -> Table:
             own, peer = (results[name]["summary"][target.field] for name in ("berth", PEER))
             verdict = f"{target.ratio:g}, {'met' if target.is_met(own / peer) else 'missed'}"
             figures = (f"{own:,.{decimals}f}", f"{peer:,.{decimals}f}", f"{own / peer:.2f}", verdict)
-            drawn.add_row(WORKLOADS[target.workload].title, heading, *figures)
+            with_events = results["berth"]["ratio_to_peer"]["pods_per_second_with_events"]
+            aside = f"{with_events:.2f}" if target.field == "pods_per_second" else ""
+            drawn.add_row(WORKLOADS[target.workload].title, heading, *figures, aside)
     return drawn
 
 

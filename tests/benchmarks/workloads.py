@@ -121,6 +121,11 @@ plain_pods = partial(alike, {})
 
 WORKLOADS = {
     "plain": Workload("Plain pods", plain_pods, has_ceiling=True),
+    "sustained": Workload(
+        "Plain pods, five times as many",
+        lambda size: plain_pods(Size(size.nodes, 5 * size.pods)),
+        has_ceiling=True,
+    ),
     "varied": Workload("Every pod a different size", varied_pods),
     "spread": Workload("Zone spread", partial(alike, parts.spread(_APP, ZONE))),
     "anti-affinity": Workload("Required host anti-affinity", partial(alike, parts.apart(parts.term(_APP)))),
