@@ -48,6 +48,24 @@ def test_a_malformed_file_is_named(tmp_path, text):
         load_credentials(tmp_path / "config")
 
 
+@pytest.mark.parametrize("field", [{"as": "nobody"}, {"as-groups": ["viewers"]}])
+def test_impersonation_is_refused_and_not_ignored(tmp_path, field):
+    config = write(tmp_path, {"token": "first", **field})
+    with pytest.raises(BerthError, match=r"the user a has the field as.*does not impersonate"):
+        load_credentials(config)
+    assert load_credentials(config, "b").authorization == "Bearer second"
+
+
+@pytest.mark.parametrize(
+    "users", [{}, {"users": []}, {"users": None}, {"users": [{"name": "a", "user": {}}]}]
+)
+def test_a_kubeconfig_needs_no_user(tmp_path, users):
+    config = json.loads(write(tmp_path).read_text())
+    del config["users"]
+    (tmp_path / "config").write_text(json.dumps(config | users))
+    assert load_credentials(tmp_path / "config").authorization is None
+
+
 def test_an_unknown_context_is_named(tmp_path):
     with pytest.raises(BerthError, match="elsewhere"):
         load_credentials(write(tmp_path), "elsewhere")

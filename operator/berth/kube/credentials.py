@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from kubernetes.client import Configuration
 from kubernetes.config import list_kube_config_contexts, load_incluster_config, load_kube_config
+from kubernetes.config.kube_config import KubeConfigMerger
 
 from berth.model.errors import BerthError
 
@@ -84,7 +85,7 @@ def load_credentials(kubeconfig: str | Path | None = None, context: str | None =
     named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     files = named or "~/.kube/config"
     if any(path and Path(path).expanduser().exists() for path in files.split(os.pathsep)):
-        load = partial(load_kube_config, config_file=files, context=context or None, persist_config=False)
+        load = partial(_load_kubeconfig, files, context or None)
         return Credentials(f"the kubeconfig {files}", load, partial(_namespace_of, files, context))
     if named:
         raise BerthError(f"the kubeconfig {named} does not exist")
@@ -93,10 +94,23 @@ def load_credentials(kubeconfig: str | Path | None = None, context: str | None =
     raise BerthError("found no kubeconfig: pass --kubeconfig, set KUBECONFIG, or run inside a cluster")
 
 
-def _namespace_of(files: str, name: str | None) -> str:
+def _load_kubeconfig(files: str, context: str | None, client_configuration: Configuration) -> None:
+    load_kube_config(files, context, client_configuration, persist_config=False)
+    merged, name = KubeConfigMerger(files).config, _context(files, context).get("user")
+    entry = merged["users"].get_with_name(name, safe=True) if name and merged.safe_get("users") else None
+    user = (entry and entry.safe_get("user")) or {}
+    # The loader ignores these, which would give Berth more rights than kubectl has with the same file.
+    if field := next((field for field in ("as", "as-groups", "as-uid") if user.get(field)), None):
+        raise ValueError(f"the user {name} has the field {field}, and Berth does not impersonate")
+
+
+def _context(files: str, name: str | None) -> Any:
     contexts, current = list_kube_config_contexts(files)
-    chosen = next((context for context in contexts if context["name"] == name), current)
-    return str(chosen["context"].get("namespace") or "default")
+    return next((context for context in contexts if context["name"] == name), current)["context"]
+
+
+def _namespace_of(files: str, name: str | None) -> str:
+    return str(_context(files, name).get("namespace") or "default")
 
 
 def _tls_context(config: Any) -> ssl.SSLContext:
