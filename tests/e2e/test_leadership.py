@@ -17,6 +17,14 @@ def pair(berth, proxy):
     return leader, standby
 
 
+def test_without_the_leases_namespace_it_stops_and_says_what_to_do(cluster, berth):
+    administrator = cluster.sandbox.kubeconfig
+    operator = berth("--system-namespace", "absent", leader_elect=True, kubeconfig=administrator, wait=False)
+    assert operator.process.wait(60) == 2
+    [line] = operator.logs().splitlines()
+    assert "namespace absent does not exist: apply the manifests" in line
+
+
 def holder(cluster):
     return cluster.get("Lease", "berth", "berth-system")["spec"]["holderIdentity"]
 

@@ -37,13 +37,32 @@ class LeaseLost(BerthError):
     pass
 
 
+def _leases_in(namespace: str) -> str:
+    return collection_path("coordination.k8s.io/v1", f"namespaces/{namespace}/leases")
+
+
+async def check_namespace(client: Client, namespace: str) -> None:
+    """Without it nobody could ever lead. Only a write tells a missing namespace from a missing Lease."""
+    path = _leases_in(namespace)
+    for request in (("GET", f"{path}/{NAME}"), ("POST", f"{path}?dryRun=All", {"metadata": {"name": NAME}})):
+        try:
+            await client.request(*request, seconds=5, attempts=1)
+            return
+        except (ApiError, Unreachable) as error:
+            if not isinstance(error, ApiError) or error.status != 404:
+                return
+    raise BerthError(
+        f"the Lease's namespace {namespace} does not exist: apply the manifests, or add --no-leader-elect"
+    )
+
+
 class Elector:
     def __init__(self, client: Client, namespace: str, duration: int) -> None:
         self.identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
         self.elected = asyncio.Event()
         """Set once, for good: a leader that loses the Lease must exit, since its decisions are void."""
         self._client, self._duration = client, duration
-        self._path = collection_path("coordination.k8s.io/v1", f"namespaces/{namespace}/leases")
+        self._path = _leases_in(namespace)
         self._lease: dict[str, Any] = {}
         self._seen_at = self._valid_until = float("-inf")
         self._renewed = asyncio.Event()

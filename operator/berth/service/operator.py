@@ -11,6 +11,7 @@ import uvloop
 
 from berth.kube.client import Client
 from berth.kube.credentials import Credentials, load_credentials
+from berth.kube.lease import check_namespace
 from berth.kube.throttle import Throttle
 from berth.model.errors import BerthError
 from berth.service.handlers import run_kopf
@@ -65,8 +66,14 @@ async def _operate(options: Options, credentials: Credentials) -> None:
     log.info("Stopped")
 
 
+async def _check(client: Client, options: Options) -> None:
+    await check_rights(client, options)
+    if options.elects:
+        await check_namespace(client, options.system_namespace)
+
+
 async def _check_unless_stopped(client: Client, options: Options, stop: asyncio.Event) -> None:
-    checking, stopping = asyncio.create_task(check_rights(client, options)), asyncio.create_task(stop.wait())
+    checking, stopping = asyncio.create_task(_check(client, options)), asyncio.create_task(stop.wait())
     await asyncio.wait((checking, stopping), return_when=asyncio.FIRST_COMPLETED)
     stopping.cancel()
     if not checking.cancel():
