@@ -167,7 +167,10 @@ def test_the_command_serves_ready_nodes_and_leaves_nothing_after_a_signal(sandbo
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
             kubeconfig = Path(process.stdout.readline().strip())
-            assert sandbox.kubectl("get", "nodes", "--kubeconfig", kubeconfig).count(" Ready ") == 2
+            listed = sandbox.kubectl(
+                "get", "nodes", "-l", "kubernetes.io/os=linux", "--kubeconfig", kubeconfig
+            )
+            assert listed.count(" Ready ") == 2
             assert any("kube-scheduler" in line for line in programs_using(kubeconfig.parent))
         finally:
             # To the whole group, as a terminal sends it.

@@ -32,12 +32,13 @@ def sandbox(
     # SIGINT too, because a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     chosen = [name.strip() for name in controllers.split(",") if name.strip()]
     with suppress(KeyboardInterrupt), Sandbox(version=kubernetes_version, controllers=chosen) as cluster:
         if kube_scheduler:
             cluster.components["kube-scheduler"] = cluster.start_scheduler()
         for index in range(nodes):
-            manifest = node(f"node-{index + 1}", labels={ZONE: f"zone-{'abc'[index % 3]}"})
+            manifest = node(f"node-{index + 1}", labels={ZONE: f"zone-{'abc'[index % 3]}", **platform})
             cluster.api.request("POST", "/api/v1/nodes", manifest)
         cluster.components["kubelets"].wait_until(
             lambda: (
