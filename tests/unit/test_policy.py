@@ -78,6 +78,7 @@ def fit(**args):
             {"nodeSelecter": {}},
             "spec: unknown field 'nodeSelecter'; the nearest valid name is 'nodeSelector'",
         ),
+        ({"plugins": [{"name": "CoolNodes"}]}, "a Python plugin must be installed or in --plugin-dir"),
         ({"plugins": [{"name": "imagelocality", "enabled": False}]}, "nearest valid name is 'ImageLocality'"),
         ({"plugins": [{"name": "DefaultPreemption"}]}, "spec.preemption.enabled"),
         (
@@ -194,6 +195,12 @@ def test_a_pod_that_an_extender_rejected_asks_again_unprompted():
     assert cluster.run()[0].message.startswith("0/1 nodes are available: 1 busy.")
     assert cluster.run(after=29) == []
     assert [type(decision) for decision in cluster.run(after=1)] == [AskAboutNodes]
+
+
+def test_a_remedy_does_not_count_the_nodes_that_an_extender_rejected():
+    cluster = make_cluster(node("a"), node("b"), node("kept", taints=["pool:NoSchedule"]), EXTENDED, pod("p"))
+    cluster.scheduler.extenders_answered(cluster.run()[0], NodeAdvice(rejected={"a": "no", "b": "no"}), 0)
+    assert cluster.run()[0].message.endswith("tolerate the taint `pool` to open kept.")
 
 
 def test_when_no_version_can_be_used_the_pods_of_either_wait():

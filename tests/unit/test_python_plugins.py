@@ -96,5 +96,5 @@ def test_a_plain_function_may_fail_on_nodes_that_are_ruled_out_and_on_no_others(
     cluster = make_cluster(*nodes, plugins=[Memory()])
     assert cluster.schedule(pod("p")).node in "ab"
     cluster.put(node("c"))
-    with pytest.raises(PluginError, match=r"KeyError.* on c|on c: KeyError"):
+    with pytest.raises(PluginError, match=r"KeyError.* on c|on c: KeyError\('gpu-mem'\)$"):
         cluster.schedule(pod("q"))

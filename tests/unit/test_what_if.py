@@ -186,6 +186,9 @@ def test_a_diff_shows_who_is_chosen_taken_moved_and_stranded(tmp_path):
     assert diff(policy("new")).json["changed"] == []
     evicted = diff(drain(effect="PreferNoSchedule", alsoEvict=["Unmanaged"])).json["evicted"]
     assert [each["name"] for each in evicted] == ["p1"]
+    draining = listed(drain(effect="PreferNoSchedule", alsoEvict=["Unmanaged"]))
+    shown = berth_command("policy", "diff", "-", "--cluster", tmp_path / "c.json", stdin=draining)
+    assert shown.out.startswith("It would drain 1 pod now.")
 
 
 @pytest.mark.parametrize("style", ["json", "yaml"])

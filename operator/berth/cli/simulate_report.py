@@ -62,7 +62,10 @@ def preview_data(preview: Preview, left_out: list[str]) -> dict[str, Any]:
 
 def show_preview(preview: Preview) -> None:
     page = Page()
-    page.line(f"It would choose {counted(len(preview.chosen), 'pod')} for scheduling.", "bold")
+    if preview.only_drains:
+        page.line(f"It would drain {counted(len(preview.evicted), 'pod')} now.", "bold")
+    else:
+        page.line(f"It would choose {counted(len(preview.chosen), 'pod')} for scheduling.", "bold")
     page.some(
         f"{n:,} in the namespace {name}"
         for name, n in Counter(p.namespace for p in preview.chosen).most_common()

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from berth.engine.profile import Profile
 from berth.model.pod import Pod
 from berth.plugins import Cluster, Mask, Plugin, Rejection
-from berth.plugins.guard import PluginError
+from berth.plugins.guard import PluginError, signature
 
 Finding = tuple[Plugin, list[Rejection]]
 _FEW_NOMINATED = 32
@@ -93,7 +93,8 @@ def assess(pod: Pod, profile: Profile, cluster: Cluster, nominated: Collection[s
         for plugin, rejection in verdict.reported:
             if rejection.is_error:
                 node = cluster.nodes[int(rejection.nodes.argmax())].name
-                raise PluginError(f"plugin {plugin.name} failed in filter on {node}: {rejection.reason}")
+                cause = rejection.reason.removesuffix(signature(plugin))
+                raise PluginError(f"plugin {plugin.name} failed in filter on {node}: {cause}")
     nominated = cluster.nominations.nodes() if nominated is None else nominated
     if nominated and (promised := list(_promised_room(pod, profile, cluster, verdict.feasible, nominated))):
         return Verdict(size, findings + promised + filtered)

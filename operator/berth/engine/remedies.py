@@ -129,7 +129,7 @@ def _repaired(repair: Repair, row: int, profile: Profile, verdict: Verdict) -> R
         ]
         if not standing:
             return (
-                Remedy(node.name, _worded(repair, row, original, verdict), tuple(repair.fixes))
+                Remedy(node.name, _worded(repair, row, profile, original, verdict), tuple(repair.fixes))
                 if repair.fixes
                 else None
             )
@@ -145,13 +145,16 @@ def _repaired(repair: Repair, row: int, profile: Profile, verdict: Verdict) -> R
     return None
 
 
-def _worded(repair: Repair, row: int, before: Verdict, after: Verdict) -> str:
+def _worded(repair: Repair, row: int, profile: Profile, before: Verdict, after: Verdict) -> str:
     texts = [fix.text for fix in repair.fixes]
     message = texts[0]
     for previous, text in pairwise(texts):
         message += f" Then {text}" if previous.endswith("?") else f", and {text}"
     if not repair.settled and repair.fixes[-1].kind not in ("correct label", "remove pods", "repair"):
-        opened = np.count_nonzero(after.feasible & ~before.feasible)
+        # Extenders are not asked about the repaired pod, so what they rejected stays rejected.
+        asked_again = (*profile.prechecks, *profile.filters)
+        vetoes = [r.nodes for plugin, found in before.findings if plugin not in asked_again for r in found]
+        opened = np.count_nonzero(after.feasible & ~np.logical_or.reduce([before.feasible, *vetoes]))
         message += f" to open {opened} nodes" if opened > 1 else f" to open {repair.cluster.nodes[row].name}"
     return _background(repair, before) + message
 

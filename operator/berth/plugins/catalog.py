@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from inspect import get_annotations
 from typing import Any
 
-from berth.model.checking import strictly, suggestion
+from berth.model.checking import nearest, strictly, suggestion
 from berth.model.errors import BerthError
 from berth.plugins.api import Args, Plugin
 from berth.plugins.defaults import DEFAULT_PLUGINS, OPTIONAL_PLUGINS
@@ -47,7 +47,10 @@ class Catalog:
             raise BerthError(f"{path}: the plugin {name} could not be set up: {error!r:.300}") from error
 
     def unknown(self, name: str, path: str) -> BerthError:
-        hint = suggestion(name, [*BUILT_IN, *self.installed, *self.set_aside])
+        names = [*BUILT_IN, *self.installed, *self.set_aside]
+        hint = suggestion(name, names)
+        if not nearest(name, names, cutoff=0.8):
+            hint += ", and a Python plugin must be installed or in --plugin-dir"
         if name == "DefaultPreemption":
             hint = "; preemption is set by spec.preemption.enabled"
         return BerthError(f"{path}.name: unknown plugin {name!r}{hint}")

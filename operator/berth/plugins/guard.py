@@ -102,4 +102,8 @@ class Guarded(Plugin):
 
     def _signed(self, reason: str) -> str:
         """An autoscaler cannot see what a plugin wants, so the pod's owner must be told who is asking."""
-        return f"{reason[:200]} (plugin {self.name})"
+        return reason[:200] + signature(self)
+
+
+def signature(plugin: Plugin) -> str:
+    return f" (plugin {plugin.name})"

@@ -29,6 +29,7 @@ from berth.engine.decisions import (
 )
 from berth.engine.decisions import PREEMPTED as PREEMPTION_REASON
 from berth.engine.scheduler import Scheduler
+from berth.kube.errors import ApiError, Unreachable
 from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder, Subject, Topic
 from berth.kube.eviction import ClockWrite, Eviction
 from berth.kube.extender_binding import ExtenderBinding
@@ -167,7 +168,8 @@ class Actions:
 
     def _fault(self, fault: Fault) -> None:
         pod, error = fault.pod, fault.error
-        traceback = error.__cause__ if isinstance(error, BerthError) else error
+        cause = error.__cause__ if isinstance(error, BerthError) else error
+        traceback = None if isinstance(cause, ApiError | Unreachable) else cause
         log.error(
             "Cannot decide for a pod", pod=f"{pod.namespace}/{pod.name}", error=str(error), exc_info=traceback
         )

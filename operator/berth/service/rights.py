@@ -84,9 +84,8 @@ async def check_rights(client: Client, options: Options) -> None:
         if not answer:
             missing.append(f"{right} in {namespace}" if namespace else str(right))
     if missing:
-        raise BerthError(
-            f"missing permission to {', '.join(missing)}; manifests/rbac.yaml grants what Berth needs"
-        )
+        granted = "reader.yaml has a role with" if options.dry_run else "rbac.yaml grants"
+        raise BerthError(f"missing permission to {', '.join(missing)}; manifests/{granted} what Berth needs")
 
 
 async def _is_allowed(client: Client, right: Right, namespace: str) -> bool:

@@ -34,6 +34,8 @@ class Preview:
     moves: list[Move] = field(default_factory=list)
     evicted: list[Pod] = field(default_factory=list)
     """Pods on tainted nodes that the EvictionPolicies would start to drain."""
+    only_drains: bool = False
+    """Whether no SchedulingPolicy was given."""
 
 
 def preview(applied: Sequence[Policy | DrainRule], stage: Stage, now: float, progress: Progress) -> Preview:
@@ -56,7 +58,7 @@ def preview(applied: Sequence[Policy | DrainRule], stage: Stage, now: float, pro
         simulate(Plan(pods, removed=running, policies=policies, preempts=False), stage, now, progress)
         for policies in (stage.policies, new)
     )
-    result = Preview(before, after, chosen, taken, released)
+    result = Preview(before, after, chosen, taken, released, only_drains=not names)
     old_nodes, new_nodes = ({pod.uid: pod.node_name for pod in outcome.placed} for outcome in (before, after))
     messages = {pod.uid: message for pod, message in after.pending}
     for pod in affected:
