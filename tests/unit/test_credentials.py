@@ -66,6 +66,15 @@ def test_a_kubeconfig_needs_no_user(tmp_path, users):
     assert load_credentials(tmp_path / "config").authorization is None
 
 
+def test_a_named_context_needs_no_current_one(tmp_path):
+    config = json.loads(write(tmp_path).read_text())
+    del config["current-context"]
+    config["contexts"][1]["context"]["namespace"] = "shop"
+    (tmp_path / "config").write_text(json.dumps(config))
+    first, second = (load_credentials(tmp_path / "config", name) for name in "ab")
+    assert (first.namespace, second.namespace, second.authorization) == ("default", "shop", "Bearer second")
+
+
 def test_an_unknown_context_is_named(tmp_path):
     with pytest.raises(BerthError, match="elsewhere"):
         load_credentials(write(tmp_path), "elsewhere")

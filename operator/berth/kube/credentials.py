@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubernetes.client import Configuration
-from kubernetes.config import list_kube_config_contexts, load_incluster_config, load_kube_config
+from kubernetes.config import load_incluster_config, load_kube_config
 from kubernetes.config.kube_config import KubeConfigMerger
 
 from berth.model.errors import BerthError
@@ -96,7 +96,8 @@ def load_credentials(kubeconfig: str | Path | None = None, context: str | None =
 
 def _load_kubeconfig(files: str, context: str | None, client_configuration: Configuration) -> None:
     load_kube_config(files, context, client_configuration, persist_config=False)
-    merged, name = KubeConfigMerger(files).config, _context(files, context).get("user")
+    merged = KubeConfigMerger(files).config
+    name = _context(merged, context).safe_get("user")
     entry = merged["users"].get_with_name(name, safe=True) if name and merged.safe_get("users") else None
     user = (entry and entry.safe_get("user")) or {}
     # The loader ignores these, which would give Berth more rights than kubectl has with the same file.
@@ -104,13 +105,12 @@ def _load_kubeconfig(files: str, context: str | None, client_configuration: Conf
         raise ValueError(f"the user {name} has the field {field}, and Berth does not impersonate")
 
 
-def _context(files: str, name: str | None) -> Any:
-    contexts, current = list_kube_config_contexts(files)
-    return next((context for context in contexts if context["name"] == name), current)["context"]
+def _context(merged: Any, name: str | None) -> Any:
+    return merged["contexts"].get_with_name(name or merged["current-context"])["context"]
 
 
 def _namespace_of(files: str, name: str | None) -> str:
-    return str(_context(files, name).get("namespace") or "default")
+    return str(_context(KubeConfigMerger(files).config, name).safe_get("namespace") or "default")
 
 
 def _tls_context(config: Any) -> ssl.SSLContext:
