@@ -57,13 +57,8 @@ def test_the_incremental_state_equals_one_built_from_scratch(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_selector_counts_the_pods_that_it_matches(seed):
-    random, cluster, spaces, keys, values = (
-        Random(seed),
-        make_cluster(node("a")),
-        ["x", "y", "k"],
-        "kl",
-        "123",
-    )
+    random, cluster = Random(seed), make_cluster(node("a"))
+    spaces, keys, values = ["x", "y", "k"], "kl", "123"
     pods = cluster.scheduler.cluster.pods
 
     def some_matcher():
