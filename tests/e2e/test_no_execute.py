@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from berth.engine.eviction.clock import CONDITION
+from berth.engine.drains.clock import CONDITION
 from berth.sandbox import HOLD_TERMINATION, Sandbox
 from berth.testing import node, pod
 from tests.support.harness import Cluster

@@ -3,7 +3,7 @@
 import pytest
 
 from berth.engine.decisions import Evict, EvictionNews, KeepClock
-from berth.engine.eviction.clock import CONDITION, stamp
+from berth.engine.drains.clock import CONDITION, stamp
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import tolerating
 

@@ -15,7 +15,7 @@ from berth.engine.decisions import (
     Report,
     VictimAdvice,
 )
-from berth.engine.eviction.evictor import Evictor
+from berth.engine.drains.evictor import Evictor
 from berth.engine.gangs.gangs import Gangs
 from berth.engine.gangs.roster import WaitingGang
 from berth.engine.hooks.profile import Profile, default_profile

@@ -4,7 +4,7 @@ import time
 
 import structlog
 
-from berth.engine.eviction.clock import CONDITION, stamp
+from berth.engine.drains.clock import CONDITION, stamp
 from berth.kube.binding import pod_path
 from berth.kube.client import Client
 from berth.kube.replies import is_gone

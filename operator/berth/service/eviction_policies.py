@@ -7,7 +7,7 @@ from typing import Any
 
 import kopf
 
-from berth.engine.eviction.clock import stamp
+from berth.engine.drains.clock import stamp
 from berth.engine.policies.ranking import Shadow, overlap
 from berth.kube.client import Client
 from berth.kube.events import Recorder

@@ -31,7 +31,7 @@ from berth.engine.decisions import (
     Preempt,
     Report,
 )
-from berth.engine.eviction.cases import State
+from berth.engine.drains.cases import State
 from berth.kube.client import Client
 from berth.kube.events import Recorder
 from berth.kube.writer import Rank, Writer

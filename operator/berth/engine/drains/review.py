@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from berth.engine.core import Core
 from berth.engine.decisions import EvictionNews, KeepClock
-from berth.engine.eviction.cases import Case, Cases, State
-from berth.engine.eviction.clock import CONDITION, TaintClock, stamp
-from berth.engine.eviction.replacements import Replacements
+from berth.engine.drains.cases import Case, Cases, State
+from berth.engine.drains.clock import CONDITION, TaintClock, stamp
+from berth.engine.drains.replacements import Replacements
 from berth.model.eviction import (
     DO_NOT_DISRUPT,
     DrainRule,

@@ -8,10 +8,10 @@ from random import Random
 
 from berth.engine.core import Core
 from berth.engine.decisions import DrainNews, Evict
-from berth.engine.eviction.cases import Case, Cases, State
-from berth.engine.eviction.clock import CONDITION
-from berth.engine.eviction.replacements import Replacements
-from berth.engine.eviction.review import Review, cause
+from berth.engine.drains.cases import Case, Cases, State
+from berth.engine.drains.clock import CONDITION
+from berth.engine.drains.replacements import Replacements
+from berth.engine.drains.review import Review, cause
 from berth.engine.hooks.profile import Profile
 from berth.model.errors import BerthError
 from berth.model.eviction import DrainRule
