@@ -174,6 +174,7 @@ class Contest:
         self.guarantees = {
             name: {r: n for r in resources if (n := random.choice(offered[r])) is not None} for name in "abc"
         }
+        self.rationed = set().union(*self.guarantees.values())
         self.limits = {name: own[GPU] + random.choice([2, 99]) for name, own in self.guarantees.items()}
         teams = [
             each
@@ -183,7 +184,8 @@ class Contest:
         self.cluster = make_cluster(
             *hosts(3), *teams, team("d")[0], settings=Settings(seed=seed, gang_wait=30)
         )
-        self.pods, self.sizes, self.bound = {}, {}, set()
+        self.pods, self.sizes, self.bound = {}, {}, {}
+        self.reclaims = 0
 
     def submit(self, number, gpu_sizes, cpu_sizes):
         choice = self.random.choice
@@ -203,9 +205,11 @@ class Contest:
             decisions = self.cluster.run(after=20)
             for each in decisions:
                 if isinstance(each, Bind):
-                    self.bound.add(each.pod.name)
-                for victim in each.victims if isinstance(each, Preempt) else ():
-                    self._remove(victim, by=each.pod)
+                    self.bound[each.pod.name] = each.node
+                if isinstance(each, Preempt):
+                    self.reclaims += each.reclaims
+                    for victim in each.victims:
+                        self._remove(victim, by=each.pod)
             for name in victims(decisions):
                 self.cluster.delete(self.pods[name])
                 self.cluster.put(self.pods[name])
@@ -214,14 +218,36 @@ class Contest:
                 return
         pytest.fail("it goes on reclaiming")
 
+    def owed(self):
+        """Lone pods that wait within their guarantee, each with a lone borrower whose room would do."""
+        lone = [name for name in self.pods if name.endswith("-") and name[0] in self.guarantees]
+        waiting = [name for name in lone if name not in self.bound and self._is_guaranteed(name)]
+        borrowers = [name for name in lone if name in self.bound and self._is_borrowed(name)]
+        return [pair for pair in product(waiting, borrowers) if self._fits_instead(*pair)]
+
+    def _is_guaranteed(self, name):
+        own = Counter(self.guarantees[name[0]])
+        return self.sizes[name][GPU] and all(
+            self.use(name[0])[each] + self.sizes[name][each] <= own[each] for each in self.rationed
+        )
+
+    def _is_borrowed(self, name):
+        left = self.use(name[0]) - self.sizes[name]
+        return self.sizes[name][GPU] and left >= Counter(self.guarantees[name[0]])
+
+    def _fits_instead(self, name, other):
+        beside = [each for each, node in self.bound.items() if node == self.bound[other] and each != other]
+        return sum(map(self.sizes.get, beside), self.sizes[name]) <= Counter({GPU: 4, "cpu": 64})
+
     def _remove(self, victim, by):
+        assert victim.namespace != "d" or by.priority > victim.priority
         name, before = victim.namespace, self.use(victim.namespace)
-        self.bound.remove(victim.name)
+        del self.bound[victim.name]
         for resource, own in self.guarantees.get(name, {}).items() if name != by.namespace else ():
             assert not self.use(name)[resource] < own <= before[resource]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("first_seed", [0, 10, 20])
 @pytest.mark.parametrize(
     ("guaranteed", "gpu_sizes", "cpu_sizes"),
     [
@@ -232,9 +258,15 @@ class Contest:
     ids=["only GPUs are short", "CPUs are short too", "some Queues guarantee CPUs"],
 )
 def test_a_cluster_with_no_arrivals_comes_to_rest_within_limits_and_guarantees(
-    seed, guaranteed, gpu_sizes, cpu_sizes
+    first_seed, guaranteed, gpu_sizes, cpu_sizes
 ):
-    contest = Contest(seed, guaranteed)
-    for number in range(14):
-        contest.submit(number, gpu_sizes, cpu_sizes)
-        contest.settle()
+    reclaims = 0
+    for seed in range(first_seed, first_seed + 10):
+        contest = Contest(seed, guaranteed)
+        for number in range(14):
+            contest.submit(number, gpu_sizes, cpu_sizes)
+            contest.settle()
+            assert contest.owed() == [], f"seed {seed}"
+        reclaims += contest.reclaims
+    # Without reclaims, coming to rest would prove nothing.
+    assert reclaims > 0

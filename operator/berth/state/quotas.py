@@ -87,7 +87,12 @@ class Quotas:
         return pod.spec.scheduler_name in self._served
 
     def demand(self, pod: Pod) -> Resources:
-        """Of the rationed resources. Another scheduler's pod has none."""
+        """What the pod asks of its Queue. A pod in no Queue asks for nothing, so it never borrows."""
+        amounts = self.rationed_requests(pod)
+        return amounts if amounts and self.queue_of(pod) is not NO_QUEUE else EMPTY
+
+    def rationed_requests(self, pod: Pod) -> Resources:
+        """The pod's requests of the rationed resources. Another scheduler's pod has none."""
         if not self.active or pod.spec.scheduler_name not in self._served:
             return EMPTY
         self._refresh()
@@ -120,7 +125,8 @@ class Quotas:
         return self._refresh()._used.get(name, EMPTY) if self.active else EMPTY
 
     def borrowed(self, name: str) -> Mapping[str, int]:
-        used = self.used(name)
+        """What the Queue uses beyond its guarantee. The pods in no Queue borrow nothing."""
+        used = EMPTY if name == NO_QUEUE.name else self.used(name)
         own = self._queues.get(name, NO_QUEUE).guaranteed if used else EMPTY
         return {
             each: n - own.get(each, 0)
@@ -335,7 +341,7 @@ class Quotas:
             return
         new = None
         self._in_doubt.pop(uid, None)
-        if pod is not None and (amounts := self.demand(pod)):
+        if pod is not None and (amounts := self.rationed_requests(pod)):
             leaving = self.is_leaving(pod)
             if leaving and not pod.terminating:
                 self._in_doubt[uid] = Ask(self.queue_of(pod), amounts)

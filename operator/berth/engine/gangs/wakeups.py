@@ -12,7 +12,7 @@ from berth.engine.gangs.keepers import terms_for
 from berth.engine.gangs.rescues import lenders_suffice, quorum_of, strongest
 from berth.engine.gangs.roster import Entry, Roster
 from berth.engine.queue.waiting import Group
-from berth.engine.queues.reach import RECLAIM_WAKES_ON, room_within_reach
+from berth.engine.queues.reach import RECLAIM_WAKES_ON, could_remove, room_within_reach
 from berth.engine.transactions.transaction import Placement
 from berth.model.pod import Pod
 from berth.plugins import Change, Event, Ints, Plugin
@@ -66,11 +66,9 @@ class ShortOfRoom:
             for member in attempt.members
         ):
             return False
-        # That another pod was placed matters only if it can be reclaimed.
+        # That another pod was placed matters only if the gang could remove it.
         only_placed = event.change is Change.POD_PLACED and not self._listened & event.change
-        if only_placed and cluster.quotas.queue_of(event.pods[0]).name not in cluster.quotas.lenders(
-            self._ask
-        ):
+        if only_placed and not could_remove(self._pod, self._ask, event.pods[0], cluster):
             return False
         if self._nominated or (self._hopeless and not event.pods):
             return True

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from berth.engine.queue.waiting import Rank, Waiting
 from berth.model.pod import Pod
+from berth.model.quota import NO_QUEUE
 from berth.plugins import Cluster
 
 PLACE_IN_LINE = "It is number "
@@ -37,9 +38,10 @@ class Line:
         return Counter({name: len(ranks) for name, ranks in self._ranks.items() if ranks})
 
     def has_one_above(self, pod: Pod) -> bool:
-        """Whether a pod of higher priority waits in its Queue."""
-        ranks = self._ranks.get(self._quotas.queue_of(pod).name)
-        return bool(ranks and -ranks[0][0] > pod.priority)
+        """Whether a pod of higher priority waits in its Queue, or in any if this pod is in none."""
+        queue = self._quotas.queue_of(pod)
+        lines = list(self._ranks.values()) if queue is NO_QUEUE else [self._ranks.get(queue.name, [])]
+        return any(ranks and -ranks[0][0] > pod.priority for ranks in lines)
 
     def told_to(self, waiting: Waiting) -> str:
         """It gives no total, which would be untrue as soon as the next pod came."""

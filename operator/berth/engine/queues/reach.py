@@ -7,6 +7,7 @@ import numpy as np
 
 from berth.engine.queue.waiting import Waiting
 from berth.model.pod import Pod
+from berth.model.quota import NO_QUEUE
 from berth.model.rank import may_displace
 from berth.plugins import Change, Cluster, Event, Ints
 from berth.plugins.node_resources_fit import NodeResourcesFit
@@ -52,7 +53,7 @@ def helps_to_reclaim(cluster: Cluster, event: Event, waiting: Waiting) -> bool:
     quotas, pod, fit, other = cluster.quotas, waiting.pod, waiting.profile.fit, event.pods[-1]
     ask, theirs, rationed = quotas.ask_of(pod), quotas.queue_of(other), quotas.demand(other)
     if event.change is Change.POD_PLACED:
-        if theirs is ask.queue and (rationed or ask.amounts):
+        if (theirs is ask.queue or theirs is NO_QUEUE) and (rationed or ask.amounts):
             # Until now it was a nominee, whose room did not yield to this pod's priority.
             return may_displace(pod, other)
         return (
@@ -64,6 +65,14 @@ def helps_to_reclaim(cluster: Cluster, event: Event, waiting: Waiting) -> bool:
         return yields or _could_reclaim(pod, ask, fit, cluster)
     # Its gang is now a smaller loss, on any node.
     return _could_reclaim(pod, ask, fit, cluster, "" if other.gang else other.node_name)
+
+
+def could_remove(pod: Pod, ask: Ask, other: Pod, cluster: Cluster) -> bool:
+    """Whether the other pod's Queue could be reclaimed from, or it is in no Queue and is outranked."""
+    queue = cluster.quotas.queue_of(other)
+    if queue is NO_QUEUE:
+        return bool(ask.amounts) and may_displace(pod, other)
+    return queue.name in cluster.quotas.lenders(ask)
 
 
 def _could_reclaim(pod: Pod, ask: Ask, fit: NodeResourcesFit, cluster: Cluster, node: str = "") -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from berth.engine.core import Core
 from berth.model.frozen import EMPTY, FrozenMap
 from berth.model.pod import Pod
 from berth.model.quantity import Resources
-from berth.model.rank import may_displace
+from berth.model.quota import NO_QUEUE
+from berth.model.rank import may_displace, outranks
 from berth.state.gangs import placed_members
 from berth.state.quotas import Ask, is_system
 
@@ -31,6 +33,8 @@ class Claimant:
         self._used = dict(self._quotas.used(self._ask.queue.name))
         self._units: dict[str, _Unit] = {}
         self._passed_over: set[tuple[str, Resources]] = set()
+        self._outranks_queued: dict[int, bool] = {}
+        """By priority, whether a pod of a Queue has a lower one."""
 
     @property
     def ask(self) -> Ask:
@@ -50,7 +54,11 @@ class Claimant:
             return False
         if self._unit_of(other).rationed:
             return True
-        return bool(self._ask.amounts) and quotas.serves(other) and not quotas.borrows_nothing(self.ask)
+        if not self._ask.amounts or not quotas.serves(other) or quotas.borrows_nothing(self.ask):
+            return False
+        # A borrower must not preempt a pod whose replacement could preempt a pod of a Queue. That one might
+        # reclaim from the borrower, and the three would take turns for ever.
+        return quotas.queue_of(other) is not NO_QUEUE or self._outranks_a_queued_pod(other)
 
     def choices(self, pod: Pod, others: Iterable[Pod], plentiful: Collection[str]) -> Iterator[list[Pod]]:
         """Sets of one node's pods that could all be reclaimed together, the best first.
@@ -91,14 +99,28 @@ class Claimant:
         """After the cluster has changed."""
         self._units.clear()
 
+    def _outranks_a_queued_pod(self, pod: Pod) -> bool:
+        """Whether a pod of some Queue, running or waiting, has a lower priority than this one."""
+        if pod.priority not in self._outranks_queued:
+            quotas, placed = self._quotas, self._core.cluster.pods
+            running: Iterable[Pod] = placed if placed.outranked_by(pod) else ()
+            others = chain(running, (waiting.pod for waiting in self._core.queue))
+            self._outranks_queued[pod.priority] = any(
+                outranks(pod, other) and quotas.serves(other) and quotas.queue_of(other) is not NO_QUEUE
+                for other in others
+            )
+        return self._outranks_queued[pod.priority]
+
     def _unit_of(self, pod: Pod) -> _Unit:
         if pod.uid not in self._units:
             gang, quotas = None if pod.terminating else pod.gang, self._quotas
             unit = _Unit(placed_members(gang, self._core.cluster) if gang else [pod], False, {})
             for each in unit.pods:
                 self._units[each.uid], demand = unit, quotas.demand(each)
-                unit.rationed = unit.rationed or bool(demand)
-                if quotas.counts(each):
+                # The room of a pod that is leaving anyway may be claimed, even if the pod is in no Queue.
+                at_stake = quotas.rationed_requests(each) if each.terminating else demand
+                unit.rationed = unit.rationed or bool(at_stake)
+                if demand and quotas.counts(each):
                     name = quotas.queue_of(each).name
                     unit.losses[name] = _plus(unit.losses.get(name, EMPTY), demand)
         return self._units[pod.uid]
@@ -121,6 +143,9 @@ class Claimant:
         for other in unit.pods:
             # Priority still decides for a pod that wants nothing that is rationed, but it takes no guarantee.
             if not (self._ask.amounts or may_displace(pod, other)):
+                return False
+            # A gang can have members in no Queue. Only a higher priority removes those.
+            if quotas.queue_of(other) is NO_QUEUE and not (other.terminating or may_displace(pod, other)):
                 return False
             if is_system(other) or self._core.removals.exemption(other):
                 return False
