@@ -106,8 +106,12 @@ spec:
                   type: object
                   maxProperties: 64
                   additionalProperties: &quantity
-                    x-kubernetes-int-or-string: true
-                    anyOf: [{type: integer}, {type: string}]
+                    # A number or a string. int-or-string would refuse 1.5, and a schema can name no other
+                    # pair of types, so this one has no type and rules the others out.
+                    x-kubernetes-preserve-unknown-fields: true
+                    not: {enum: [true, false, [], {}]}
+                    maxItems: 0
+                    maxProperties: 0
                     minimum: 0
                     maxLength: 64
                     pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$'

@@ -39,8 +39,11 @@ spec:
                   description: What must be free, summed over the nodes.
                   type: object
                   additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    anyOf: [{type: integer}, {type: string}]
+                    # A number or a string, as in a Queue. int-or-string would refuse 1.5.
+                    x-kubernetes-preserve-unknown-fields: true
+                    not: {enum: [true, false, [], {}]}
+                    maxItems: 0
+                    maxProperties: 0
                     pattern: '^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
                 scheduleTimeoutSeconds:
                   description: How long the gang is given to get all of its members bound.

@@ -220,7 +220,10 @@ def test_a_snapshot_keeps_what_scheduling_reads_and_no_secrets(ask, tmp_path, st
             "(Pod p): spec.containers[0].resources.requests.cpu: '2 cores' is not a quantity",
         ),
         (pod("p", cpu=-1), "requests.cpu: must not be negative"),
-        (pod("p", labels={"version": 1}), "metadata.labels[...]: expected str, got int"),
+        (
+            pod("p", labels={"version": 1}),
+            "metadata.labels.version: expected str, got int; put the value in quotes",
+        ),
         (pod("p", spec={"affinity": {"nodeAfinity": {}}}), "the nearest valid name is 'nodeAffinity'"),
         (pod("p", spec={"nodeselector": {}}), "the nearest valid name is 'nodeSelector'"),
         (workload("Deployment", "d", 1, pod("t"), nodeSelector={}), "belongs in spec.template.spec"),

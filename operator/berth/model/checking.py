@@ -1,6 +1,8 @@
 """Turns what a person wrote into a typed value, or says which field is wrong and what was probably meant."""
 
+import re
 from collections.abc import Iterable
+from copy import copy
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -10,6 +12,11 @@ from msgspec import inspect
 from berth.model.errors import BerthError
 
 T = TypeVar("T")
+
+_SOME_KEY = "[...]"
+"""What msgspec writes in a path in the place of a mapping's key."""
+_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
+_UNQUOTED = re.compile(r"expected str( \| null)?, got (int|float|bool)")
 
 
 def nearest(word: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -38,9 +45,52 @@ def leniently(value: object, kind: type[T], path: str) -> T:
         problem, _, place = str(error).partition(" - at `")
         if place.startswith("key` in `"):
             place = place.removeprefix("key` in `")
-        where = (path + place.strip("`$")).lstrip(".")
+        where = (path + _with_keys(place.strip("`$"), value, kind)).lstrip(".")
         problem = problem[:1].lower() + problem[1:].replace("`", "")
+        if _UNQUOTED.fullmatch(problem):
+            problem += "; put the value in quotes"
         raise BerthError(f"{where}: {problem}" if where else problem) from None
+
+
+def _with_keys(place: str, value: Any, kind: type[Any]) -> str:
+    """The path of an error, with the key of each mapping on the way filled in."""
+    if _SOME_KEY not in place:
+        return place
+    failure, value = _failure(value, kind), copy(value)
+    *parts, last = place.split(_SOME_KEY)
+    found, inner = "", value
+    for part in parts:
+        for name, index in _STEP.findall(part):
+            inner = _own_copy(inner, name or int(index))
+        # The mapping is halved until only the entry that causes the failure is left.
+        while len(entries := list(inner.items())) > 1:
+            half = len(entries) // 2
+            _refill(inner, entries[:half])
+            if _failure(value, kind) != failure:
+                _refill(inner, entries[half:])
+        [key] = inner
+        inner = _own_copy(inner, key)
+        found += f"{part}.{str(key)[:80]}"
+    return found + last
+
+
+def _own_copy(parent: Any, key: str | int) -> Any:
+    """Replaces a child by its copy, so that it can be changed without harm to the caller's value."""
+    parent[key] = copy(parent[key])
+    return parent[key]
+
+
+def _refill(mapping: dict[Any, Any], entries: list[tuple[Any, Any]]) -> None:
+    mapping.clear()
+    mapping.update(entries)
+
+
+def _failure(value: object, kind: type[Any]) -> str | None:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
 
 
 def _check_names(value: Any, shape: inspect.Type, path: str) -> None:

@@ -68,11 +68,30 @@ def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource in (MEMORY, STORAGE, "storage") or resource.startswith("hugepages-")
+
+
+def likely_mistake(resource: str, quantity: Quantity) -> str | None:
+    """Why a valid quantity is probably not what its author meant. The text follows the field's name."""
+    text, amount = str(quantity).strip(), nanos(quantity)
+    if is_in_bytes(resource) and 0 < amount < _BINARY["Mi"] * _NANO:
+        if text.endswith("m"):
+            return (
+                f"{text} is {amount / _NANO:g} bytes, since m means thousandths; did you mean {text[:-1]}Mi?"
+            )
+        if text[-1].isdigit():
+            return f"{text} has no unit, so it is in bytes; did you mean {text}Mi or {text}Gi?"
+    if is_extended(resource) and amount % _NANO:
+        return f"{text} is rounded up to {whole(quantity)}, since this resource comes in whole units."
+    return None
+
+
 def spelled(resource: str, amount: int) -> str:
     """An amount as a person would write it in a manifest."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and (resource in (MEMORY, STORAGE) or resource.startswith("hugepages-")):
+    if amount and is_in_bytes(resource):
         for suffix, factor in reversed(_BINARY.items()):
             if amount % factor == 0:
                 return f"{amount // factor}{suffix}"

@@ -10,7 +10,7 @@ from berth.model.checking import leniently, strictly
 from berth.model.errors import BerthError
 from berth.model.frozen import EMPTY
 from berth.model.policy import LABEL_KEY, Choice, Choosing, LabelSelector, StoredPolicy
-from berth.model.quantity import Resources, nanos, rounded
+from berth.model.quantity import Quantity, Resources, likely_mistake, nanos, rounded
 from berth.model.record import Record
 from berth.model.selector import NOTHING
 
@@ -19,7 +19,7 @@ OF_A_CLASS = ".deviceclass.resource.k8s.io/devices"
 SYSTEM_PRIORITY = 2_000_000_000
 """That of `system-cluster-critical`. Such pods are never held back or reclaimed."""
 
-_Amounts = Annotated[dict[str, Annotated[str, Meta(max_length=64)] | int], Meta(max_length=64)]
+_Amounts = Annotated[dict[str, Annotated[str, Meta(max_length=64)] | int | float], Meta(max_length=64)]
 
 
 class QueueSpec(Choosing, frozen=True, kw_only=True):
@@ -40,10 +40,12 @@ class TeamQueue(Record, frozen=True):
     min_runtime: int = 0
     problem: str | None = None
     """While there is one, the Queue's pods wait, and those that run are not reclaimed."""
+    warnings: tuple[str, ...] = ()
+    """About amounts that are valid, but probably not what was meant."""
 
 
 NO_QUEUE = TeamQueue("", "", "", Choice(""))
-"""Shared by the pods that no Queue chooses."""
+"""Shared by the pods that no Queue chooses. They have no guarantee, and are never reclaimed."""
 
 
 def checked_queue(uid: str, name: str, written: object) -> TeamQueue:
@@ -53,10 +55,17 @@ def checked_queue(uid: str, name: str, written: object) -> TeamQueue:
     guaranteed, limit = _amounts(spec.guaranteed, "spec.guaranteed"), _amounts(spec.limit, "spec.limit")
     for resource in guaranteed.keys() & limit.keys():
         if limit[resource] < guaranteed[resource]:
-            raise BerthError(f"spec.limit.{resource}: must not be less than what is guaranteed")
-    return TeamQueue(
-        uid, "", name, Choice.of(name, spec), guaranteed, limit, spec.weight, spec.min_runtime_seconds
+            mistake = likely_mistake(resource, spec.limit[resource])
+            hint = f" ({mistake})" if mistake else ""
+            raise BerthError(f"spec.limit.{resource}: must not be less than what is guaranteed{hint}")
+    warnings = tuple(
+        f"spec.{key}.{resource}: {mistake}"
+        for key, amounts in (("guaranteed", spec.guaranteed), ("limit", spec.limit))
+        for resource, quantity in amounts.items()
+        if (mistake := likely_mistake(resource, quantity))
     )
+    choice, min_runtime = Choice.of(name, spec), spec.min_runtime_seconds
+    return TeamQueue(uid, "", name, choice, guaranteed, limit, spec.weight, min_runtime, warnings=warnings)
 
 
 def team_queue(stored: StoredPolicy) -> TeamQueue:
@@ -73,7 +82,7 @@ def team_queue(stored: StoredPolicy) -> TeamQueue:
         return TeamQueue(stored.uid, "", stored.name, choice, problem=str(error))
 
 
-def _amounts(written: Mapping[str, str | int], path: str) -> Resources:
+def _amounts(written: Mapping[str, Quantity], path: str) -> Resources:
     amounts = {}
     for resource, quantity in written.items():
         try:
