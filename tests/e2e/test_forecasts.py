@@ -1,5 +1,7 @@
 """`berth simulate` foretells, and then the cluster and its real controllers show what happens."""
 
+import pytest
+
 from berth.model.node import ZONE
 from berth.sandbox import Refused
 from berth.testing import node, pod
@@ -132,3 +134,42 @@ def test_the_pod_that_is_said_to_stay_is_the_one_that_the_policy_leaves(cluster,
     cluster.wait_event(staying["name"], "EvictionSkipped", "it has local storage")
     cluster.wait_for(lambda: list(cluster.placements(labels="app=web").values()) == ["b"])
     assert cluster.node_of(staying["name"]) == "a"
+
+
+@pytest.mark.parametrize("before", [2, 1], ids=["as many replicas", "one more replica"])
+def test_a_rollout_on_a_full_pool_stops_where_it_is_said_to(cluster, berth, before):
+    def web(image, replicas=2, **fields):
+        member = pod("web", cpu=1)
+        member["spec"]["containers"][0]["image"] = image
+        return workload("Deployment", "web", replicas, member, **fields)
+
+    berth()
+    cluster.add(node("a", cpu=2), web("first", before))
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+    strategy = {"rollingUpdate": {"maxUnavailable": 1}}
+    updates = web("first"), web("second"), web("second", strategy=strategy)
+    assert [foretell(cluster, stdin=listed(each)).status for each in updates] == [0, 1, 0]
+
+    def images():
+        """Of the pods that have a node, and of those that wait."""
+        pods = [each["spec"] for each in cluster.list("Pod")]
+        return sorted((each["containers"][0]["image"], "nodeName" in each) for each in pods)
+
+    cluster.patch("Deployment", "web", {"spec": web("second")["spec"]})
+    cluster.wait_for(lambda: images() == [("first", True), ("first", True), ("second", False)])
+    cluster.patch("Deployment", "web", {"spec": {"strategy": strategy}})
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+
+
+def test_a_drain_from_a_file_agrees_with_the_cluster_or_names_what_the_file_lacks(cluster, berth):
+    def drained(saved):
+        return berth_command("simulate", "--drain", "a", "--cluster", "-", "-ojson", stdin=saved.encode())
+
+    berth()
+    cluster.add(node("a"), workload("Deployment", "web", 4, pod("web")), guard(maxUnavailable=0))
+    cluster.wait_for(lambda: cluster.get("PodDisruptionBudget", "guard")["status"]["currentHealthy"] == 4)
+    cluster.add(node("b"))
+    whole = drained(berth_command("snapshot", "--kubeconfig", cluster.kubeconfig).out)
+    assert (whole.status, places(whole), whole.json["leftOut"]) == (1, {}, [])
+    [gaps] = drained(cluster.kubectl("get", "nodes,pods", "-A", "-o", "json")).json["leftOut"]
+    assert gaps.startswith("any poddisruptionbudgets")

@@ -2,9 +2,10 @@
 
 import pytest
 
+from berth.sandbox import Refused
 from berth.testing import node, pod
 from tests.support.command import berth_command
-from tests.support.parts import team
+from tests.support.parts import members, pod_group, team
 from tests.support.paths import MANIFESTS
 
 GPU = "nvidia.com/gpu"
@@ -100,3 +101,27 @@ def test_the_example_shares_a_cluster_between_three_teams(cluster, berth):
     assert {name: operator.metric(name) for name in metrics} == metrics
     explained = berth_command("explain", "large", "-n", "research", "--kubeconfig", berth.kubeconfig)
     assert "number 1 of 1 in the line of Queue research" in explained.out
+
+
+def test_a_quantity_is_a_number_or_a_string_and_a_doubtful_one_gets_a_warning(cluster, berth):
+    namespace, queue = team("a")
+    queue["spec"] |= {"guaranteed": {"cpu": 1.5, "memory": "64m"}, "limit": {"cpu": 1.5}}
+    cluster.kubectl("apply", "-k", MANIFESTS / "podgroup")
+    cluster.kubectl("wait", "crd", "--all", "--for=condition=Established")
+    cluster.add(node("n", cpu=4), namespace, queue)
+    berth()
+    assert condition(cluster, "a", "Ready")["reason"] == "InForce"
+    assert "did you mean 64Mi?" in condition(cluster, "a", "Unmatched")["message"]
+    cluster.add(pod("large", cpu="1501m", namespace="a"), pod("exact", cpu="1500m", namespace="a"))
+    cluster.wait_unscheduled("large", "over its limit of 1500m cpu", "a")
+    cluster.wait_bound("exact", "a")
+
+    cluster.add(pod_group("g", 1, minResources={"cpu": 4.5}), *members("g", 1))
+    assert "cpu" in cluster.wait_unscheduled("g0", "minResources")["message"]
+    for wrong in (True, False, [], [1], {}, {"value": 1}, "1,5"):
+        with pytest.raises(Refused, match=r"spec\.limit\.cpu"):
+            cluster.patch("Queue", "a", {"spec": {"limit": {"cpu": wrong}}})
+        with pytest.raises(Refused, match=r"spec\.minResources\.cpu"):
+            cluster.patch("PodGroup", "g", {"spec": {"minResources": {"cpu": wrong}}})
+    with pytest.raises(Refused, match=r"spec\.limit\.cpu"):
+        cluster.patch("Queue", "a", {"spec": {"limit": {"cpu": -0.5}}})

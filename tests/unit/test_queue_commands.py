@@ -163,3 +163,75 @@ def test_the_metrics_labels_are_bounded_and_lose_no_queues_share():
     samples = next(m for m in queue_metrics(cluster.scheduler) if m.name == "berth_queue_guaranteed").samples
     assert len(samples) == (MOST_QUEUES + 1) * MOST_RESOURCES
     assert [s.value for s in samples if s.labels == {"queue": "(others)", "resource": "cpu"}] == [2]
+
+
+@pytest.mark.parametrize(("amount", "millicores"), [(1.5, 1500), (0.1, 100), (2.0, 2000), (1e3, 10**6)])
+def test_a_quantity_may_be_a_number_with_a_fraction(ask, amount, millicores):
+    namespace, queue = team("a")
+    queue["spec"] |= {"guaranteed": {"cpu": amount}, "limit": {"cpu": amount}}
+    [use] = ask([node("n"), namespace], "policy", "diff", "-", "-o", "json", given=[queue]).json["queues"][
+        "usage"
+    ]
+    assert use["guaranteed"] == use["limit"] == {"cpu": millicores}
+
+
+@pytest.mark.parametrize("amount", [True, [1], {"value": 1}, "9" * 65, -0.5])
+def test_check_names_the_key_of_an_amount_that_is_no_quantity(amount):
+    _, queue = team("a")
+    queue["spec"]["guaranteed"] = {"cpu": 1, "example.com/a": 1, "example.com/b": amount, "memory": "1Gi"}
+    result = berth_command("policy", "check", "-", stdin=listed(queue))
+    assert (result.status, "spec.guaranteed.example.com/b: " in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize(
+    ("resource", "amount", "warning"),
+    [
+        (
+            "memory",
+            "64m",
+            "spec.limit.memory: 64m is 0.064 bytes, since m means thousandths; did you mean 64Mi?",
+        ),
+        ("ephemeral-storage", "2000m", "did you mean 2000Mi?"),
+        ("memory", 512, "did you mean 512Mi or 512Gi?"),
+        ("nvidia.com/gpu", 0.5, "0.5 is rounded up to 1"),
+        ("memory", "1181116006400m", None),
+        ("memory", 0, None),
+        ("cpu", "64m", None),
+    ],
+)
+def test_check_warns_of_an_amount_that_was_hardly_meant(resource, amount, warning):
+    result = berth_command(
+        "policy", "check", "-", "-ojson", stdin=listed(*team("a", limit={resource: amount}))
+    )
+    [checked] = result.json["policies"]
+    assert (result.status, [warning in each for each in checked["warnings"]]) == (
+        0,
+        [True] if warning else [],
+    )
+
+
+def test_simulate_warns_of_such_amounts_in_manifests_and_in_queues(ask):
+    given = [pod("p", memory="64m"), *team("a", limit={"memory": "8m"})]
+    result = ask([node("n")], "simulate", "-f", "-", given=given)
+    assert "(Pod p): spec.containers[0].resources.requests.memory: 64m is 0.064 bytes" in result.err
+    assert (result.status, "Warning: Queue a: spec.limit.memory: 8m is" in result.err) == (0, True)
+
+
+@pytest.mark.parametrize("scheduler", ["berth", "default-scheduler"])
+def test_diff_says_that_a_first_queue_cannot_reclaim_from_the_pods_outside_it(ask, scheduler):
+    namespace, queue = team("a", {"cpu": 2})
+    service = pod("service", cpu=3, on="n", scheduler=scheduler)
+    objects = [node("n", cpu=4), namespace, service, pod("job", cpu=2, namespace="a")]
+    result = ask(objects, "policy", "diff", "-", "-o", "json", given=[queue])
+    assert (result.status, result.json["changed"], result.json["queues"]["reclaimed"]) == (0, [], [])
+    assert not any(use["borrowed"] for use in result.json["queues"]["usage"])
+    [warning] = result.json["warnings"]
+    assert "hold 3 cpu, and are never reclaimed. That leaves 1 for guarantees of 2." in warning
+    assert ask(objects, "policy", "diff", "-", "-ojson", given=team("a", {"cpu": 1})).json["warnings"] == []
+
+
+def test_diff_heeds_the_label_that_the_same_file_gives_a_namespace(ask):
+    result = ask(filled_by("a"), "policy", "diff", "-", "-o", "json", given=team("a", limit={"cpu": 3}))
+    assert (result.status, result.json["queues"]["overLimit"]) == (1, ["a"])
+    objects = [*filled_by("a"), {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}]
+    assert ask(objects, "policy", "diff", "-", "-ojson", given=team("a")).json["warnings"] == []

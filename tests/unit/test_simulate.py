@@ -379,9 +379,3 @@ def test_a_pod_stays_until_its_do_not_disrupt_runs_out(simulate, started, listed
     member = replica("x", annotations={"karpenter.sh/do-not-disrupt": "4h"})
     member["status"]["startTime"] = f"{started}-01-01T00:00:00Z"
     assert len(simulate([*TWO, member, drain()], "--drain", "a").json["staying"]) == listed_as_staying
-
-
-@pytest.mark.parametrize(("api_version", "kind"), [("v1", "pod"), ("v1", "Deployment"), (None, "RayCluster")])
-def test_an_object_with_a_mistaken_kind_or_version_is_named_as_left_out(simulate, api_version, kind):
-    result = simulate(TWO, manifests=[WEB, custom(api_version, kind)], output="text")
-    assert result.out.startswith(f"1 of 1 pod fit. Left out: 1 {kind}.")

@@ -40,6 +40,8 @@ def explain(
     from berth.cli.sources import Origin, one_standard_input
     from berth.engine.settings import Settings
     from berth.whatif import explanation
+    from berth.whatif.adoption import as_admitted
+    from berth.whatif.gaps import note_gaps
 
     one_standard_input(filename, cluster)
     catalog = common.load_catalog(plugin_dir)
@@ -48,10 +50,13 @@ def explain(
     if target is not None and origin.blind_to:
         raise typer.Exit(_show_recorded(origin, target, namespace, output))
     if target is None:
-        pod, peers = subjects.file_subject(filename or [], origin, namespace, catalog)
+        pod, peers, is_new = subjects.file_subject(filename or [], origin, namespace, catalog)
     else:
-        pod, peers = subjects.existing_subject(origin, target, namespace, catalog)
+        pod, peers, is_new = subjects.existing_subject(origin, target, namespace, catalog)
     stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name)), [pod])
+    if is_new:
+        pod, peers = as_admitted(pod, stage), tuple(as_admitted(peer, stage) for peer in peers)
+    note_gaps(origin.world, [pod])
     # Once a gang has members, there is no telling which of them a file describes.
     if peers and not any(other.gang == pod.gang for other in (*stage.pending, *stage.cluster.pods)):
         stage.pending += map(stage.adopted, peers)

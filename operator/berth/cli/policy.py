@@ -34,6 +34,7 @@ def check(
     from berth.engine.settings import Settings
     from berth.files.documents import read_documents
     from berth.files.policy_files import is_policy, read_policy
+    from berth.model.quota import TeamQueue
 
     one_standard_input(files, cluster)
     catalog, results = load_catalog(plugin_dir), list[dict[str, Any]]()
@@ -52,10 +53,12 @@ def check(
             results.append(result)
         except BerthError as problem:
             results.append(result | {"valid": False, "error": str(problem)})
-    if stage is not None:
+    if stage is None:
+        found = [list(read.warnings) if isinstance(read, TeamQueue) else [] for read, _ in valid]
+    else:
         found = _warnings([read for read, _ in valid], documents, stage)
-        for (_, result), warnings in zip(valid, found, strict=True):
-            result["warnings"] = warnings
+    for (_, result), warnings in zip(valid, found, strict=True):
+        result["warnings"] = warnings
     if not results:
         raise BerthError(f"found no policy in {', '.join(files)}")
     if output is not Format.TEXT:
@@ -105,10 +108,11 @@ def diff(
     from berth.cli.sources import Origin, one_standard_input
     from berth.engine.settings import Settings
     from berth.files.documents import read_documents
-    from berth.files.policy_files import read_policies
+    from berth.files.policy_files import labels_of_namespaces, read_policies
     from berth.model.eviction import DrainRule
     from berth.model.quota import TeamQueue
     from berth.model.rebalance import RebalanceRule
+    from berth.whatif.gaps import note_gaps
     from berth.whatif.preview import preview
 
     one_standard_input(files, cluster)
@@ -128,7 +132,13 @@ def diff(
         for warning in own
     ]
     with progress_bar() as progress:
-        result = preview(policies, stage, time.time(), progress)
+        namespaces = list(stage.relabelled(labels_of_namespaces(documents)))
+        result = preview(policies, stage, time.time(), progress, namespaces)
+    moved = [move.pod for move in result.rebalanced.moved] if result.rebalanced else []
+    if origin.world.is_exported:
+        note_gaps(origin.world, [*result.chosen, *stage.pending], [*result.evicted, *moved])
+    if result.queues:
+        warnings += result.queues.warnings
     if output is Format.TEXT:
         show_preview(result)
     else:

@@ -1,6 +1,7 @@
 """`berth simulate`."""
 
 import time
+from itertools import filterfalse
 from typing import Annotated
 
 import typer
@@ -51,8 +52,12 @@ def simulate(
     from berth.files.documents import read_documents
     from berth.files.policy_files import read_policies
     from berth.files.worlds import Manifests
+    from berth.model.eviction import belongs_to_node
+    from berth.model.quota import TeamQueue
     from berth.model.rebalance import RebalanceRule
     from berth.whatif import simulation, updates
+    from berth.whatif.adoption import as_admitted
+    from berth.whatif.gaps import note_gaps
     from berth.whatif.sizing import fewest_nodes
 
     added, sized = _parse_additions(add_nodes or [], simulation.MOST_ADDED)
@@ -82,15 +87,21 @@ def simulate(
     replaced = updates.superseded_by(manifests.identities, stage.cluster.pods)
     withdrawn = {pod.uid for pod in updates.superseded_by(manifests.identities, stage.pending)}
     stage.pending = [pod for pod in stage.pending if pod.uid not in withdrawn]
-    own, pods = stage.pending if include_pending or rules else [], updates.in_their_places(pods, replaced)
+    own = stage.pending if include_pending or rules else []
+    pods = [stage.adopted(as_admitted(pod, stage)) for pod in pods]
+    rollouts = manifests.rollouts(pods, replaced)
     plan = simulation.Plan(
-        [*own, *map(stage.adopted, pods)],
+        [*own, *updates.in_their_places(pods, replaced)],
         drain or (),
         added,
         replaced,
         daemons=list(map(stage.adopted, daemons)),
         rebalancing=rules,
+        rollouts=rollouts,
     )
+    may_move = bool(rules) and origin.world.is_exported
+    leaving = (pod for pod in stage.cluster.pods if may_move or pod.node_name in plan.drained)
+    unknown = note_gaps(origin.world, [*plan.pods, *daemons], filterfalse(belongs_to_node, leaving))
     with progress_bar() as progress:
         if sized is None:
             outcome = simulation.simulate(plan, stage, time.time(), progress)
@@ -98,11 +109,14 @@ def simulate(
             outcome = fewest_nodes(plan, sized, stage, time.time(), progress)
     if output is Format.TEXT:
         unread = [f"the cluster's {origin.world.sources[kind].resource}" for kind in origin.world.unread]
-        show_outcome(outcome, unexpanded + unread, bool(rules))
+        gaps = [f"any {', '.join(unknown)} that the cluster has"] if unknown else []
+        show_outcome(outcome, unexpanded + unread + gaps, bool(rules))
     else:
         dump(outcome_data(outcome, origin.world.left_out()), output)
     if sized is not None and outcome.pending:
         note(f"Found no number of nodes like {sized} that places the pods that are still pending.")
+    for queue in (each for each in (*manifests.policies, *policies) if isinstance(each, TeamQueue)):
+        origin.world.warnings += (f"Queue {queue.name}: {warning}" for warning in queue.warnings)
     origin.say_what_was_left_out()
     # A drain that only moves the problem to other pods is no "yes".
     raise typer.Exit(int(bool(outcome.pending or (drain and outcome.preempted))))

@@ -84,6 +84,8 @@ class Origin:
             raise
 
     def say_what_was_left_out(self) -> None:
+        for warning in dict.fromkeys(self.world.warnings):
+            note(f"Warning: {warning}")
         for line in self.world.left_out():
             note(f"Left out: {line}")
 

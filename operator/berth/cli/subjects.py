@@ -39,6 +39,8 @@ class Subject(NamedTuple):
     pod: Pod
     peers: tuple[Pod, ...] = ()
     """The members of its gang that would be submitted with it."""
+    is_new: bool = False
+    """True if the pod does not exist yet, and so has yet to pass admission."""
 
 
 def parse_target(target: str) -> tuple[str, str]:
@@ -63,7 +65,7 @@ def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catal
         return Subject(pod)
     if pod is not None and kind not in ("StatefulSet", "PodGroup", "JobSet"):
         note(f"No pod of {kind} {name} waits, so this is about one more like {pod.name}.")
-        return Subject(replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next"))
+        return Subject(replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next"), is_new=True)
     if pod is not None:
         note(f"No pod of {kind} {name} waits, so this is about {pod.name}, and not about one more.")
         return Subject(pod)
@@ -90,7 +92,8 @@ def new_subject(documents: Iterable[Document], origin: Origin, namespace: str, c
         origin.world.note("the policies among the manifests; `berth simulate` applies them")
     first = pods[0]
     everyone = manifests.pods() if first.gang else ()
-    return Subject(first, tuple(pod for pod in everyone if pod.gang == first.gang and pod.uid != first.uid))
+    peers = tuple(pod for pod in everyone if pod.gang == first.gang and pod.uid != first.uid)
+    return Subject(first, peers, is_new=True)
 
 
 def file_subject(files: list[str], origin: Origin, namespace: str, catalog: Catalog) -> Subject:

@@ -20,7 +20,7 @@ _PODLESS_GROUPS = {
     *("autoscaling", "policy", "cert-manager.io", "external-secrets.io", "kyverno.io"),
     *("networking.istio.io", "security.istio.io"),
 }
-_PODLESS_KINDS = {
+PODLESS_KINDS = {
     *("ConfigMap", "ControllerRevision", "Endpoints", "Event", "Ingress", "Kustomization", "PodTemplate"),
     *("ResourceQuota", "Secret", "ServiceAccount", "PodMonitor", "Probe", "PrometheusRule", "ServiceMonitor"),
 }
@@ -28,27 +28,27 @@ _SIGNS_OF_PODS = {"containers", "replicas", "instances", "image"}
 
 
 def identity_of(document: Document, namespace: str) -> Identity:
-    return document.kind, str(_field(document.value, "metadata", "namespace") or namespace), document.name
+    return document.kind, str(field_at(document.value, "metadata", "namespace") or namespace), document.name
 
 
 def controllers_of(document: Document, namespace: str) -> Iterator[Identity]:
     """Also a pod's Deployment, since the ReplicaSet between the two may not be in the files."""
     _, namespace, _ = identity_of(document, namespace)
-    owners = _field(document.value, "metadata", "ownerReferences")
+    owners = field_at(document.value, "metadata", "ownerReferences")
     for owner in owners if isinstance(owners, list) else ():
-        if _field(owner, "controller"):
+        if field_at(owner, "controller"):
             kind, name = str(owner.get("kind")), str(owner.get("name"))
             if (kind, name) != (document.kind, document.name):
                 yield kind, namespace, name
             for outer, key in REVISIONED.items() if kind == "ReplicaSet" else ():
-                if revision := _field(document.value, "metadata", "labels", key):
+                if revision := field_at(document.value, "metadata", "labels", key):
                     yield outer, namespace, name.removesuffix(f"-{revision}")
 
 
 def may_make_pods(document: Document) -> bool:
     """Any kind that Berth does not know may have an operator that does."""
     group = str(document.value.get("apiVersion") or "").rpartition("/")[0]
-    return group not in _PODLESS_GROUPS and document.kind not in _PODLESS_KINDS
+    return group not in _PODLESS_GROUPS and document.kind not in PODLESS_KINDS
 
 
 def counted_by_kind(documents: Iterable[Document]) -> tuple[Counter[str], Counter[str]]:
@@ -65,7 +65,7 @@ def _speaks_of_pods(value: Any) -> bool:
     return isinstance(value, list) and any(map(_speaks_of_pods, value))
 
 
-def _field(value: Any, *path: str) -> Any:
+def field_at(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value

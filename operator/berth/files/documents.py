@@ -1,6 +1,6 @@
 """Kubernetes objects from files, folders and standard input, however they were saved."""
 
-import codecs
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,12 +13,6 @@ from berth.model.errors import BerthError
 
 LARGEST = 2**30
 _SUFFIXES = (".yaml", ".yml", ".json")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class Document(NamedTuple):
@@ -119,11 +113,8 @@ def _limited(stream: BinaryIO, source: str, size: int = 0) -> bytes:
 
 
 def _text(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and len(data) > 1 and 0 in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BerthError(f"line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None

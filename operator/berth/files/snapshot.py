@@ -5,7 +5,8 @@
 
 A kind that Berth reads in several API versions is "<kind>/<version>" in `objects`. A plugin's kind is
 "<kind>.<group>", and is there even if it has no objects.
-`serverVersion` may be absent.
+`serverVersion` may be left out. A snapshot that was made from kubectl's output also has
+"absent": ["<kind>", ...], the kinds of which that output had no object.
 """
 
 import re
@@ -57,9 +58,16 @@ def snapshot_of(world: World, taken: str) -> dict[str, Any]:
         for item in world.all(kind):
             key = f"{kind}/{source.version_of(item).version}" if source.versions[1:] else kind
             objects.setdefault(key, []).append(_stripped(item, named.get(kind, ())))
-    header = {"apiVersion": API_VERSION, "kind": "Snapshot", "version": VERSION, "taken": taken}
+    header: dict[str, Any] = {
+        "apiVersion": API_VERSION,
+        "kind": "Snapshot",
+        "version": VERSION,
+        "taken": taken,
+    }
     if world.version is not None:
         header["serverVersion"] = spelled_version(world.version)
+    if world.absent:
+        header["absent"] = world.absent
     return header | {"unread": world.unread, "objects": objects}
 
 
@@ -77,6 +85,7 @@ def read_snapshot(value: dict[str, Any], world: World) -> None:
     world.unread += [
         kind for kind in leniently(value.get("unread", []), list[str], "unread") if kind in world.sources
     ]
+    world.absent += leniently(value.get("absent", []), list[str], "absent")
     objects = leniently(value.get("objects", {}), dict[str, list[Any]], "objects")
     for kind, custom in world.sources.items():
         if is_custom(custom) and kind not in objects and not world.objects[kind]:

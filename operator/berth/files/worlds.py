@@ -1,11 +1,12 @@
 """Fills a world from files: a cluster's objects, and then the manifests that someone means to apply."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from berth.files.controllers import Identity, controllers_of, counted_by_kind, identity_of, may_make_pods
 from berth.files.documents import Document, read_documents, without_nulls
+from berth.files.object_types import ObjectTypes
 from berth.files.operators import operate
 from berth.files.policy_files import is_policy, read_policy
 from berth.files.slips import check_pod_spec
@@ -16,9 +17,11 @@ from berth.model.custom import is_custom
 from berth.model.errors import BerthError
 from berth.model.kind import Kind, Source, source_of
 from berth.model.pod import Pod
-from berth.model.quantity import nanos
+from berth.model.quantity import Quantity, likely_mistake, nanos
 from berth.plugins.catalog import Catalog
 from berth.whatif.budgets import WireBudget
+from berth.whatif.rollouts import Rollout
+from berth.whatif.updates import by_workload
 from berth.whatif.workloads import (
     EXPANDED,
     MOST_PODS,
@@ -43,6 +46,7 @@ _AMOUNTS = {
     "max",
     "min",
     "usage",
+    "minResources",
 }
 _POD_SPEC = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
 
@@ -50,9 +54,11 @@ _POD_SPEC = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "templ
 def read_cluster(paths: list[str], kinds: Iterable[Kind] = ()) -> tuple[World, list[Document]]:
     """Also returns the workloads, whose pods are in the world already."""
     world, workloads = World.reading(kinds), []
-    for document in read_documents(paths):
+    has_snapshot = False
+    for document in map(ObjectTypes(world).checked, read_documents(paths)):
         with document.blamed():
             if document.kind == "Snapshot":
+                has_snapshot = True
                 read_snapshot(document.value, world)
             elif source := source_of(document.value, world.sources.values()):
                 world.add(source.key, _typed(document, source.wire))
@@ -60,6 +66,10 @@ def read_cluster(paths: list[str], kinds: Iterable[Kind] = ()) -> tuple[World, l
             workloads.append(document)
     if {"Node", "Pod"} & set(world.unread) or not world.objects["Node"]:
         raise BerthError(f"found no nodes in {', '.join(paths)}; `berth snapshot` writes all that is needed")
+    if not has_snapshot:
+        world.absent = list(world.sources)
+        world.is_exported = any(node.metadata.resource_version for node in world.all("Node"))
+    world.absent = [kind for kind in world.absent if kind in world.sources and not world.objects[kind]]
     if not world.objects["Pod"]:
         world.note(f"any running pods: {', '.join(paths)} has none, so every node is taken to be empty")
     return world, workloads
@@ -69,7 +79,7 @@ def blame_quantities(paths: list[str]) -> None:
     """Finds the place of a bad quantity. Looking beforehand would double the time to read a large cluster."""
     for document in read_documents(path for path in paths if path != "-"):
         with document.blamed():
-            _check_quantities(document.value, "")
+            _check_quantities(document)
 
 
 class Manifests:
@@ -82,6 +92,8 @@ class Manifests:
         expanded: dict[Identity, tuple[Document, Expansion]] = {}
         least: dict[Identity, int] = {}
         unknown: list[Document] = []
+        types = ObjectTypes(world)
+        documents = [each if is_policy(each) else types.checked(each) for each in documents]
         documents, operated = operate(documents, namespace, world.note)
         for document in documents:
             if is_policy(document) and document.kind != "Snapshot":
@@ -134,9 +146,15 @@ class Manifests:
                 )
         return list(_pods(self.workloads, most_each))
 
+    def rollouts(self, pods: Sequence[Pod], running: Sequence[Pod]) -> list[Rollout]:
+        """The rolling updates among the workloads, by which `pods` take the places of the `running`."""
+        new, old = by_workload(pods), by_workload(running)
+        found = (each.rollout(new[each.identity], old[each.identity]) for _, each in self.workloads)
+        return [rollout for rollout in found if rollout is not None]
+
     def _add(self, document: Document, source: Source) -> None:
         if not is_custom(source):
-            _check_quantities(document.value, "")
+            self._world.warnings += _check_quantities(document)
         item = _typed(document, source.wire)
         item.metadata.namespace = item.metadata.namespace or self._namespace
         if isinstance(item, storage_wire.PersistentVolume):
@@ -189,23 +207,40 @@ def _pod_spec_path(document: Document) -> tuple[str, ...]:
 def _expansion(document: Document, namespace: str, world: World, serial: int) -> Expansion:
     kind = document.kind
     source = _typed(document, wire.Pod if kind == "Pod" else CronJob if kind == "CronJob" else Workload)
-    _check_quantities(document.value, "")
+    world.warnings += _check_quantities(document)
     check_pod_spec(without_nulls(document.value), _pod_spec_path(document))
     return Expansion(kind, source, namespace, world, serial)
 
 
-def _check_quantities(value: Any, path: str) -> None:
+def _check_quantities(document: Document) -> list[str]:
+    """Raises `BerthError` for a quantity that is not valid, and returns a warning for each doubtful one."""
+    warnings = []
+    for path, resource, quantity in _quantities(document.value, ""):
+        place = f"{path}.{resource[:80]}".lstrip(".")
+        try:
+            if nanos(quantity) < 0:
+                raise BerthError("must not be negative")
+        except BerthError as error:
+            raise BerthError(f"{place}: {error}") from None
+        if mistake := likely_mistake(resource, quantity):
+            warnings.append(f"{document.place}: {place}: {mistake}")
+    return warnings
+
+
+def _quantities(value: Any, path: str) -> Iterator[tuple[str, str, Quantity]]:
+    """Each quantity in a manifest, after the path of its mapping and its resource."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            _check_quantities(item, f"{path}[{index}]")
+            yield from _quantities(item, f"{path}[{index}]")
     elif isinstance(value, dict):
         for key, item in value.items():
+            inner = f"{path}.{key}"
             # A pod's overhead has amounts, and a RuntimeClass's has `podFixed`.
-            has_amounts = key in _AMOUNTS and isinstance(item, dict) and "podFixed" not in item
-            for name, amount in item.items() if has_amounts else ():
-                try:
-                    if amount is not None and nanos(str(amount)) < 0:
-                        raise BerthError("must not be negative")
-                except BerthError as error:
-                    raise BerthError(f"{path}.{key}.{name[:80]}: {error}".lstrip(".")) from None
-            _check_quantities(item, f"{path}.{key}")
+            if key in _AMOUNTS and isinstance(item, dict) and "podFixed" not in item:
+                for name, amount in item.items():
+                    # A device's capacity is a mapping, with its quantity under `value`.
+                    quantity = amount.get("value", amount) if isinstance(amount, dict) else amount
+                    if quantity is not None:
+                        yield inner, name, str(quantity)
+            else:
+                yield from _quantities(item, inner)

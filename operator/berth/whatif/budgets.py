@@ -12,13 +12,13 @@ from berth.model.groupings import Budget
 from berth.model.pod import Pod
 from berth.plugins import Cluster
 
-_Share = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")] | None
+Share = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")] | None
 
 
 class _Spec(wire.Wire):
     selector: wire.LabelSelector | None = None
-    min_available: _Share = None
-    max_unavailable: _Share = None
+    min_available: Share = None
+    max_unavailable: Share = None
     unhealthy_pod_eviction_policy: str = ""
 
 
@@ -84,14 +84,17 @@ def _worked_out(budget: Budget, spec: _Spec, pods: Iterable[Pod]) -> _Status:
     ]
     healthy, expected = sum(pod.ready for pod in covered), len(covered)
     if spec.max_unavailable is not None:
-        desired = max(0, expected - _scaled(spec.max_unavailable, expected))
+        desired = max(0, expected - scaled(spec.max_unavailable, expected))
     elif spec.min_available is not None:
-        desired = _scaled(spec.min_available, expected)
+        desired = scaled(spec.min_available, expected)
     else:
         return _Status()
     return _Status(1, max(0, healthy - desired), None, healthy, desired)
 
 
-def _scaled(share: int | str, total: int) -> int:
-    """A percentage is rounded up."""
-    return share if isinstance(share, int) else -(-int(share.strip().removesuffix("%")) * total // 100)
+def scaled(share: int | str, total: int, round_up: bool = True) -> int:
+    """A number of pods, which may be written as a percentage of the total."""
+    if isinstance(share, int):
+        return share
+    hundredths = int(share.strip().removesuffix("%")) * total
+    return -(-hundredths // 100) if round_up else hundredths // 100

@@ -15,6 +15,7 @@ from berth.model.pod import Pod
 from berth.model.successor import replacement_of
 from berth.model.taint import NO_EXECUTE, Taint
 from berth.model.text import timestamp
+from berth.whatif.adoption import as_admitted
 from berth.whatif.budgets import Allowance, Budgets
 from berth.whatif.claims import with_new_volumes
 from berth.whatif.devices import claims_after
@@ -49,7 +50,9 @@ class Drain:
                     self.pods.append(pod)
         if any(pod.owner is None for pod in self.pods):
             stage.world.note("that drained pods with no controller would not be recreated")
-        self.successors = {pod.uid: replacement_of(pod, cluster.objects.get) for pod in self.pods}
+        self.successors = {
+            pod.uid: as_admitted(replacement_of(pod, cluster.objects.get), stage) for pod in self.pods
+        }
         self._free: list[Pod] = []
         self._refused: list[tuple[Pod, str]] = []
         self._lines: dict[tuple[str, str], _Line] = {}

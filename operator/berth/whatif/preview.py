@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from berth.engine.policies.policy import Policy
 from berth.model.eviction import DrainRule, belongs_to_node, exemption, rules_for, triggers
+from berth.model.groupings import Namespace
 from berth.model.pod import Pod
 from berth.model.quota import TeamQueue
 from berth.model.rebalance import RebalanceRule
@@ -50,7 +51,13 @@ class Preview:
         return by_queues or any(move.after is None for move in self.moves)
 
 
-def preview(applied: Sequence[AnyPolicy], stage: Stage, now: float, progress: Progress) -> Preview:
+def preview(
+    applied: Sequence[AnyPolicy],
+    stage: Stage,
+    now: float,
+    progress: Progress,
+    namespaces: Sequence[Namespace] = (),
+) -> Preview:
     cluster = stage.cluster
     names = {policy.name for policy in applied if isinstance(policy, Policy)}
     new = stage.use(policy for policy in applied if isinstance(policy, Policy))
@@ -74,7 +81,7 @@ def preview(applied: Sequence[AnyPolicy], stage: Stage, now: float, progress: Pr
     result = Preview(before, after, chosen, taken, released, schedules=bool(names), drains=bool(drains))
     moves = _moves(affected, before, after)
     if queues := [policy for policy in applied if isinstance(policy, TeamQueue)]:
-        result.queues = preview_queues(queues, new, stage, now, progress)
+        result.queues = preview_queues(queues, namespaces, new, stage, now, progress)
         # For pending pods this is the whole answer, since it has the new policies too.
         moves = [move for move in moves if move.pod.node_name]
         moves += _moves(stage.pending, result.queues.before, result.queues.after)

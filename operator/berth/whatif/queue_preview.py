@@ -4,14 +4,17 @@ Running pods stay where they are, and only count differently. The cluster's pend
 without the Queues and with them, to see which would start and what would be reclaimed for them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.engine.policies.policy import Policy
 from berth.engine.transactions.transaction import Transaction
+from berth.model.groupings import Namespace
 from berth.model.pod import Pod
-from berth.model.quota import TeamQueue
-from berth.whatif.queue_use import QueueUse
+from berth.model.quantity import spelled
+from berth.model.quota import NO_QUEUE, TeamQueue
+from berth.plugins import Cluster
+from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.simulation import Outcome, Plan, Progress, simulate
 from berth.whatif.world import Stage
 
@@ -27,11 +30,18 @@ class QueuePreview:
     """With the new Queues, and the pods that run now."""
     over_limit: list[QueueUse]
     """Those that the change takes over a limit, or further over."""
+    warnings: list[str]
 
 
 def preview_queues(
-    applied: Sequence[TeamQueue], policies: dict[str, Policy], stage: Stage, now: float, progress: Progress
+    applied: Sequence[TeamQueue],
+    namespaces: Sequence[Namespace],
+    policies: dict[str, Policy],
+    stage: Stage,
+    now: float,
+    progress: Progress,
 ) -> QueuePreview:
+    """`namespaces` are those that the same files label, which decides whose pods a Queue chooses."""
     cluster, served = stage.cluster, stage.scheduler(policies=policies).policies.served
     pending = [pod for pod in stage.pending if pod.spec.scheduler_name in served]
     pods = [*(p for p in cluster.pods if p.spec.scheduler_name in served and not p.terminating), *pending]
@@ -39,8 +49,11 @@ def preview_queues(
     were = [cluster.quotas.queue_of(pod).name for pod in pods]
     with Transaction(cluster):
         stage.apply(applied)
+        for namespace in namespaces:
+            cluster.put(namespace)
         after = simulate(Plan(pending, policies=policies), stage, now, progress)
         moves = [(pod, was, cluster.quotas.queue_of(pod).name) for pod, was in zip(pods, were, strict=True)]
+        warnings = list(_guarantees_out_of_reach(applied, cluster))
     anyway = {pod.uid for pod in before.reclaimed}
     old = {use.queue.name: _excess(use) for use in before.before.queues}
     return QueuePreview(
@@ -54,7 +67,29 @@ def preview_queues(
             for use in after.before.queues
             if any(n > old.get(use.queue.name, {}).get(name, 0) for name, n in _excess(use).items())
         ],
+        warnings,
     )
+
+
+def _guarantees_out_of_reach(applied: Sequence[TeamQueue], cluster: Cluster) -> Iterator[str]:
+    """A warning for each resource of which pods in no Queue hold too much for the guarantees to be kept."""
+    queues = [use for use in uses(cluster) if use.queue.name]
+    for resource in sorted({name for queue in applied for name, n in queue.guaranteed.items() if n}):
+        promised = sum(use.queue.guaranteed.get(resource, 0) for use in queues)
+        capacity, held = cluster.quotas.capacity(resource), _held_outside_queues(resource, cluster)
+        # Guarantees that exceed the whole cluster have a warning of their own.
+        if capacity - held < promised <= capacity:
+            yield (
+                f"Pods in no Queue hold {spelled(resource, held)} {resource}, and are never reclaimed. "
+                f"That leaves {spelled(resource, max(0, capacity - held))} for guarantees of "
+                f"{spelled(resource, promised)}. To lend that room, give those pods to Berth and to a Queue."
+            )
+
+
+def _held_outside_queues(resource: str, cluster: Cluster) -> int:
+    quotas = cluster.quotas
+    foreign = (pod for pod in cluster.pods if not (quotas.serves(pod) or pod.terminating))
+    return quotas.used(NO_QUEUE.name).get(resource, 0) + sum(pod.takes(resource) for pod in foreign)
 
 
 def _excess(use: QueueUse) -> dict[str, int]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.engine.decisions import Bind, Fault, MoveOut, PreBind, Preempt, Report
+from berth.engine.hooks.filtering import assess
 from berth.engine.policies.policy import Policy
 from berth.engine.queues.line import PLACE_IN_LINE
 from berth.engine.scheduler import Scheduler
@@ -29,6 +30,7 @@ from berth.whatif.devices import claims_after
 from berth.whatif.drains import Drain, created, staying
 from berth.whatif.moves import groundwork, in_earnest, making_room
 from berth.whatif.queue_use import QueueUse, is_reclaimed, uses
+from berth.whatif.rollouts import Rolling, Rollout
 from berth.whatif.workloads import MOST_PODS
 from berth.whatif.world import Stage
 
@@ -59,6 +61,8 @@ class Plan:
     """For each DaemonSet, the pattern of its pods."""
     rebalancing: Sequence[RebalanceRule] = ()
     """Policies to try. The cluster's own only make room."""
+    rollouts: Sequence[Rollout] = ()
+    """Their new pods are among `pods`, and their old ones among `removed`, but come and go in rounds."""
 
 
 @dataclass
@@ -88,8 +92,11 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
     # A scheduler tells the cluster whose pods count toward Queues.
     stage.scheduler(policies=plan.policies)
     before = usage(cluster)
+    rollouts = [each for each in plan.rollouts if each.is_certain]
+    in_rounds = {pod.uid for each in rollouts for pod in (*each.old, *each.new)}
     with Transaction(cluster):
-        for pod in (*plan.removed, *superseded(plan.daemons, cluster)):
+        removed = [pod for pod in plan.removed if pod.uid not in in_rounds]
+        for pod in (*removed, *superseded(plan.daemons, cluster)):
             cluster.delete(pod.uid)
             for claim in claims_after(pod, cluster):
                 cluster.put(claim)
@@ -116,8 +123,9 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
             run.submit([drain.replacement(pod) for pod in going])
             if drain.unfinished:
                 run.settle()
-        run.submit(plan.pods)
-        run.settle()
+        run.submit([pod for pod in plan.pods if pod.uid not in in_rounds])
+        run.roll_out(rollouts)
+        _note_possible_rollouts(plan, scheduler, stage)
         for rule in in_earnest(plan.rebalancing):
             scheduler.put(rule, now)
         run.settle()
@@ -129,8 +137,25 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
                 outcome.placed.append(placed)
             else:
                 why = run.messages.get(pod.uid, "It waits for its scheduling gates to be lifted.")
-                outcome.pending.append((pod, why))
+                outcome.pending.append((pod, why + run.stuck.get(pod.uid, "")))
     return outcome
+
+
+def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> None:
+    """Notes each workload that looks unchanged, and whose rollout could not start if it had changed."""
+    for rollout in plan.rollouts:
+        if rollout.is_certain or rollout.pace.unavailable:
+            continue
+        extra, cluster = replace(rollout.new[0], uid="one more", nominated_node=""), scheduler.cluster
+        policy = scheduler.policies.choose(extra, cluster)
+        profile = policy.profile if policy else None
+        if profile and (
+            profile.refusal(extra, cluster) or not assess(extra, profile, cluster).feasible.any()
+        ):
+            stage.world.note(
+                f"whether {rollout.title} changes in a field that Berth does not read, such as env. "
+                "If so, its rollout needs room for one more pod, and there is none"
+            )
 
 
 def usage(cluster: Cluster) -> Usage:
@@ -169,6 +194,8 @@ class _Run:
     moved: list[MoveOut] = field(default_factory=list)
     replacements: dict[str, Pod] = field(default_factory=dict)
     """Of moved pods, by UID, until they have a node."""
+    stuck: dict[str, str] = field(default_factory=dict)
+    """By UID, the end of the message of each pod whose rollout has stopped."""
 
     def submit(self, pods: Sequence[Pod]) -> None:
         self.pods += pods
@@ -179,6 +206,27 @@ class _Run:
         self.scheduler.delete(pod.uid, self.now)
         for claim in claims_after(pod, self.scheduler.cluster):
             self.scheduler.put(claim, self.now)
+
+    def roll_out(self, rollouts: Sequence[Rollout]) -> None:
+        """Settles, and takes each rollout as far as it gets."""
+        cluster = self.scheduler.cluster
+        rolling = [
+            Rolling(self._scaled_up(each), lambda pod: cluster.get(pod.uid) is not None) for each in rollouts
+        ]
+        changed = True
+        while changed:
+            rounds = [each.next_round() for each in rolling]
+            for going, coming in rounds:
+                for pod in going:
+                    self.end(pod)
+                self.submit(coming)
+            self.settle()
+            changed = any(going or coming for going, coming in rounds)
+        for each in rolling:
+            if why := each.why_stuck():
+                self.pods += each.not_created
+                self.messages |= {pod.uid: "It would not be created." for pod in each.not_created}
+                self.stuck |= {pod.uid: f" {why}" for pod in (*each.waiting, *each.not_created)}
 
     def settle(self) -> None:
         while (decisions := self.scheduler.step(self.now)) is not None:
@@ -207,6 +255,22 @@ class _Run:
                     for claim in (p.target for p in decision.patches if isinstance(p.target, Claim)):
                         self.capacities.spend(claim, node_named(decision.node, self.scheduler.cluster))
             self.progress(min(len(self.decided), self.expected), self.expected)
+
+    def _scaled_up(self, rollout: Rollout) -> Rollout:
+        """If the replicas rise too, the controller first makes the missing pods from the old template."""
+        cluster, missing = self.scheduler.cluster, range(len(rollout.old), len(rollout.new))
+        if not missing:
+            return rollout
+        like = self.stage.adopted(replacement_of(rollout.old[0], cluster.objects.get))
+        added = [replace(like, uid=f"{index} like {like.uid}") for index in missing]
+        for pod in added:
+            self.scheduler.put(pod, self.now)
+        self.settle()
+        placed = [found for pod in added if isinstance(found := cluster.get(pod.uid), Pod)]
+        for pod in added:
+            if cluster.get(pod.uid) is None:
+                self.scheduler.delete(pod.uid, self.now)
+        return rollout._replace(old=[*rollout.old, *placed])
 
     def _move(self, move: MoveOut) -> None:
         pod = move.pod

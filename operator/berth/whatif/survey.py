@@ -37,15 +37,20 @@ class Survey:
     def __init__(
         self, cluster: Cluster, knows_namespaces: bool = True, coming: Mapping[str, Mapping[str, str]] = EMPTY
     ) -> None:
-        """`coming` has the labels of namespaces that come with the policies. Only new ones count."""
+        """`coming` has the labels of namespaces that come with the policies.
+
+        New namespaces count for every policy. New labels on one that exists count only for Queues, as in
+        their preview.
+        """
         self._cluster, self._nodes = cluster, cluster.nodes
         present = {each.name: each.labels for each in cluster.objects.all(Namespace)}
         self._namespaces = list({**coming, **present}.values()) if knows_namespaces else []
+        self._relabelled = [{**present[name], **labels} for name, labels in coming.items() if name in present]
 
     def warnings(self, policy: AnyPolicy) -> list[str]:
         found = list(self._of_nodes(policy)) if isinstance(policy, Policy) else []
         if isinstance(policy, TeamQueue):
-            found += self._of_resources(policy)
+            found += [*policy.warnings, *self._of_resources(policy)]
         if (
             isinstance(policy, RebalanceRule)
             and policy.nodes.requirements
@@ -54,7 +59,8 @@ class Survey:
             ending = _selector_hint(policy.nodes, [node.labels for node in self._nodes])
             found.append(f"The nodeSelector matches no node, so no pod is moved{ending}")
         wanted = policy.choice.namespaces
-        if self._namespaces and not any(map(wanted.matches, self._namespaces)):
+        relabelled = self._relabelled if isinstance(policy, TeamQueue) else []
+        if self._namespaces and not any(map(wanted.matches, (*self._namespaces, *relabelled))):
             ending = _selector_hint(wanted, self._namespaces)
             found.append(f"The namespaceSelector matches no namespace, so it chooses no pod{ending}")
         return found

@@ -1,6 +1,6 @@
 """Manifests for a workload that already runs are an update of it: its new pods take the old ones' places."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -23,6 +23,15 @@ REVISIONED = {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-templa
 def superseded_by(workloads: Collection[Hashable], pods: Iterable[Pod]) -> list[Pod]:
     """`workloads` has the kind, namespace and name of each."""
     return [pod for pod in pods if any(each in workloads for each in _workloads_of(pod))]
+
+
+def by_workload(pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
+    """Each pod under every workload that it belongs to. Any other workload has an empty list."""
+    found = defaultdict(list)
+    for pod in pods:
+        for workload in _workloads_of(pod):
+            found[workload].append(pod)
+    return found
 
 
 def count_running(workload: tuple[str, str, str], pods: Iterable[wire.Pod]) -> int:

@@ -1,6 +1,6 @@
 """The pods, and the claims, that a workload's controller would create."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from hashlib import sha256
 from typing import Annotated, Any
@@ -14,6 +14,7 @@ from berth.model.errors import BerthError
 from berth.model.pod import Pod, parse_pod
 from berth.whatif.defaults import admit
 from berth.whatif.devices import with_claims_made
+from berth.whatif.rollouts import Rollout, Strategy, differs, pace_of
 from berth.whatif.updates import REVISIONED, count_running
 from berth.whatif.world import SOURCES, World
 
@@ -56,6 +57,8 @@ class _Spec(wire.Wire):
     selector: wire.LabelSelector | None = None
     ordinals: _Ordinals = field(default_factory=_Ordinals)
     volume_claim_templates: tuple[storage_wire.Claim, ...] = ()
+    strategy: Strategy = field(default_factory=Strategy)
+    update_strategy: Strategy = field(default_factory=Strategy)
 
 
 class _Status(wire.Wire):
@@ -133,6 +136,10 @@ class Expansion:
         spec = deepcopy(template.spec)
         if self._kind == "DaemonSet":
             _tolerate_as_a_daemon(spec)
+            if self._spec.update_strategy.asks_for_surge:
+                self._world.note(
+                    f"the maxSurge of DaemonSet {self._name}, by which a node has two of its pods"
+                )
         admit(spec, labels, self._namespace, self._world)
         _pin(spec)
         owners = self._owners(labels)
@@ -153,6 +160,22 @@ class Expansion:
             )
             made = wire.Pod(metadata, msgspec.structs.replace(spec, volumes=self._volumes(spec, name, uid)))
             yield with_claims_made(parse_pod(made), self._world)
+
+    def rollout(self, new: Sequence[Pod], running: Sequence[Pod]) -> Rollout | None:
+        """How the new pods would replace the running ones. None unless that is by a rolling update."""
+        pace = pace_of(self._spec.strategy, len(new)) if self._kind in REVISIONED else None
+        if pace is None or not new or not running:
+            return None
+        one_of_each_revision = {pod.owner: pod for pod in running}.values()
+        is_certain = all(map(self._has_changed_since, one_of_each_revision))
+        return Rollout(f"{self._kind} {self._name}", pace, new, running, is_certain)
+
+    def _has_changed_since(self, pod: Pod) -> bool:
+        """Whether the template is not the one that this pod was made from."""
+        written, present = self._spec.template, self._world.get("Pod", pod.name, pod.namespace)
+        owner = self._world.get("ReplicaSet", pod.owner.name, pod.namespace) if pod.owner else None
+        # A webhook may have rewritten the pod, so its ReplicaSet's template is the better witness.
+        return differs(written, (owner and owner.spec.template) or present, pod.annotations)
 
     def _controller_labels(self) -> dict[str, str]:
         revision = sha256(msgspec.json.encode(self._spec.template)).hexdigest()[:10]

@@ -1,6 +1,6 @@
 """A copy of a cluster, from wherever it came, and the engine set up on it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,6 +64,12 @@ class World:
     """The kinds that could not be listed."""
     missing: dict[str, str] = field(default_factory=dict)
     """Why a plugin's kind is not there at all, which is not the same as having no objects."""
+    absent: list[str] = field(default_factory=list)
+    """The kinds of which the cluster's files have no object. The cluster itself may have some."""
+    is_exported: bool = False
+    """Whether the files are kubectl's output from a real cluster."""
+    warnings: list[str] = field(default_factory=list)
+    """About values in the manifests that are valid, but probably not what was meant."""
     notes: list[str] = field(default_factory=list)
     """Whatever else an answer leaves out or takes for granted."""
     new_claims: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -160,12 +166,23 @@ class Stage:
         for rule in (policy for policy in policies if not isinstance(policy, Policy | RebalanceRule)):
             self.cluster.put(rule)
 
+    def relabelled(self, labels: Mapping[str, Mapping[str, str]]) -> Iterator[Namespace]:
+        """The cluster's namespaces of these names, with the labels that `kubectl apply` would add."""
+        for name, added in labels.items():
+            if present := self.cluster.objects.get(Namespace, name):
+                yield structs.replace(present, labels=FrozenMap({**present.labels, **added}))
+
     def adopted(self, pod: Pod) -> Pod:
         """A new pod is placed as Berth's, whatever scheduler it names."""
-        name, own = pod.spec.scheduler_name, self.settings.scheduler_names
-        if name in own or any(name in (policy.scheduler_names or ()) for policy in self.policies.values()):
+        if self.serves(pod.spec.scheduler_name):
             return pod
-        return structs.replace(pod, spec=structs.replace(pod.spec, scheduler_name=min(own)))
+        name = min(self.settings.scheduler_names)
+        return structs.replace(pod, spec=structs.replace(pod.spec, scheduler_name=name))
+
+    def serves(self, name: str) -> bool:
+        """Whether a scheduler name is Berth's own, or that of one of the policies."""
+        named_by_policies = (policy.scheduler_names or () for policy in self.policies.values())
+        return name in self.settings.scheduler_names or any(name in names for names in named_by_policies)
 
     def adopt_if_unused(self) -> bool:
         """On a cluster where no pod is Berth's yet, takes the default scheduler's to be."""
