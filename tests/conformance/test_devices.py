@@ -79,6 +79,12 @@ def test_no_excuse_covers_a_node_that_has_no_devices(record, scene):
     ]
 
 
+@pytest.mark.parametrize("scene", [scenes.all_beside_an_incomplete_pool, scenes.all_against_a_constraint])
+def test_no_excuse_covers_a_berth_that_finds_no_node_where_one_has_the_devices(record, scene, monkeypatch):
+    monkeypatch.setattr(matching.Matcher, "is_free", lambda *_: False)
+    assert [failure.case[1]["metadata"]["name"] for failure in judge([record(scene)]).failures] == ["quirk"]
+
+
 def test_the_table_of_selectors_is_what_kube_scheduler_does(record):
     expressions = [*selectors.TRUE, *selectors.FALSE, *selectors.ERRORS]
     device = d.device("gpu", selectors.ATTRIBUTES, selectors.CAPACITY)

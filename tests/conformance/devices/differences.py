@@ -14,6 +14,7 @@ from berth.testing import pod
 from berth.testing.builders import Manifest
 from tests.conformance.answer import Answer
 from tests.conformance.compare import alike
+from tests.conformance.devices.witness import has_allocation
 from tests.conformance.dice import GPU
 from tests.conformance.differences import Excuse
 from tests.conformance.question import Question, named, with_spec
@@ -21,13 +22,19 @@ from tests.support.allocations import Inventory, claim_names
 
 _Edit = Callable[[Question, Answer], Iterator[Answer]]
 _ELSEWHERE = "resourceclaim not available on the node"
+_NO_DEVICES = "cannot allocate all claims"
 _INCOMPLETE = re.compile(r"asks for all devices, but resource pool \S+ is currently being updated")
 _CONSTRAINED = re.compile(r"cannot add device \S+ because a claim constraint would not be satisfied")
 
 
 def _fails_the_pod(error: re.Pattern) -> _Edit:
     def edit(question: Question, answer: Answer) -> Iterator[Answer]:
-        if error.search(question.oracle.message or "") and _can_allocate_on(answer.feasible, question):
+        if not error.search(question.oracle.message or ""):
+            return
+        # The oracle says nothing of any node here, so both what Berth accepts and what it rejects is checked.
+        rejected = (node for node in question.all("Node") if answer.reasons.get(named(node)) == [_NO_DEVICES])
+        overlooked = any(has_allocation(node, question) for node in rejected)
+        if not overlooked and _can_allocate_on(answer.feasible, question):
             yield Answer(message=question.oracle.message)
 
     return edit
@@ -48,7 +55,7 @@ def _misses_nodes(has_cause: Callable[[Question, Manifest], bool]) -> _Edit:
 
 
 def _without(nodes: set[str], answer: Answer, oracle: Answer) -> Answer:
-    reasons = answer.reasons | {node: ["cannot allocate all claims"] for node in nodes}
+    reasons = answer.reasons | {node: [_NO_DEVICES] for node in nodes}
     if feasible := [node for node in answer.feasible if node not in nodes]:
         return replace(
             answer,
