@@ -336,3 +336,67 @@ def test_a_refused_binding_takes_the_claim_for_extended_resources_out_of_the_pod
     [freeing] = of(GiveBack, steps(cluster))
     unnamed = {"status": {"extendedResourceClaimStatus": None}}
     assert [patch.body for patch in freeing.patches] == [CLEARED, unnamed]
+
+
+@pytest.mark.parametrize("old_pod", ["is stopping", "has gone"])
+def test_a_victims_replacement_does_not_join_the_claim_whose_device_the_preemptor_awaits(old_pod):
+    old, claim = running("old", "a", "gpu-0")
+    cluster = make_cluster(device_class(), *host("a", 1), old, claim, *wanting("p", priority=5))
+    assert len(of(Preempt, cluster.run())) == 1
+    cluster.put(parts.terminating(old)) if old_pod == "is stopping" else cluster.delete(old)
+    told = cluster.schedule(claimant("new", "old")).message
+    assert told.endswith("a has room, but it is kept for pod p, which is nominated to it.")
+    cluster.delete(old)
+    cluster.put(resource_claim("old"))
+    decisions = cluster.run(after=20)
+    assert ([each.pod.name for each in of(Bind, decisions)], of(Preempt, decisions)) == (["p"], [])
+
+
+def test_a_replacement_joins_its_claim_once_the_preemptor_has_given_up():
+    old, claim = running("old", "a", "gpu-0")
+    cluster = make_cluster(device_class(), *host("a", 1), old, claim, *wanting("p", priority=5))
+    cluster.run()
+    cluster.put(parts.terminating(old), claimant("new", "old"))
+    assert cluster.binds() == {}
+    cluster.delete(pod("p"))
+    assert cluster.binds(after=20) == {"new": "a"}
+
+
+def test_a_pod_may_join_a_claim_that_stays_in_use_beside_a_preemptor():
+    objects = *running("old", "a", "gpu-0"), *running("stays", "a", "gpu-1", priority=9)
+    cluster = make_cluster(device_class(), *host("a", 2), *objects, *wanting("p", priority=5))
+    assert len(of(Preempt, cluster.run())) == 1
+    assert cluster.schedule(claimant("peer", "stays")).node == "a"
+
+
+@pytest.mark.parametrize(
+    ("version", "starting", "lasting", "counts", "mapped"),
+    [
+        ("1.34", [8], [8], {0: 8, 1: 8}, [[0], [1]]),
+        ("1.35", [8], [8], {1: 8}, [[1], [1]]),
+        ("1.35", [1], [2, 2], {1: 2, 2: 2}, [[1], [1], [2]]),
+        ("1.35", [3, 5], [1, 1], {1: 3, 2: 1, 3: 1}, [[1, 2, 3], [1, 2, 3], [2], [3]]),
+        ("1.35", ["sidecar", 2], [1], {0: 1, 1: 1, 2: 1}, [[0], [1, 2], [2]]),
+        ("1.35", [2, "sidecar"], [1], {1: 1, 2: 1}, [[1, 2], [1], [2]]),
+    ],
+)
+def test_from_1_35_an_init_container_reuses_the_devices_of_those_after_it(
+    version, starting, lasting, counts, mapped
+):
+    """`counts` has the claim's requests by their container's number, and `mapped` each container's."""
+    containers = [
+        parts.container(f"c{number}", sidecar=n == "sidecar", **{"a.io/gpu": "1" if n == "sidecar" else n})
+        for number, n in enumerate(starting + lasting)
+    ]
+    spec = {"initContainers": containers[: len(starting)], "containers": containers[len(starting) :]}
+    serving = device_class(extendedResourceName="a.io/gpu")
+    cluster = parts.on_version(version, serving, *host("a", sum(counts.values())), pod("p", spec=spec))
+    [writes] = of(PreBind, cluster.run())
+    requests = writes.patches[0].body["spec"]["devices"]["requests"]
+    assert {each["name"]: each["exactly"]["count"] for each in requests} == {
+        f"container-{number}-request-0": count for number, count in counts.items()
+    }
+    mappings = writes.patches[-1].body["status"]["extendedResourceClaimStatus"]["requestMappings"]
+    assert sorted((each["containerName"], each["requestName"]) for each in mappings) == [
+        (f"c{user}", f"container-{number}-request-0") for user, own in enumerate(mapped) for number in own
+    ]

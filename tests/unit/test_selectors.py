@@ -33,6 +33,20 @@ def test_a_selector_fails_where_it_does_in_kubernetes(expression, message):
         answer(expression)
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("OWN.model.includes(OWN.model)", True),
+        ("OWN.model.includes(OWN.model.substring(1))", False),
+        ("semver('1.2.3+build').includes(semver('1.2.3'))", True),
+        ("[1, 2].includes(2) && !['a'].includes('b')", True),
+        ("dyn(true).includes(1)", False),
+    ],
+)
+def test_includes_takes_a_single_value_for_a_list_of_one(expression, expected):
+    assert answer(expression.replace("OWN", f"device.attributes['{DRIVER}']")) is expected
+
+
 def nested(start, step, depth, end="size(v) > 0"):
     return f"cel.bind(v, {start}, " + f"cel.bind(v, {step}, " * depth + end + ")" * (depth + 1)
 

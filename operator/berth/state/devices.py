@@ -86,6 +86,10 @@ class Devices:
     def used_by(self, pod_uid: str) -> Collection[DeviceClaim]:
         return self._used_by.get(pod_uid, _NOBODY).values()
 
+    def has_ended(self, pod_uid: str) -> bool:
+        """Whether the pod has gone, although a claim still lists it."""
+        return pod_uid in self._ended
+
     def free_up_soon(self, node_name: str) -> bool:
         """Whether a pod has ended there whose claims the controller has yet to free."""
         return node_name in self._ended.values()

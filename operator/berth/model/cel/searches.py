@@ -50,6 +50,11 @@ def _position(within: object, wanted: object, last: bool = False) -> int:
     return found[-1 if last else 0] if found else -1
 
 
+def _includes(within: object, wanted: object) -> bool:
+    """A single value counts as a list of one, so a selector works whichever of them a driver publishes."""
+    return _position(within if isinstance(within, list) else [within], wanted) >= 0
+
+
 def _insert(mapping: dict[object, object], *entry: Any) -> dict[object, object]:
     added = entry[0] if len(entry) == 1 else {entry[0]: entry[1]}
     if mapping.keys() & added.keys():
@@ -97,6 +102,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "sum": _sum,
     "min": lambda values: _extreme(min, values),
     "max": lambda values: _extreme(max, values),
+    "includes": _includes,
     "indexOf": _position,
     "lastIndexOf": lambda within, wanted: _position(within, wanted, last=True),
     "cel.@mapInsert": _insert,

@@ -98,7 +98,11 @@ class DynamicResources(Fixable):
                 )
                 yield Rejection(left & ~usable, ELSEWHERE)
                 left &= usable
-        if survey.needs and cluster.reservations.nodes():
+        if not cluster.reservations.nodes():
+            return
+        if survey.awaited_by_nominees():
+            yield Kept(left, CANNOT_ALLOCATE)
+        elif survey.needs:
             yield Kept(survey.kept(), CANNOT_ALLOCATE, preemption_helps=True)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
@@ -123,7 +127,7 @@ class DynamicResources(Fixable):
         self, pod: Pod, node: Node, reserved: Sequence[DeviceClaim], cluster: Cluster
     ) -> Iterator[Patch]:
         for claim in reserved:
-            yield from writes.taking(claim, pod)
+            yield from writes.taking(claim, pod, cluster)
 
     def may_bind(self, pod: Pod, node: Node, reserved: Sequence[DeviceClaim], cluster: Cluster) -> bool | str:
         """Not before the watch shows the claims, and so any other claim that was written earlier."""

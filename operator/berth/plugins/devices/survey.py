@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from berth.model.device_claims import Alternative, Needs, parse_needs
+from berth.model.device_claims import Allocation, Alternative, DeviceClaim, Needs
 from berth.plugins import Cluster, Ints, Mask, Node, Pod, Rows
 from berth.plugins.devices.allocator import Allocator, Pick, Shortfall, Trouble
-from berth.plugins.devices.hazards import let_go
+from berth.plugins.devices.hazards import device_of, let_go
 from berth.plugins.devices.nominees import Nominees
 from berth.plugins.devices.wants import (
     claims_of,
     class_resources,
-    extended_spec,
+    extended_needs,
     from_devices_on,
     unallocated_on,
 )
@@ -116,6 +116,37 @@ class Survey:
             self.allocator.allocate(first + ours, node), Shortfall
         )
 
+    def awaited_by_nominees(self) -> bool:
+        """Whether the pod would join a claim that is about to be freed for a pod with kept room.
+
+        A victim's replacement may name the victim's claim. If it joined, the devices would never come free.
+        """
+        cluster = self._cluster
+        for claim in self.claims:
+            if claim.allocation and claim.consumers and not claim.serves(self._pod.uid):
+                reached = cluster.nodes.matching(claim.allocation.nodes)
+                rows = (cluster.nodes.row(name) for name in cluster.reservations.nodes())
+                nodes = (cluster.nodes[row] for row in rows if row is not None and reached[row])
+                if any(self._is_awaited_on(node, claim, claim.allocation) for node in nodes):
+                    return True
+        return False
+
+    def _is_awaited_on(self, node: Node, claim: DeviceClaim, allocation: Allocation) -> bool:
+        cluster, matcher = self._cluster, self.allocator.matcher
+        leaving = {pod.uid for pod in cluster.pods.on(node.name) if cluster.quotas.is_leaving(pod)}
+        if not all(each.uid in leaving or cluster.devices.has_ended(each.uid) for each in claim.consumers):
+            return False
+        holders = cluster.reservations.ahead_of(self._pod, node.name)
+        theirs = tuple({c.uid: c.needs for h in holders for c in unallocated_on(node, h, cluster)}.values())
+        held = [device_of(result, cluster) for result in allocation.results if not result.admin]
+        # A partition that a nominee does not match may still hold counters that it needs.
+        pools = {device.pool for device in held if device and device.counters}
+        wanted = (each for needs in theirs for request in needs.requests for each in request)
+        matched = (match.device for each in wanted for match in matcher.on(node, each))
+        if not any(device.pool in pools or device in held for device in matched):
+            return False
+        return isinstance(self.allocator.allocate(theirs, node), Shortfall)
+
     @cached_property
     def _shared(self) -> frozenset[str]:
         """Its claims that a pod with kept room uses too, and that so take nothing from that pod."""
@@ -158,7 +189,7 @@ class Survey:
         if not classes:
             return self._own
         if (key := tuple(classes)) not in self._extended:
-            self._extended[key] = parse_needs(extended_spec(self._pod, classes))
+            self._extended[key] = extended_needs(self._pod, classes, self._cluster)
         return *self._own, self._extended[key]
 
     def _each(self, answer: Callable[[Node], int]) -> Callable[[Rows], Ints]:

@@ -1,7 +1,8 @@
 """What a pod wants in devices: its claims, and the extended resources that a class serves."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from hashlib import sha256
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,20 +12,23 @@ from berth.model.device_claims import DeviceClaim, Needs, parse_needs
 from berth.model.devices import CLASS_RESOURCE, DeviceClass
 from berth.model.pod import DeviceClaimUse, written_spec
 from berth.model.quantity import whole
+from berth.model.requests import is_sidecar
 from berth.model.server import version_of
 from berth.plugins import Cluster, Node, Pod
 
 _CLASS_RESOURCES_SINCE = (1, 36)
+_INIT_REUSE_SINCE = (1, 35)
 _LONGEST_NAME = 253
 
 
-class Mapping(NamedTuple):
-    """One container's part of an extended resource."""
+class ExtendedRequest(NamedTuple):
+    """One request of the claim that stands for a pod's extended resources."""
 
-    container: str
+    name: str
     resource: str
-    request: str
     wanted: int
+    containers: list[str]
+    """The names of those that get its devices."""
 
 
 def claim_of(use: DeviceClaimUse, pod: Pod, cluster: Cluster) -> DeviceClaim | None:
@@ -55,23 +59,48 @@ def class_resources(pod: Pod, cluster: Cluster) -> dict[str, DeviceClass]:
     return {name: found for name in asked if (found := class_serving(name, cluster))}
 
 
-def mappings(pod: Pod) -> Iterator[Mapping]:
-    spec = written_spec(pod)
-    for number, container in enumerate(spec.init_containers + spec.containers):
-        requests = (container.resources.requests if container.resources else None) or {}
-        for place, (resource, amount) in enumerate(sorted(requests.items())):
-            if "/" in resource and whole(amount):
-                yield Mapping(container.name, resource, f"container-{number}-request-{place}", whole(amount))
+def extended_requests(pod: Pod, resources: Collection[str], cluster: Cluster) -> list[ExtendedRequest]:
+    """Each container has a request of its own. From Kubernetes 1.35, init containers reuse devices."""
+    spec, reuses = written_spec(pod), version_of(cluster.objects.get) >= _INIT_REUSE_SINCE
+    lasting: dict[str, list[ExtendedRequest]] = {}
+    extra: dict[str, ExtendedRequest] = {}
+    # From the last container back, since an init container can reuse only the devices of those after it.
+    for number, container in reversed(list(enumerate(spec.init_containers + spec.containers))):
+        ends_early = reuses and number < len(spec.init_containers) and not is_sidecar(container)
+        asked = (container.resources.requests if container.resources else None) or {}
+        for place, (resource, amount) in enumerate(sorted(asked.items())):
+            if resource not in resources or not whole(amount):
+                continue
+            name = f"container-{number}-request-{place}"
+            own = ExtendedRequest(name, resource, whole(amount), [container.name])
+            later = lasting.setdefault(resource, [])
+            if not ends_early:
+                later.insert(0, own)
+            elif lacking := _reuse(later, container.name, own.wanted):
+                # Init containers run one at a time, so the largest of their requests serves them all.
+                largest = extra.get(resource, own._replace(wanted=0, containers=[]))
+                largest.containers.append(container.name)
+                if lacking >= largest.wanted:
+                    extra[resource] = largest._replace(name=name, wanted=lacking)
+    return sorted(chain(extra.values(), *lasting.values()))
 
 
-def extended_spec(pod: Pod, classes: dict[str, str]) -> sent.ClaimSpec:
+def _reuse(requests: list[ExtendedRequest], container: str, wanted: int) -> int:
+    """Adds the container to as many of these requests as it needs, and returns what it still lacks."""
+    for request in requests:
+        if wanted > 0:
+            request.containers.append(container)
+            wanted -= request.wanted
+    return max(wanted, 0)
+
+
+def extended_needs(pod: Pod, classes: dict[str, str], cluster: Cluster) -> Needs:
     """`classes` has the class's name for each resource that is to come from devices."""
     requests = (
-        sent.Request(each.request, sent.Exactly(device_class_name=classes[each.resource], count=each.wanted))
-        for each in mappings(pod)
-        if each.resource in classes
+        sent.Request(each.name, sent.Exactly(device_class_name=classes[each.resource], count=each.wanted))
+        for each in extended_requests(pod, classes, cluster)
     )
-    return sent.ClaimSpec(sent.Wanted(tuple(requests)))
+    return parse_needs(sent.ClaimSpec(sent.Wanted(tuple(requests))))
 
 
 def from_devices_on(node: Node, served: dict[str, DeviceClass]) -> dict[str, str]:
@@ -81,7 +110,7 @@ def from_devices_on(node: Node, served: dict[str, DeviceClass]) -> dict[str, str
 
 def extended_claim(pod: Pod, classes: dict[str, str], cluster: Cluster) -> DeviceClaim:
     """Its name follows from the pod and the spec, so another try finds the one that an earlier try made."""
-    needs = parse_needs(extended_spec(pod, classes))
+    needs = extended_needs(pod, classes, cluster)
     ending = (
         "-extended-resources-" + sha256(repr((pod.uid, sorted(classes.items()))).encode()).hexdigest()[:8]
     )

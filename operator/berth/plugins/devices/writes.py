@@ -26,7 +26,7 @@ from berth.model.selector import Requirement
 from berth.plugins import Cluster, Node, Patch, Pod
 from berth.plugins.devices.allocator import Pick
 from berth.plugins.devices.matching import Match
-from berth.plugins.devices.wants import is_imagined, mappings
+from berth.plugins.devices.wants import extended_requests, is_imagined
 from berth.plugins.writes import NOW, Creation, Merge, PodStatus
 
 _NANO = 10**9
@@ -50,7 +50,7 @@ def reserved_for(pod: Pod, claim: DeviceClaim) -> DeviceClaim:
     return replace(claim, consumers=(*claim.consumers, _consumer(pod)), unwritten=claim.unwritten | {pod.uid})
 
 
-def taking(claim: DeviceClaim, pod: Pod) -> Iterator[Patch]:
+def taking(claim: DeviceClaim, pod: Pod, cluster: Cluster) -> Iterator[Patch]:
     """The pod's entry is written even if it seems to be there, since its removal may have landed."""
     protection = Merge(claim, {"metadata": {"finalizers": [FINALIZER]}})
     if is_imagined(claim):
@@ -68,9 +68,10 @@ def taking(claim: DeviceClaim, pod: Pod) -> Iterator[Patch]:
     if claim.for_extended_resources:
         names = {request[0].name for request in claim.needs.requests}
         mapped = [
-            {"containerName": each.container, "resourceName": each.resource, "requestName": each.request}
-            for each in mappings(pod)
-            if each.request in names
+            {"containerName": container, "resourceName": each.resource, "requestName": each.name}
+            for each in extended_requests(pod, pod.requests, cluster)
+            if each.name in names
+            for container in each.containers
         ]
         yield _naming(pod, {"resourceClaimName": claim.name, "requestMappings": mapped})
 
