@@ -1,5 +1,7 @@
 """`berth simulate` foretells, and then the cluster and its real controllers show what happens."""
 
+import re
+
 import pytest
 
 from berth.model.node import ZONE
@@ -16,6 +18,7 @@ from tests.support.forecasts import (
     places,
 )
 from tests.support.parts import drain, storage_class, workload
+from tests.support.paths import ROOT
 from tests.support.provisioner import provision
 
 
@@ -173,3 +176,8 @@ def test_a_drain_from_a_file_agrees_with_the_cluster_or_names_what_the_file_lack
     assert (whole.status, places(whole), whole.json["leftOut"]) == (1, {}, [])
     [gaps] = drained(cluster.kubectl("get", "nodes,pods", "-A", "-o", "json")).json["leftOut"]
     assert gaps.startswith("any poddisruptionbudgets")
+
+    page = (ROOT / "docs/simulate.md").read_text()
+    documented = re.findall(r"^kubectl (get .*) > ", page, re.MULTILINE)
+    saved = "".join(cluster.kubectl(*command.split()) for command in documented)
+    assert (len(documented), drained(saved).json["pending"]) == (2, whole.json["pending"])

@@ -178,6 +178,7 @@ def test_a_mistyped_kind_or_version_is_an_error_in_any_file(ask, api_version, ki
         ("serving.knative.dev/v1", "Service", "1 Service"),
         ("batch.volcano.sh/v1alpha1", "Job", "1 Job"),
         ("apps.openshift.io/v1", "DeploymentConfig", "1 DeploymentConfig"),
+        ("metrics.k8s.io/v1beta1", "PodMetrics", "1 PodMetrics"),
         (None, "RayCluster", "1 RayCluster"),
         ("scheduling.x-k8s.io/v9", "PodGroup", "PodGroup scheduling.x-k8s.io/v9 apart from"),
     ],

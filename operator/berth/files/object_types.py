@@ -78,7 +78,7 @@ class ObjectTypes:
         else:
             names = [*self._versions, *_UNREAD]
         is_closed = bool(api_version) and group in _CLOSED_GROUPS
-        if meant := nearest(kind, names, cutoff=0.65 if is_closed else 0.85):
+        if meant := nearest(kind, names, cutoff=0.65 if is_closed else 0.9):
             raise BerthError(f"kind: unknown kind {kind[:80]!r}; did you mean {meant!r}?")
 
 

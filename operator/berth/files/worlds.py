@@ -148,6 +148,8 @@ class Manifests:
 
     def rollouts(self, pods: Sequence[Pod], running: Sequence[Pod]) -> list[Rollout]:
         """The rolling updates among the workloads, by which `pods` take the places of the `running`."""
+        if not running:
+            return []
         new, old = by_workload(pods), by_workload(running)
         found = (each.rollout(new[each.identity], old[each.identity]) for _, each in self.workloads)
         return [rollout for rollout in found if rollout is not None]
