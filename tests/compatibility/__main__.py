@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.compatibility.changed_defaults import listed_changes, with_new_defaults
 from tests.compatibility.fixtures import RELEASES, write_fixtures
 from tests.compatibility.narrowing import losses
 from tests.compatibility.stage import TREE
@@ -27,7 +28,7 @@ def main() -> int:
 def _record(scratch: Path) -> int:
     earlier, promised = read_record() if RECORD.exists() else ("", {})
     surface = observe(scratch, promised).surface
-    if earlier != RELEASE and (lost := losses(promised, surface)):
+    if earlier != RELEASE and (lost := losses(with_new_defaults(promised, listed_changes()), surface)):
         print(f"{RELEASE} breaks the promises of {earlier}:", *lost, sep="\n  ", file=sys.stderr)
         return 1
     write_record(RELEASE, surface)

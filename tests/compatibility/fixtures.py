@@ -2,19 +2,21 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
 
 from berth.model.node import ZONE
 from berth.testing import node, pod, policy
+from tests.compatibility.scenes import in_pool, own_node, queue, start_a_move
 from tests.compatibility.stage import TREE, stage
-from tests.support import parts
+from tests.support import devices, parts
 from tests.support.command import berth_command
 from tests.support.harness import Cluster
 
 RELEASES = Path(__file__).with_name("releases")
-WAITING = ("plain", "ported", "mounting", "spreading", "confined", "gang0")
+WAITING = ("plain", "ported", "mounting", "spreading", "confined", "gang0", "claiming", "over-quota")
 """Pods that are pending in the snapshot. Each leans on other objects in it."""
 _WEB = {"app": "web"}
 _GPU = {"matchLabels": {"pool": "gpu"}}
@@ -26,19 +28,21 @@ def write_fixtures(folder: Path) -> None:
         cluster.add(*_nodes(), *_policies(), *_residents())
         operator = berth()
         stored = _history(cluster)
+        scenes = _scenes(cluster)
         operator.stop()
+        (folder / "scenes.yaml").write_text(yaml.safe_dump_all(scenes))
         (folder / "stored.yaml").write_text(yaml.safe_dump_all(stored))
         cluster.add(*_surroundings(), *_waiting())
         taken = berth_command("snapshot", "--kubeconfig", cluster.kubeconfig)
         assert (taken.status, taken.err) == (0, ""), taken.err
     (folder / "snapshot.json").write_text(taken.out)
-    (folder / "verdicts.yaml").write_text(yaml.safe_dump(verdicts(folder / "snapshot.json")))
+    (folder / "verdicts.yaml").write_text(yaml.safe_dump(verdicts(folder / "snapshot.json", WAITING)))
 
 
-def verdicts(snapshot: Path) -> dict[str, dict]:
+def verdicts(snapshot: Path, pods: Iterable[str]) -> dict[str, dict]:
     """What `explain` makes of each waiting pod, without the wording."""
     found = {}
-    for name in WAITING:
+    for name in pods:
         said = berth_command("explain", name, "-n", "shop", "--cluster", snapshot, "-o", "json")
         assert said.out, said.err
         scores = {each["name"]: each["total"] for each in said.json["nodes"] if each["feasible"]}
@@ -67,10 +71,49 @@ def _history(cluster: Cluster) -> list[dict]:
     cluster.wait_for(lambda: cluster.condition("Pod", "counting", "berth.dev/Tainted"))
     cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain").get("status", {}).get("evicted") == 1)
     names = [("SchedulingPolicy", "ml"), ("EvictionPolicy", "drain"), ("Node", "ailing"), ("Pod", "counting")]
-    stored = [cluster.get(*each) for each in names]
+    planned = cluster.wait_event("counting", "EvictionPlanned")
+    return [*_as_stored(cluster, names), {"kind": "Event", "note": planned["note"]}]
+
+
+def _scenes(cluster: Cluster) -> list[dict]:
+    """A Queue that borrows, one that is not valid, a move under way, and a policy with only its defaults."""
+    member = {"labels": {"queue": "vision"}, "spec": in_pool("teams")}
+    cluster.add(
+        own_node("teams", "teams", cpu=8),
+        queue("vision", {"cpu": 1}, {"cpu": 4}, weight=2, minRuntimeSeconds=600, priority=1),
+        queue("speech", {"cpu": 2}, {"cpu": 1}),
+        parts.manifest(
+            "EvictionPolicy", "defaults", spec={"taints": [{"key": "retired", "effect": "NoSchedule"}]}
+        ),
+    )
+    cluster.wait_policy("vision", kind="Queue")
+    cluster.wait_policy("speech", status="False", kind="Queue")
+    cluster.wait_policy("defaults", kind="EvictionPolicy")
+    cluster.add(pod("borrower", cpu=3, **member))
+    cluster.wait_bound("borrower")
+    cluster.add(pod("over-quota", cpu=2, **member))
+    cluster.wait_unscheduled("over-quota")
+    cluster.wait_for(lambda: cluster.get("Queue", "vision")["status"]["waiting"] == 1)
+
+    start_a_move(cluster, "moving", nodeSelector={}, alsoEvict=["LocalStorage"], maxPerMinute=30)
+    cluster.wait_for(lambda: cluster.get("RebalancePolicy", "moving").get("status", {}).get("moved") == 1)
+    # An object comes after those whose UIDs it holds. The moved pod is left out, as if it had stopped.
+    names = {
+        "Node": ("teams", "moving-source", "moving-target"),
+        "ReplicaSet": ("moving",),
+        "Pod": ("borrower", "over-quota", "moving-1", "moving-2"),
+        "Queue": ("vision", "speech"),
+        "RebalancePolicy": ("moving",),
+        "EvictionPolicy": ("defaults",),
+    }
+    return _as_stored(cluster, [(kind, name) for kind in names for name in names[kind]])
+
+
+def _as_stored(cluster: Cluster, names: list[tuple[str, str]]) -> list[dict]:
+    stored = [cluster.get(kind, name) for kind, name in names]
     for each in stored:
         del each["metadata"]["managedFields"]
-    return [*stored, {"kind": "Event", "note": cluster.wait_event("counting", "EvictionPlanned")["note"]}]
+    return stored
 
 
 def _nodes() -> list[dict]:
@@ -148,6 +191,11 @@ def _surroundings() -> list[dict]:
         parts.manifest("RuntimeClass", "vm", handler="vm", overhead={"podFixed": {"cpu": "250m"}})
         | {"apiVersion": "node.k8s.io/v1"},
         parts.pod_group("gang", 2, topology=ZONE),
+        parts.sized_job("job", 2, {"berth.dev/gang-size": "2"}),
+        devices.device_class(),
+        devices.resource_slice("gpu", devices.gpus(2)),
+        devices.resource_claim("one"),
+        devices.claim_template("each"),
     ]
 
 
@@ -161,4 +209,5 @@ def _waiting() -> list[dict]:
         pod("spreading", labels=_WEB, spec=parts.spread(_WEB, ZONE) | parts.apart(parts.term(_WEB))),
         pod("confined", scheduler="ml", resources={"example.com/gpu": 1}),
         *parts.members("gang", 4, 4),
+        devices.claimant("claiming", "one"),
     ]

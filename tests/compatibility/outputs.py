@@ -10,10 +10,17 @@ from pathlib import Path
 from berth.testing import node, pod, policy
 from tests.support.command import berth_command, listed
 from tests.support.operators import BERTH
-from tests.support.parts import drain, members, mounting, owned, pod_group, workload
+from tests.support.parts import drain, members, mounting, owned, pod_group, rebalancing, team, workload
 
 _POOL = {"matchLabels": {"pool": "a"}}
 _NO_POOL = {"matchLabels": {"pool": "none"}}
+
+
+def _ready_replica(name: str, on: str) -> dict:
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    return owned(pod(name, cpu=1, on=on, spec={"nodeSelector": _POOL["matchLabels"]}, status=ready))
+
+
 _FILES = {
     "cluster": [
         node("a", labels={"pool": "a"}),
@@ -32,6 +39,19 @@ _FILES = {
         policy("web", podSelector={"matchLabels": {"app": "web"}}),
     ],
     "one-node": [node("a"), owned(pod("web", cpu=1, on="a"))],
+    "teams": [
+        node("a"),
+        *team("vision", {"cpu": 1}, {"cpu": 3}),
+        owned(pod("borrower", cpu=2, on="a", namespace="vision")),
+        pod("over", cpu=2, namespace="vision"),
+    ],
+    "smaller-queue": [team("vision", {"cpu": 1}, {"cpu": 1})[1]],
+    "misplaced": [
+        node("a", labels={"pool": "a"}),
+        node("b"),
+        *(_ready_replica(f"web-{number}", on) for number, on in enumerate("aab")),
+    ],
+    "repair": [rebalancing("Repair")],
     "fits": [workload("Deployment", "new", 2, pod("new", cpu=1))],
     "unclaimed": [pod("new", spec=mounting("absent"))],
     "too-many": [workload("Deployment", "new", 9, pod("new", cpu=2))],
@@ -73,6 +93,15 @@ _RUNS = (
     "simulate --drain b --cluster cluster",
     "simulate --drain a --cluster one-node",
     "simulate --cluster cluster",
+    "simulate --policy repair --cluster misplaced",
+    "simulate --include-pending --cluster teams",
+    "explain over -n vision --cluster teams",
+    "status --cluster one-node",
+    "status --cluster cluster",
+    "status --cluster teams",
+    "status --cluster absent",
+    "policy diff repair --cluster misplaced",
+    "policy diff smaller-queue --cluster teams",
     "snapshot --cluster one-node --cluster partial",
     "snapshot --cluster absent",
     "policy check harmless",

@@ -31,6 +31,7 @@ _ARGUMENTS = {
         "hardPodAffinityWeight": {"hardPodAffinityWeight": 100},
         "ignorePreferredTermsOfExistingPods": {"ignorePreferredTermsOfExistingPods": True},
     },
+    "NodeLoad": {"resources": {"resources": _CPU}},
     "Fragmentation": {"resource": {"resource": "example.com/gpu"}, "shapes": {"shapes": 1024}},
 }
 

@@ -12,11 +12,11 @@ import yaml
 
 from berth.testing import node, pod
 from tests.compatibility.fixtures import RELEASES, verdicts
+from tests.compatibility.restoring import missing, restore
 from tests.compatibility.stage import stage
 from tests.support.command import berth_command, listed
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
 
 @pytest.fixture(scope="module", params=sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
@@ -40,30 +40,10 @@ def cluster(stored):
     with stage() as (cluster, berth):
         for kind in ("SchedulingPolicy", "EvictionPolicy", "Node", "Pod"):
             restore(cluster, stored[kind])
+        # The SchedulingPolicy's status says that its pool has nodes.
+        cluster.add(*(node(name, labels={"pool": "gpu"}) for name in ("idle", "busy")))
         berth()
         yield cluster
-
-
-def restore(cluster, old):
-    name = old["metadata"]["name"]
-    metadata = {key: value for key, value in old["metadata"].items() if key not in SET_BY_THE_SERVER}
-    # Only an edit raises the generation, to which a policy's status refers.
-    edits = [{"priority": -number} for number in range(1, old["metadata"].get("generation", 1))]
-    [first, *later] = [old["spec"] | edit for edit in (*edits, {})]
-    cluster.create(old | {"metadata": metadata, "spec": first})
-    for spec in later:
-        cluster.patch(old["kind"], name, {"spec": spec})
-    new = cluster.get(old["kind"], name)
-    assert missing({key: old[key] for key in ("spec", "status")}, new) == []
-
-
-def missing(old, new, path=""):
-    """The paths of what `old` has and `new` has not."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [each for key in old for each in missing(old[key], new.get(key), f"{path}.{key}")]
-    if isinstance(old, list) and isinstance(new, list):
-        return [f"{path}[{i}]" for i, item in enumerate(old) if all(missing(item, other) for other in new)]
-    return [] if old == new else [path]
 
 
 def test_a_snapshot_is_read_with_every_field_of_every_object(release):
@@ -73,12 +53,12 @@ def test_a_snapshot_is_read_with_every_field_of_every_object(release):
 
 
 def test_a_snapshot_gives_the_verdicts_that_it_gave(release):
-    assert verdicts(release / "snapshot.json") == yaml.safe_load((release / "verdicts.yaml").read_text())
+    old = yaml.safe_load((release / "verdicts.yaml").read_text())
+    assert verdicts(release / "snapshot.json", old) == old
 
 
 def test_a_scheduling_policy_keeps_its_last_good_version_in_force(cluster, stored):
-    gpus = [node(name, labels={"pool": "gpu"}) for name in ("idle", "busy")]
-    cluster.add(node("plain"), *gpus, pod("load", cpu=2, on="busy"), pod("fuller", cpu=3, on="plain"))
+    cluster.add(node("plain"), pod("load", cpu=2, on="busy"), pod("fuller", cpu=3, on="plain"))
     cluster.add(pod("new", cpu=1, scheduler="ml"))
     # Without the selector it would be the fullest node, and without the arguments the emptiest.
     cluster.wait_event("new", "Scheduled", "to busy under SchedulingPolicy ml")

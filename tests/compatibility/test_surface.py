@@ -5,6 +5,12 @@ import pytest
 from berth.plugins import catalog
 from berth.testing import MemoryCluster
 from tests.compatibility import flags
+from tests.compatibility.changed_defaults import (
+    ChangedDefault,
+    listed_changes,
+    unannounced,
+    with_new_defaults,
+)
 from tests.compatibility.narrowing import losses
 from tests.compatibility.outputs import json_fields
 from tests.compatibility.plugin_names import plugin_names
@@ -14,7 +20,8 @@ from tests.compatibility.surface import observe, read_record
 from tests.compatibility.tour import metrics
 from tests.support.release import RELEASE
 
-RECORDED, PROMISED = read_record()
+RECORDED, AS_RELEASED = read_record()
+PROMISED = with_new_defaults(AS_RELEASED, listed_changes())
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +40,29 @@ def test_the_record_is_of_the_last_release_and_has_every_section(today):
 @pytest.mark.parametrize("section", PROMISED)
 def test_nothing_that_was_promised_has_gone_or_narrowed(today, section):
     assert lost(section, today.surface[section]) == []
+
+
+def test_the_changelog_announces_each_changed_default():
+    assert unannounced(listed_changes()) == []
+
+
+FASTER = ChangedDefault("EvictionPolicy/v1alpha1.spec.maxPerMinute", 60, 90, "`maxPerMinute` is now 90")
+
+
+def test_a_listed_default_must_have_been_the_old_value_and_be_the_new_one():
+    changed = with_new_defaults(AS_RELEASED, [FASTER])
+    assert losses(changed, AS_RELEASED) == [f"schemas: {FASTER.entry}: default was 90, and is 60"]
+    for wrong in (FASTER._replace(was=30), FASTER._replace(entry="berth run --absent")):
+        with pytest.raises(ValueError, match="has no"):
+            with_new_defaults(AS_RELEASED, [wrong])
+
+
+def test_a_listed_default_needs_words_in_the_changelog_that_name_it(tmp_path):
+    changelog = tmp_path / "CHANGELOG.md"
+    changelog.write_text("# Changelog\n\n- `maxPerMinute` is\n  now 90.\n")
+    assert unannounced([FASTER], changelog) == []
+    for words in ("`maxPerMinute` is now 99", "Changelog"):
+        assert unannounced([FASTER._replace(changelog=words)], changelog) == [FASTER.entry]
 
 
 def test_a_removed_flag_and_a_renamed_variable_are_reported():

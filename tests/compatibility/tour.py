@@ -6,10 +6,12 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.testing import node, pod, policy
+from tests.compatibility.scenes import queue, start_a_move
+from tests.support import devices
 from tests.support.command import berth_command
 from tests.support.harness import ALL, Cluster
 from tests.support.operators import Operators
-from tests.support.parts import drain, members, owned, pod_group, tolerating
+from tests.support.parts import drain, members, owned, pod_group, rebalancing, tolerating
 
 _PLUGINS = """
 from berth.plugins import node_filter
@@ -24,7 +26,7 @@ def Stalls(pod, node):
         pass
 """
 # The other labels' values depend on the run.
-_FIXED_LABELS = {"cause", "kind", "queue", "rank", "ready", "result", "state"}
+_FIXED_LABELS = {"cause", "goal", "kind", "queue", "rank", "ready", "result", "state"}
 
 # An object's kind and name, and the reason to wait for.
 _EVENTS = (
@@ -43,6 +45,13 @@ _EVENTS = (
     ("SchedulingPolicy", "confined", "NodeSelectorLifted"),
     ("EvictionPolicy", "invalid", "InvalidPolicy"),
     ("EvictionPolicy", "hidden", "Shadowed"),
+    ("SchedulingPolicy", "confined", "MatchesNothing"),
+    ("SchedulingPolicy", "measuring", "MetricsUnavailable"),
+    ("Queue", "invalid", "InvalidPolicy"),
+    ("Queue", "hidden", "Shadowed"),
+    ("Queue", "greedy", "Overpromised"),
+    ("RebalancePolicy", "invalid", "InvalidPolicy"),
+    ("Pod", "trying-0", "MoveDryRun"),
 )
 _CONDITIONS = (
     ("Pod", "huge", "Unschedulable"),
@@ -67,6 +76,20 @@ _CONDITIONS = (
     ("EvictionPolicy", "invalid", "InvalidPolicy"),
     ("EvictionPolicy", "hidden", "Shadowed"),
     ("EvictionPolicy", "partly", "PartlyShadowed"),
+    ("Pod", "over-quota", "OverQuota"),
+    ("Pod", "claiming", "NotAdmitted"),
+    ("SchedulingPolicy", "top", "Matched"),
+    ("SchedulingPolicy", "confined", "MatchesNothing"),
+    ("SchedulingPolicy", "measuring", "MetricsUnavailable"),
+    ("Queue", "limited", "InForce"),
+    ("Queue", "limited", "NotShadowed"),
+    ("Queue", "limited", "WithinCapacity"),
+    ("Queue", "invalid", "InvalidPolicy"),
+    ("Queue", "hidden", "Shadowed"),
+    ("Queue", "greedy", "Overpromised"),
+    ("RebalancePolicy", "trying", "InForce"),
+    ("RebalancePolicy", "invalid", "InvalidPolicy"),
+    ("RebalancePolicy", "relieving", "MetricsUnavailable"),
 )
 
 
@@ -77,7 +100,8 @@ class Tour:
         self._cluster = cluster
         self.events, self.conditions = {}, {}
         (folder / "faulty.py").write_text(_PLUGINS)
-        cluster.add(*_placements(), *_policies(), *_evictions())
+        cluster.add(*_placements(), *_policies(), *_evictions(), *_queues(), *_rebalancing())
+        start_a_move(cluster, "trying", dryRun=True)
         operator = berth("--plugin-dir", folder, leader_elect=True)
         for each in _EVENTS:
             self._event(*each)
@@ -104,6 +128,9 @@ class Tour:
         self._event("Pod", "counting", "EvictionCancelled")
         self._condition("Pod", "orphan", "SchedulerNameNotServed")
         self._event("Node", "shared", "Overcommitted")
+        # Not sooner: this move never ends here, and the dry run would wait for it.
+        start_a_move(self._cluster, "moving")
+        self._event("Pod", "moving-0", "Moved")
 
     def _viewer(self) -> tuple[str | Path, ...]:
         cluster = self._cluster
@@ -150,6 +177,7 @@ def _placements() -> list[dict]:
         pod("fits"),
         pod("huge", cpu=99),
         *members("gang", 1),
+        devices.claimant("claiming", "absent"),
     ]
 
 
@@ -162,17 +190,38 @@ def _policies() -> list[dict]:
         named("raises", plugins=[{"name": "Raises"}]),
         named("stalls", plugins=[{"name": "Stalls"}]),
         named("orphan"),
-        # The release refuses this gang for its extender, and later code for its annotation. Neither asks.
-        named("advised", extenders=[{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"}]),
+        named("measuring", plugins=[{"name": "NodeLoad"}]),
+        # This gang is refused for its malformed annotation.
         pod_group("advised", 1)
         | {"metadata": {"name": "advised", "annotations": {"berth.dev/preferred-topology": ","}}},
-        *members("advised", 1, scheduler="advised"),
+        *members("advised", 1),
         *(pod(name, scheduler=name) for name in ("invalid", "raises", "stalls")),
         pod("orphan", scheduler="orphan", cpu=99),
         named("top", priority=9),
         policy("hidden", schedulerNames=["top"]),
         policy("confined", schedulerNames=["top"], nodeSelector={"matchLabels": {"pool": "a"}}),
         policy("partly", schedulerNames=["top", "partly"]),
+    ]
+
+
+def _queues() -> list[dict]:
+    return [
+        node("licensed", resources={"example.com/seat": 4}, taints=["scene:NoSchedule"]),
+        queue("limited", {"example.com/seat": 1}, {"example.com/seat": 1}, priority=9),
+        queue("hidden", podSelector={"matchLabels": {"queue": "limited"}}),
+        queue("greedy", {"example.com/absent": 1}),
+        queue("invalid", {"example.com/seat": 2}, {"example.com/seat": 1}),
+        pod("over-quota", resources={"example.com/seat": 2}, labels={"queue": "limited"}),
+    ]
+
+
+def _rebalancing() -> list[dict]:
+    nothing = {"matchLabels": {"app": "none"}}
+    return [
+        rebalancing("Relieve", name="relieving", podSelector=nothing),
+        rebalancing(
+            "Repair", name="invalid", podSelector=nothing, nodeSelector={"matchLabels": {"not a key": "a"}}
+        ),
     ]
 
 

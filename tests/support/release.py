@@ -6,7 +6,7 @@ from pathlib import Path
 from berth.sandbox import Sandbox
 from tests.support.paths import ROOT
 
-RELEASE = "ee67c90"
+RELEASE = "cb551df"
 
 
 def unpack_release(folder: Path) -> dict[str, str]:

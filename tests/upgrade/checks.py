@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from itertools import groupby
 
+from tests.upgrade import teams
 from tests.upgrade.handover import FIRST_ROOM, GANG, REPLICAS, TAINTED, History, countdown_start
 
 
@@ -77,7 +78,7 @@ def each_binding_and_eviction_was_announced_once(history: History) -> None:
 
 
 def the_policy_counted_on_and_kept_its_start(history: History) -> None:
-    written = [change for change in history.changes["policies"] if "status" in change.object]
+    written = [change for change in _changes_of(history, "policies", "drain") if "status" in change.object]
     statuses = [change.object["status"] for change in written]
     counts = [status["evicted"] for status in statuses]
     assert (counts, len({status["inForceSince"] for status in statuses})) == (sorted(counts), 1)
@@ -86,6 +87,44 @@ def the_policy_counted_on_and_kept_its_start(history: History) -> None:
     [*_, inherited] = (c.object["status"]["evicted"] for c in written if c.version < takeover)
     own = sum(c.version > takeover for name, c in _removals(history).items() if name.startswith("web-"))
     assert counts[-1] == inherited + own
+
+
+def the_new_leader_finished_the_move_at_its_target(history: History) -> None:
+    takeover, policy = _takeover(history), history.changes["rebalancing"]
+    [*_, inherited] = (change.object["status"] for change in policy if change.version < takeover)
+    [move] = inherited["moves"]
+    changes = _changes_of(history, "team pods", teams.MOVED)
+    replacement = [c for c in changes if c.object["metadata"]["uid"] != move["uid"]]
+    assert replacement[0].version > takeover
+    assert replacement[-1].object["spec"]["nodeName"] == move["to"] == teams.TARGET
+    last = policy[-1].object["status"]
+    assert (last["moved"], last.get("moves", [])) == (1, [])
+
+
+def no_other_pod_of_the_moved_workload_left(history: History) -> None:
+    left = (c.object["metadata"] for c in history.changes["team pods"] if _leaving(c))
+    assert len({metadata["uid"] for metadata in left if metadata["name"].startswith("db-")}) == 1
+
+
+def the_queue_kept_its_limit_and_its_status(history: History) -> None:
+    holding, counts = set(), []
+    for change in history.changes["team pods"]:
+        name = change.object["metadata"]["name"]
+        if _leaving(change):
+            holding.discard(name)
+        elif name.startswith("trainer-") and change.object["spec"].get("nodeName"):
+            holding.add(name)
+        counts.append(len(holding))
+    assert max(counts) == counts[-1] == teams.GPU_LIMIT
+    queues = [change.object for change in history.changes["queues"]]
+    assert len({_condition(queue, "Ready")["lastTransitionTime"] for queue in queues}) == 1
+    last = queues[-1]["status"]
+    assert (last["used"], last["borrowed"]) == ({teams.GPU: "2"}, {teams.GPU: "1"})
+
+
+def a_stored_policy_kept_the_default_of_its_release(history: History) -> None:
+    specs = [change.object["spec"] for change in _changes_of(history, "policies", "plain")]
+    assert {spec["requireReplacement"] for spec in specs} == {False}
 
 
 def the_new_leader_logged_no_error(history: History) -> None:
@@ -102,8 +141,16 @@ CHECKS = (
     the_countdown_kept_its_start_and_ended_no_sooner,
     each_binding_and_eviction_was_announced_once,
     the_policy_counted_on_and_kept_its_start,
+    the_new_leader_finished_the_move_at_its_target,
+    no_other_pod_of_the_moved_workload_left,
+    the_queue_kept_its_limit_and_its_status,
+    a_stored_policy_kept_the_default_of_its_release,
     the_new_leader_logged_no_error,
 )
+
+
+def _changes_of(history: History, watched: str, name: str) -> list:
+    return [change for change in history.changes[watched] if change.object["metadata"]["name"] == name]
 
 
 def _takeover(history: History) -> int:

@@ -16,16 +16,23 @@ from tests.support.parts import drain, manifest, members, pod_group, tolerating,
 from tests.support.paths import ROOT
 from tests.support.recorder import Change, Recorder
 from tests.support.release import apply_manifests, unpack_release
+from tests.upgrade import teams
 
 REPLICAS, FIRST_ROOM, GANG = 8, 5, 3
 """The drained node has eight pods. Until the new leader has caught up, there is room elsewhere for five."""
 TAINTED = "berth.dev/Tainted"
 # Only Berth may evict, and no replica of its Deployment may start.
-_CONTROLLERS = ("replicaset", "disruption")
+_CONTROLLERS = ("replicaset", "statefulset", "disruption")
 _WATCHED = {
     "pods": "/api/v1/namespaces/shop/pods",
+    "team pods": f"/api/v1/namespaces/{teams.NAMESPACE}/pods",
     "nodes": "/api/v1/nodes",
     "leases": "/apis/coordination.k8s.io/v1/namespaces/berth-system/leases",
+}
+_WATCHED_AFTER_THE_CRDS = {
+    "policies": "/apis/berth.dev/v1alpha1/evictionpolicies",
+    "queues": "/apis/berth.dev/v1alpha1/queues",
+    "rebalancing": "/apis/berth.dev/v1alpha1/rebalancepolicies",
 }
 
 
@@ -33,7 +40,7 @@ _WATCHED = {
 class History:
     killed: bool
     changes: dict[str, list[Change]]
-    """By the keys of `_WATCHED`, and `policies`."""
+    """By the keys of `_WATCHED` and `_WATCHED_AFTER_THE_CRDS`."""
     events: list[dict]
     logs: list[list[dict]]
     """The release's, and then today's."""
@@ -45,20 +52,24 @@ def hand_over(folder: Path, killed: bool) -> History:
     assert subprocess.check_output(where, env=as_released, text=True).startswith(str(folder))
     with Sandbox(controllers=_CONTROLLERS, taint_new_nodes=False) as sandbox:
         apply_manifests(sandbox, folder)
-        cluster = Cluster(sandbox, "shop")
+        cluster, team_cluster = Cluster(sandbox, "shop"), Cluster(sandbox, teams.NAMESPACE)
         recorders = {name: Recorder(sandbox, path) for name, path in _WATCHED.items()}
         with closing(Operators(sandbox)) as berth:
             old = berth(leader_elect=True, env=as_released)
             _get_busy(cluster)
+            teams.begin(team_cluster)
             apply_manifests(sandbox, ROOT)
             # Not sooner: a change to a CRD ends its watches, and they cannot be resumed.
-            recorders["policies"] = Recorder(sandbox, "/apis/berth.dev/v1alpha1/evictionpolicies")
+            recorders |= {name: Recorder(sandbox, path) for name, path in _WATCHED_AFTER_THE_CRDS.items()}
             new = berth(leader_elect=True)
             _interrupt_a_drain(cluster, old, killed)
             _finish(cluster, new)
+            teams.finish(team_cluster)
             assert new.stop() == 0
             cluster.add(pod("end", scheduler="nobody"))
             cluster.wait_for(lambda: "end" in recorders["pods"].present)
+            for recorder in recorders.values():
+                recorder.up_to_now()
             changes = {name: recorder.finish() for name, recorder in recorders.items()}
             return History(
                 killed, changes, cluster.list("events.events.k8s.io"), [old.records(), new.records()]

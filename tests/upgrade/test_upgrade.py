@@ -22,6 +22,10 @@ def pods(history, prefix):
     return [c.object for c in history.changes["pods"] if c.object["metadata"]["name"].startswith(prefix)]
 
 
+def last(history, watched, name):
+    return [c.object for c in history.changes[watched] if c.object["metadata"]["name"] == name][-1]
+
+
 def event(history, name):
     return next(e for e in history.events if (e["regarding"]["name"], e["reason"]) == (name, "Scheduled"))
 
@@ -43,6 +47,12 @@ def restart_the_countdown(history):
     condition["message"] = "ill:NoExecute since 2099-01-01T00:00:00Z"
 
 
+def bind_over_the_limit(history):
+    for change in history.changes["team pods"]:
+        if change.object["metadata"]["name"].startswith("trainer-"):
+            change.object["spec"]["nodeName"] = "gpus"
+
+
 FAULTS = [
     (checks.each_version_led_once_and_did_part_of_the_drain, lambda h: h.logs[1].extend(h.logs[0])),
     (
@@ -61,7 +71,20 @@ FAULTS = [
     (checks.each_binding_and_eviction_was_announced_once, lambda h: h.events.remove(event(h, "after-0"))),
     (
         checks.the_policy_counted_on_and_kept_its_start,
-        lambda h: h.changes["policies"][-1].object["status"].update(evicted=1),
+        lambda h: last(h, "policies", "drain")["status"].update(evicted=1),
+    ),
+    (
+        checks.the_new_leader_finished_the_move_at_its_target,
+        lambda h: last(h, "team pods", "db-0")["spec"].update(nodeName="db-emptier"),
+    ),
+    (
+        checks.no_other_pod_of_the_moved_workload_left,
+        lambda h: last(h, "team pods", "db-1")["metadata"].update(deletionTimestamp="now"),
+    ),
+    (checks.the_queue_kept_its_limit_and_its_status, bind_over_the_limit),
+    (
+        checks.a_stored_policy_kept_the_default_of_its_release,
+        lambda h: last(h, "policies", "plain")["spec"].update(requireReplacement=True),
     ),
     (checks.the_new_leader_logged_no_error, lambda h: h.logs[1].append({"level": "error"})),
 ]
