@@ -101,7 +101,7 @@ class PlainFilter(PlainPlugin):
 
 class PlainScore(PlainPlugin):
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints:
-        answers = np.where(feasible, self.answers(pod, cluster, _number), 0)
+        answers = np.where(feasible, self.answers(pod, cluster, as_score), 0)
         try:
             return answers.astype(np.int64)
         except ValueError:
@@ -120,7 +120,7 @@ def _reason(answer: object) -> str:
     raise TypeError(f"a node filter must return True, False or a reason, not {answer!r:.60}")
 
 
-def _number(answer: object) -> int:
+def as_score(answer: object) -> int:
     if isinstance(answer, int | float) and not isinstance(answer, bool) and 0 <= answer <= 100:
         return int(answer)
     raise TypeError(f"a node score must be a number from 0 to 100, not {answer!r:.60}")

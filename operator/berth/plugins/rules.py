@@ -4,7 +4,7 @@ An expression shows which fields and keys it reads, and is given nothing else. S
 share their answers, and so do nodes: a rule about a label with three values runs three times.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from berth.model.pod import Pod
 from berth.model.policy import Rule
 from berth.model.record import Owner
 from berth.plugins.arithmetic import Numbers
-from berth.plugins.plain import Failure, PlainFilter, PlainPlugin, PlainScore
+from berth.plugins.plain import Failure, PlainFilter, PlainPlugin, PlainScore, as_score
+from berth.plugins.preparation import PIECE, Preparing
 from berth.state.changes import Change, Event
 from berth.state.cluster import Cluster
 from berth.state.table import Rows
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
 
 _BUDGET = 100_000_000
 """What one rule may cost over all the nodes for one pod: about a second at the very worst."""
+_OVER_BUDGET = (
+    f"it could take too long on this many different nodes: its total cost is over the limit of {_BUDGET:,}"
+)
+_COSTED_AT_ONCE = 64
+_NODE = 300
+"""What it costs to read a node's fields."""
 _WAKES_ON = {
     "labels": Change.NODE_LABELS,
     "annotations": Change.NODE_ANNOTATIONS,
@@ -40,7 +47,7 @@ View = tuple[Any, ...]
 """What a rule reads of a pod or a node, field by field."""
 
 
-class RulePlugin(PlainPlugin):
+class RulePlugin(PlainPlugin, Preparing):
     def __init__(self, policy: str, index: int, rule: Rule, expression: "Expression") -> None:
         super().__init__()
         self.policy, self._index, self._expression = policy, index, expression
@@ -67,42 +74,63 @@ class RulePlugin(PlainPlugin):
             return _view(event.old, self.of_node) != _view(event.node, self.of_node)
         return True
 
-    def answers(self, pod: Pod, cluster: Cluster, read: Callable[[Any], Any]) -> NDArray[Any]:
-        seen = _view(pod, self.of_pod)
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        seen, known = _view(pod, self.of_pod), dict[View, Any]()
+        if nodes := cluster.nodes.unknown_by_node((self, seen)):
+            yield from self._evaluate(seen, nodes, known)
+            self._column(seen, cluster, known)
+            if len(nodes) * _NODE >= PIECE:
+                yield
 
+    def answers(self, pod: Pod, cluster: Cluster, read: Callable[[Any], Any]) -> NDArray[Any]:
+        return self._column(_view(pod, self.of_pod), cluster, {})
+
+    def _column(self, seen: View, cluster: Cluster, known: dict[View, Any]) -> NDArray[Any]:
         def ask(rows: Rows) -> Numbers:
-            views = [_view(node, self.of_node) for node in cluster.nodes.at(rows)]
-            answers = self._evaluate(_fields(seen, self.of_pod), dict.fromkeys(views), read)
-            return np.array([answers[view] for view in views], object)
+            nodes = cluster.nodes.at(rows)
+            views = [_view(node, self.of_node) for node in nodes]
+            unknown = [node for node, view in zip(nodes, views, strict=True) if view not in known]
+            if unknown:
+                list(self._evaluate(seen, unknown, known))
+            return np.array([known[view] for view in views], object)
 
         return cluster.nodes.by_node((self, seen), ask)
 
-    def _evaluate(
-        self, pod: dict[str, object], nodes: dict[View, None], read: Callable[[Any], Any]
-    ) -> dict[View, Any]:
-        answers, affordable, cost = dict[View, Any](), {}, 0
-        for view in nodes:
-            subjects = {"pod": pod, "node": _fields(view, self.of_node)}
+    def _evaluate(self, seen: View, nodes: list[Node], answers: dict[View, Any]) -> Iterator[None]:
+        """Adds the answers for these nodes, and yields after each piece. Nothing runs until all is costed."""
+        expression, pod = self._expression, _fields(seen, self.of_pod)
+        views = dict.fromkeys(_view(node, self.of_node) for node in nodes)
+        pod_sizes, costs, total = expression.sizes_of("pod", pod), {}, 0
+        for number, view in enumerate(views, 1):
+            node_sizes = expression.sizes_of("node", _fields(view, self.of_node))
             try:
-                cost += self._expression.cost_for(subjects)
-                affordable[view] = subjects
+                costs[view] = expression.cost_at(pod_sizes + node_sizes)
             except SelectorError as error:
                 answers[view] = Failure(error)
-            if cost > _BUDGET:
-                return dict.fromkeys(nodes, Failure("it could take too long on this many different nodes"))
-        for view, subjects in affordable.items():
+            total += costs.get(view, 0)
+            if total > _BUDGET:
+                answers |= dict.fromkeys(views, Failure(_OVER_BUDGET))
+                return
+            if number % _COSTED_AT_ONCE == 0:
+                yield
+        spent = 0
+        for view, cost in costs.items():
+            if spent >= PIECE:
+                spent = 0
+                yield
+            spent += cost
             try:
-                answers[view] = self._understood(self._expression.run(subjects), read)
+                subjects = {"pod": pod, "node": _fields(view, self.of_node)}
+                answers[view] = self._understood(expression.run(subjects))
             except (SelectorError, TypeError) as error:
                 answers[view] = Failure(error)
-        return answers
 
-    def _understood(self, answer: object, read: Callable[[Any], Any]) -> Any:
-        return read(answer)
+    def _understood(self, answer: object) -> Any:
+        return as_score(answer)
 
 
 class _FilterRule(RulePlugin, PlainFilter):
-    def _understood(self, answer: object, read: Callable[[Any], Any]) -> str:
+    def _understood(self, answer: object) -> str:
         if not isinstance(answer, bool):
             raise TypeError(f"it must give true or false, not {answer!r:.60}")
         # Nothing in the pod's spec explains the rejection, so the reason says where the rule is.

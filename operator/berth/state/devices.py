@@ -7,13 +7,16 @@ from itertools import count
 from typing import Any
 
 from berth.model.device_claims import Departure, DeviceClaim, Result, devices_by_class
-from berth.model.devices import CounterId, Device, PoolId, ResourceSlice
+from berth.model.devices import CounterId, Device, Name, PoolId, ResourceSlice
 from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.state.lru import Lru
 
 Holders = Mapping[str, list[Result]]
 """By the claim's UID."""
+Trait = Name | str
+"""An attribute's name, or `CAPACITY` for all of a device's capacities together."""
+CAPACITY = "capacity"
 _NOBODY: Mapping[str, Any] = {}
 
 
@@ -22,8 +25,8 @@ class Pool:
 
     def __init__(self, key: PoolId, slices: dict[str, ResourceSlice]) -> None:
         self.id, self.slices = key, slices
-        self.remembered: Lru[Hashable, Any] = Lru(16)
-        """Results that depend on nothing else that can change."""
+        self.remembered: Lru[Hashable, Any] = Lru(40)
+        """Results that depend on nothing else that can change. All of one pod's requests must fit in it."""
 
     @cached_property
     def _current(self) -> list[ResourceSlice]:
@@ -75,6 +78,13 @@ class Devices:
         self._ended: dict[str, str] = {}
         self.sizes: Counter[tuple[str, int]] = Counter()
         """How many allocated claims hold so many devices of each class."""
+        self.published = 0
+        """How many devices all the slices have."""
+        self._values: dict[Trait, Counter[Hashable]] = {}
+
+    def variety(self, trait: Trait) -> int:
+        """How many different values the published devices have for an attribute, or in their capacities."""
+        return len(self._values.get(trait, ()))
 
     def local_to(self, node_name: str) -> Collection[PoolId]:
         return self._local.get(node_name, ())
@@ -119,6 +129,7 @@ class Devices:
 
     def _change_slice(self, piece: ResourceSlice, sign: int) -> None:
         key = piece.pool
+        self._count_values(piece, sign)
         slices = self.pools.pop(key).slices if key in self.pools else {}
         slices.pop(piece.uid) if sign < 0 else slices.setdefault(piece.uid, piece)
         for name in piece.node_names:
@@ -134,6 +145,21 @@ class Devices:
             if any(each.spans_nodes for each in slices.values()):
                 self.spanning[key] = 0
             self._changed(key)
+
+    def _count_values(self, piece: ResourceSlice, sign: int) -> None:
+        self.published += sign * len(piece.devices)
+        for device in piece.devices:
+            traits: tuple[tuple[Trait, Hashable], ...] = (
+                *device.attributes.items(),
+                (CAPACITY, device.capacity),
+            )
+            for trait, value in traits:
+                values = self._values.get(trait) or self._values.setdefault(trait, Counter())
+                values[value] = values.get(value, 0) + sign
+                if not values[value]:
+                    values.pop(value)
+                if not values:
+                    del self._values[trait]
 
     def _change_claim(self, claim: DeviceClaim, sign: int) -> None:
         self._hold([claim], sign)

@@ -129,6 +129,14 @@ class Nodes:
         """
         return self._by_load.read(key, compute, singly)
 
+    def by_load_resumably(self, key: Hashable, compute: Callable[[Node], int]) -> Ints:
+        """Like `by_load`, one node at a time. If `compute` raises, the next call goes on from that node."""
+        return self._by_load.read_resumably(key, lambda row: compute(self._nodes[row]))
+
+    def unknown_by_node(self, key: Hashable) -> list[Node]:
+        """The nodes that `by_node` has no current answer for."""
+        return [self._nodes[row] for row in self._by_node.outdated(key)]
+
     def _names(self) -> Domains[str]:
         return self._domains_of(_NAME, lambda node: node.name)
 

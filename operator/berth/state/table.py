@@ -77,10 +77,12 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 class _Entry:
-    __slots__ = ("cells", "seen", "view")
+    __slots__ = ("cells", "outdated", "seen", "view")
 
     def __init__(self, cells: NDArray[Any], seen: int) -> None:
         self.cells, self.view, self.seen = cells, frozen(cells[:]), seen
+        self.outdated: set[int] = set()
+        """The rows that `read_resumably` has yet to compute."""
 
 
 class Derived:
@@ -121,6 +123,31 @@ class Derived:
                 entry.cells[rows] = compute(rows)
             entry.seen = position
         return entry.view
+
+    def read_resumably(self, key: Hashable, compute: Callable[[int], int]) -> Ints:
+        """For costly rows, computed one by one. If `compute` raises, the next read goes on from that row."""
+        size, position = self._table.size, self._forgotten + len(self._journal)
+        entry, outdated = self._entries.use(key), self.outdated(key)
+        if entry is None or len(entry.cells) != size:
+            cells = np.zeros(size, np.int64) if entry is None else np.resize(entry.cells, size)
+            self._entries.add(key, entry := _Entry(cells, position))
+        entry.seen, entry.outdated = position, outdated
+        while outdated:
+            row = outdated.pop()
+            try:
+                entry.cells[row] = compute(row)
+            except BaseException:
+                outdated.add(row)
+                raise
+        return entry.view
+
+    def outdated(self, key: Hashable) -> set[int]:
+        """The rows whose values are not known for this key."""
+        size, entry = self._table.size, self._entries.get(key)
+        if entry is None or entry.seen < self._forgotten:
+            return set(range(size))
+        touched = self._journal[entry.seen - self._forgotten :]
+        return {row for row in entry.outdated.union(touched) if row < size} if touched else entry.outdated
 
     def _all_rows(self, compute: Callable[[Any], Any]) -> NDArray[Any]:
         size, step = self._table.size, self._BLOCK

@@ -26,7 +26,7 @@ from berth.engine.queue.queue import FIRST
 from berth.engine.queue.waiting import Group, PodState, Waiting, asks_the_same
 from berth.engine.rebalancing.make_room import MAKING_ROOM, Clearing
 from berth.engine.rebalancing.plans import Plan
-from berth.engine.transactions.search import Steps
+from berth.engine.transactions.search import Steps, if_any
 from berth.engine.transactions.transaction import Placement, Transaction
 from berth.model.gang import Gang
 from berth.model.pod import Pod
@@ -39,6 +39,7 @@ from berth.state.reservations import KEEPS_ROOM_ON, Purpose, Terms
 
 _NO_AUTOSCALING = " Taken singly its pods fit, so autoscalers will add no node for it."
 _CLEARING = "Its victims have yet to go."
+_PREPARED_AT_ONCE = 64
 
 
 class Gangs:
@@ -56,7 +57,7 @@ class Gangs:
             if group and self._cluster.pods.holders(entry.gang) and still_needed(group, self._cluster):
                 self._queue.move(next(iter(entry.members.values())), PodState.READY, rank=FIRST)
 
-    def attempt(self, waiting: Waiting) -> bool:
+    def attempt(self, waiting: Waiting, prepared: bool = False) -> bool:
         """False if the pod is to be decided alone: it is in no gang, or its gang has its quorum."""
         entry = self.roster.entry_of.get(waiting.pod.uid)
         if entry is None:
@@ -84,6 +85,9 @@ class Gangs:
         ):
             self._queue.groups.wake(self._queue.park(waiting, self.roster.waiting_for_members(entry)))
             entry.told.setdefault(waiting.pod.uid, ("", ""))
+        elif len(entry.members) >= need and not prepared and (steps := if_any(self._preparation(entry))):
+            entry.leader = waiting
+            self._core.search(waiting, self._attempt_after(steps, entry, waiting))
         elif len(entry.members) < need or len(members := self._members(entry)) < need:
             why = f"{entry.gang.title} needs {group.min_member} members, "
             why += (
@@ -104,6 +108,21 @@ class Gangs:
                 )
                 self._core.search(waiting, self._decide(entry, waiting, attempt))
         return True
+
+    def _preparation(self, entry: Entry) -> Steps[None]:
+        """Has the plugins work out their costly answers for every member, before the gang keeps its turn."""
+        claiming = 0
+        for pod in [waiting.pod for waiting in entry.members.values() if not waiting.has_node]:
+            if (policy := self._policy_of(pod)) is not None and policy.profile is not None:
+                yield from policy.profile.preparation(pod, self._cluster)
+            if not pod.claims_nothing and (claiming := claiming + 1) % _PREPARED_AT_ONCE == 0:
+                yield False
+
+    def _attempt_after(self, preparation: Steps[None], entry: Entry, waiting: Waiting) -> Steps[None]:
+        yield from preparation
+        entry.leader = None
+        if not self.attempt(waiting, prepared=True):
+            self._queue.move(waiting, PodState.READY)
 
     def _is_anothers_turn(self, entry: Entry, waiting: Waiting) -> bool:
         asker = entry.members.get(entry.asker)

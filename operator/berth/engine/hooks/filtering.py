@@ -111,7 +111,7 @@ def assess(pod: Pod, profile: Profile, cluster: Store, reserved: Collection[str]
 
 def fits_on(pod: Pod, plugins: Sequence[Plugin], profile: Profile, cluster: Store, row: int) -> bool:
     """Whether these filters accept one node, both with the pods that it keeps room for and without them."""
-    if rejections_on(pod, plugins, cluster, row):
+    if any(rejection.nodes[row] for plugin in plugins for rejection in plugin.filter(pod, cluster)):
         return False
     return not _against_holders(pod, [p for p in profile.pod_filters if p in plugins], cluster, row)
 

@@ -1,6 +1,6 @@
 """The plugins, weights and extenders that decide for a pod."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Generator, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from berth.plugins.fixable import Fixable
 from berth.plugins.guard import Guarded
 from berth.plugins.node_load import NodeLoad
 from berth.plugins.node_resources_fit import NodeResourcesFit
+from berth.plugins.preparation import Preparing
 from berth.plugins.quota import QueueLimits
 
 
@@ -64,6 +65,19 @@ class Profile:
         # A plugin that reads a kind of its own is always among the admitters.
         own = {kind for plugin in self.admitters if isinstance(plugin, Guarded) for kind in plugin.kinds}
         return own | {NODE_SAMPLES for plugin, _ in self.scorers if isinstance(plugin, NodeLoad)}
+
+    @cached_property
+    def _preparers(self) -> list[Preparing]:
+        judges = dict.fromkeys((*self.filters, *(plugin for plugin, _ in self.scorers)))
+        return [plugin for plugin in judges if isinstance(plugin, Preparing)]
+
+    def preparation(self, pod: Pod, cluster: Cluster) -> Generator[bool, None, None]:
+        """The steps of a search, after which the pod can be judged quickly. Most pods need none."""
+        if pod.spec.unsupported:
+            return
+        for plugin in self.trimmed_for(pod)._preparers:
+            for _ in plugin.prepare(pod, cluster):
+                yield False
 
     def refusal(self, pod: Pod, cluster: Cluster) -> tuple[Plugin, str] | None:
         """Who does not admit the pod, and why."""

@@ -31,7 +31,7 @@ from berth.engine.queue.groups import RECLAIM
 from berth.engine.queue.waiting import Group, PodState, Waiting
 from berth.engine.rebalancing.make_room import MAKING_ROOM, placing
 from berth.engine.rebalancing.rebalancer import Rebalancer
-from berth.engine.transactions.search import Steps
+from berth.engine.transactions.search import Steps, if_any
 from berth.engine.transactions.transaction import Placement
 from berth.model.pod import Pod
 from berth.plugins import Change, Event, Plugin
@@ -70,6 +70,16 @@ class Cycle:
             message = f"SchedulingPolicy {policy.name} chooses this pod, and cannot be used: {policy.problem}"
             core.set_aside(waiting, INVALID_POLICY, message)
         elif refusal := profile.refusal(pod, self._cluster):
+            self._hold_at_the_gate(waiting, profile, *refusal)
+        elif preparation := if_any(profile.preparation(pod, self._cluster)):
+            core.search(waiting, self._decide_after(preparation, waiting, profile))
+        else:
+            self._decide(waiting, profile)
+
+    def _decide_after(self, preparation: Steps[None], waiting: Waiting, profile: Profile) -> Steps[None]:
+        yield from preparation
+        # The cluster may have changed while the preparation was paused.
+        if refusal := profile.refusal(waiting.pod, self._cluster):
             self._hold_at_the_gate(waiting, profile, *refusal)
         else:
             self._decide(waiting, profile)

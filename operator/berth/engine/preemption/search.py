@@ -84,6 +84,10 @@ class VictimSearch:
                     best = plan if best is None or plan.cost < best.cost else best
                     lowest = best.victims[0].priority
             yield False
+        # Nodes may have changed during the pauses, and the caller will judge the pod again. Inside a
+        # transaction each pause changes nodes anew, so there the preparation might never end.
+        if self._cluster.journal is None:
+            yield from self._profile.preparation(self.pod, self._cluster)
         return sorted(plans, key=lambda plan: plan.cost)
 
     def amended(self, advice: VictimAdvice) -> list[Plan]:

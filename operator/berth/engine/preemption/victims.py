@@ -16,6 +16,7 @@ from berth.engine.transactions.transaction import Transaction
 from berth.model.gang import Gang
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
+from berth.plugins.defaults import FOR_CLAIMS
 from berth.state.gangs import placed_members
 from berth.state.store import Store
 
@@ -70,12 +71,15 @@ class Lineup:
 def by_filters(pod: Pod, lineup: Lineup, row: int, profile: Profile, cluster: Store) -> Plan | None:
     """Asks the filters after each change."""
     filters = [profile.fit, *profile.pod_filters]
+    # A pod that claims nothing cannot be in the way of volumes or devices, whose filters are the slowest.
+    lean = [plugin for plugin in filters if type(plugin) not in FOR_CLAIMS]
 
     def can_stay(others: list[Pod]) -> bool:
         checkpoint = transaction.checkpoint()
         for other in others:
             transaction.put_back(other)
-        if not (fits := fits_on(pod, filters, profile, cluster, row)):
+        asked = lean if all(other.claims_nothing for other in others) else filters
+        if not (fits := fits_on(pod, asked, profile, cluster, row)):
             transaction.rollback(checkpoint)
         return fits
 

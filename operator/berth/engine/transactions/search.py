@@ -40,6 +40,18 @@ def finish(steps: Steps[T]) -> T:
         return result
 
 
+def if_any(steps: Steps[None]) -> Steps[None] | None:
+    """Runs the first step now, and returns the rest. None means that the work was over without a pause."""
+    if (keeps_turn := next(steps, None)) is None:
+        return None
+
+    def rest() -> Steps[None]:
+        yield keeps_turn
+        yield from steps
+
+    return rest()
+
+
 @dataclass(slots=True, eq=False)
 class Search:
     steps: Steps[None]

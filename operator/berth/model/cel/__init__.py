@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from berth.model.cel.values import Attribute, Quantity, SelectorError, Version
 
-__all__ = ["Quantity", "SelectorError", "Version", "selects"]
+__all__ = ["Quantity", "SelectorError", "Version", "cost_of", "selects"]
 
 
 def selects(
@@ -23,3 +23,10 @@ def selects(
     from berth.model.cel.program import evaluate
 
     return evaluate(expression, driver, attributes, capacity, allows_multiple)
+
+
+def cost_of(expression: str) -> int:
+    """The most that a selector takes on a device of a generous size, in the units of `cost`."""
+    from berth.model.cel.program import typical_cost
+
+    return typical_cost(expression)

@@ -9,15 +9,24 @@ from collections.abc import Callable, Iterable, Mapping
 from math import prod
 from typing import NamedTuple
 
+from berth.model.cel import addresses
 from berth.model.cel.dialect import PREFIX, PROVIDED
-from berth.model.cel.searches import instructions
+from berth.model.cel.searches import LARGEST_PATTERN, instructions
 from berth.model.cel.syntax import Node
 from berth.model.cel.values import SelectorError
 
-LIMIT = 30_000_000
+LIMIT = 5_000_000
+"""For one evaluation, which cannot be interrupted."""
 _STEP, _VALUE, _PYTHON_CALL, _PATTERN = 20, 32, 2_000, 100_000
-_INSTRUCTION = 50
+_INSTRUCTION, _UNICODE_INSTRUCTION = 50, 200
+"""What it costs to compile a pattern, for each instruction."""
+_SLOW_CALL = 3_000
 TOO_LONG = "it could take too long to evaluate"
+
+
+class TooCostly(SelectorError):
+    def __init__(self, limit: int = LIMIT) -> None:
+        super().__init__(f"{TOO_LONG}: its cost is over the limit of {limit:,}")
 
 
 class Size(NamedTuple):
@@ -113,13 +122,14 @@ _RESULT: dict[str, Callable[..., Size]] = dict.fromkeys(PROVIDED, _scalar)
 _RESULT |= {name: result for names, result in _RESULTS.items() for name in names.split()}
 _FREE = {*_LOGIC.split(), *_CHOICES.split()}
 _QUADRATIC = {*_SEARCHES.split(), "find", "findAll", "replace", "split"}
+_SLOW = {"find", "findAll", *addresses.FUNCTIONS}
 
 
-def check(root: Node, domains: int, names: int, longest: int) -> None:
+def on_device(root: Node, domains: int, names: int, longest: int) -> int:
     """For a device with so many domains, names in each, and characters in any text."""
     value = Size(longest, 1, 10, Size(longest))
     device = Size(length=4, key=24, item=Size(longest, domains, longest, Size(0, names, longest, value)))
-    of(root, {"device": device, "device.driver": Size(longest)})
+    return of(root, {"device": device, "device.driver": Size(longest)})
 
 
 def of(root: Node, sizes: Mapping[str, Size]) -> int:
@@ -214,16 +224,20 @@ class _Meter:
         elif function not in _FREE:
             self._charge(times * _work(function, args, result, in_python))
         if function == "@pattern":
-            literal = parts[0].string
-            self._charge(
-                times * (_PATTERN if literal is None else min(_PATTERN, _INSTRUCTION * instructions(literal)))
-            )
+            self._charge(times * _compiling(parts[0].string))
         return result
 
     def _charge(self, units: int) -> None:
         self.spent += units
         if self.spent > LIMIT:
-            raise SelectorError(TOO_LONG)
+            raise TooCostly
+
+
+def _compiling(pattern: str | None) -> int:
+    """None is for a pattern that is not a literal. One that is too large fails before it is compiled."""
+    if pattern is None or (size := instructions(pattern)) > LARGEST_PATTERN:
+        return _PATTERN
+    return size * _UNICODE_INSTRUCTION if r"\p" in pattern.lower() else min(_PATTERN, size * _INSTRUCTION)
 
 
 def _qualified(node: Node) -> str:
@@ -246,7 +260,7 @@ def _work(function: str, args: list[Size], result: Size, in_python: bool) -> int
         wanted, within = args
         work = wanted.weight + within.length * min(wanted.weight, within.key + within.inner.weight)
     if in_python:
-        work = _PYTHON_CALL + 4 * work
+        work = _PYTHON_CALL + 4 * work + (_SLOW_CALL if function in _SLOW else 0)
     if function in _QUADRATIC:
         work += prod(weights[:2]) // _VALUE
     if function in ("distinct", "sort", "@sortByAssociatedKeys"):

@@ -52,7 +52,7 @@ def _call(node: Node, bound: frozenset[str]) -> Node:
         node = call(function, *node.all("args"))
     args = node.all("target", "args")
     if function in ("matches", "find", "findAll") and len(args) > 1:
-        args[1] = _provided("@pattern", args[1])
+        args[1] = _provided("@pattern", args[1], literal(args[1].string is not None))
         if function == "matches":
             return call(function, *args)
     if function == "string" and [_provides(each) for each in args] in (["ip"], ["cidr"], ["masked"]):

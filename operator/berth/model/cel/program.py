@@ -10,11 +10,14 @@ from cel_expr_python import cel
 from berth.model.cel import cost, syntax
 from berth.model.cel.amounts import semver
 from berth.model.cel.dialect import PREFIX, PROVIDED, translate
+from berth.model.cel.tokens import MOST_TOKENS, tokens_in
 from berth.model.cel.values import Attribute, SelectorError, Version, carry, int64
 from berth.model.text import capped
 
 _LONGEST = 10 * 1024
 """In bytes, as on the API server."""
+_TYPICAL_DEVICE = 2, 32, 64
+"""Its domains, its names in each, and the characters in any text."""
 _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
 
 
@@ -30,8 +33,6 @@ def evaluate(
     capacity: Mapping[tuple[str, str], int],
     allows_multiple: bool,
 ) -> bool:
-    if len(expression.encode(errors="replace")) > _LONGEST:
-        raise SelectorError("it is longer than 10 KiB")
     keys = [*attributes, *capacity]
     values = [value.text if isinstance(value, Version) else value for value in attributes.values()]
     texts = [driver, *(part for key in keys for part in key), *values, *capacity.values()]
@@ -77,15 +78,34 @@ def _by_domain(values: Mapping[tuple[str, str], object]) -> dict[str, dict[str, 
 @lru_cache(maxsize=1024)
 def _affordable(expression: str, domains: int, names: int, longest: int) -> Program | str:
     """The program, or why it is refused. Returning the reason lets the cache keep that too."""
-    program = compiled(expression)
+    program = _compiled_selector(expression)
     try:
         if not isinstance(program, str):
-            cost.check(program.tree, domains, names, longest)
+            cost.on_device(program.tree, domains, names, longest)
     except SelectorError as error:
         return capped(str(error), 160)
     except RecursionError:
         return "it is nested too deeply"
     return program
+
+
+def typical_cost(expression: str) -> int:
+    """Nothing for a selector that cannot be compiled, since that fails at once on any device."""
+    program = _compiled_selector(expression)
+    try:
+        return 0 if isinstance(program, str) else cost.on_device(program.tree, *_TYPICAL_DEVICE)
+    except cost.TooCostly:
+        return cost.LIMIT
+    except (SelectorError, RecursionError):
+        return 0
+
+
+def _compiled_selector(expression: str) -> Program | str:
+    if len(expression.encode(errors="replace")) > _LONGEST:
+        return "it is longer than 10 KiB"
+    if tokens_in(expression) > MOST_TOKENS:
+        return f"it has more than {MOST_TOKENS:,} names, literals and operators"
+    return compiled(expression)
 
 
 @lru_cache(maxsize=512)

@@ -1,5 +1,6 @@
 """A SchedulingPolicy's rule: an expression over a pod and a node, checked once and then run on each pair."""
 
+import json
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -13,7 +14,7 @@ from berth.model.cel.subjects import FIELDS, reads_of
 from berth.model.cel.syntax import Node
 from berth.model.cel.values import SelectorError
 
-_TYPICAL_LIMIT = cost.LIMIT // 10
+_TYPICAL_LIMIT = 3_000_000
 """For one node of typical size. A rule may run on thousands."""
 _CALL = 1_000
 """What any evaluation costs."""
@@ -35,24 +36,33 @@ class Expression:
             self.reads = reads_of(compiled.tree)
             _check_types(text, is_filter)
             _check_patterns(compiled.tree)
-            self._cost = lru_cache(maxsize=256)(self._cost_at)
+            self._cost = lru_cache(maxsize=256)(self._measure)
             sizes = tuple(FIELDS[of][name].typical for of, names in self.reads.items() for name in names)
             if self._cost(sizes) > _TYPICAL_LIMIT:
-                raise SelectorError(cost.TOO_LONG)
+                raise cost.TooCostly(_TYPICAL_LIMIT)
         except RecursionError:
             raise SelectorError("it is nested too deeply") from None
 
-    def cost_for(self, subjects: Subjects) -> int:
-        """The most that `run` can take for these, in the units of `berth.model.cel.cost`."""
-        fields = (subjects[of].get(name) for of, names in self.reads.items() for name in names)
-        return self._cost(tuple(map(cost.size_of, fields)))
+    def sizes_of(self, subject: str, fields: Mapping[str, object]) -> tuple[cost.Size, ...]:
+        """For `cost_at`. The subject is `pod` or `node`."""
+        return tuple(cost.size_of(fields.get(name)) for name in self.reads[subject])
+
+    def cost_at(self, sizes: tuple[cost.Size, ...]) -> int:
+        """The most that `run` can take, given the sizes of the pod's fields and then of the node's."""
+        if (units := self._cost(sizes)) > cost.LIMIT:
+            raise cost.TooCostly
+        return units
 
     def run(self, subjects: Subjects) -> object:
         return program.run(self._program, subjects)
 
-    def _cost_at(self, sizes: tuple[cost.Size, ...]) -> int:
+    def _measure(self, sizes: tuple[cost.Size, ...]) -> int:
         names = (f"{of}.{name}" for of, names in self.reads.items() for name in names)
-        spent = cost.of(self._program.tree, dict(zip(names, sizes, strict=True)))
+        try:
+            spent = cost.of(self._program.tree, dict(zip(names, sizes, strict=True)))
+        except cost.TooCostly:
+            # A number, unlike an error, is kept by the cache.
+            spent = cost.LIMIT
         return _CALL + spent + sum(size.weight for size in sizes)
 
 
@@ -69,9 +79,10 @@ def _check_types(text: str, is_filter: bool) -> None:
 def _check_patterns(node: Node) -> None:
     """The library compiles a regular expression only when it is used."""
     if node.text("function") == f"{PREFIX}@pattern":
-        pattern, trial = node.one("args").one("elements").string, program.compiled("''.matches(node)")
-        if pattern is not None and isinstance(trial, program.Program):
-            program.run(trial, {"node": pattern})
+        pattern = node.one("args").one("elements").string
+        trial = program.compiled(f"''.matches({json.dumps(pattern or '', ensure_ascii=False)})")
+        if isinstance(trial, program.Program):
+            program.run(trial, {})
     for child in node.all(*node.children):
         _check_patterns(child)
 

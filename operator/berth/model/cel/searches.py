@@ -11,8 +11,10 @@ from cel_expr_python import cel
 
 from berth.model.cel.values import SelectorError, int64, string
 
-_LARGEST_PATTERN = 20_000
+LARGEST_PATTERN = 20_000
 """In instructions, roughly. The library compiles a pattern each time that it is used."""
+_LARGEST_COMPUTED_PATTERN = 2_000
+"""For one that is not a literal, and so cannot be costed beforehand."""
 
 
 def _ordered(values: object) -> list[Any]:
@@ -73,8 +75,10 @@ def instructions(pattern: str) -> int:
     return copies * (len(pattern) + 1000 * unicode_classes)
 
 
-def _affordable(value: object) -> str:
-    if instructions(pattern := string(value)) > _LARGEST_PATTERN:
+def _affordable(value: object, is_literal: object) -> str:
+    if instructions(pattern := string(value)) > (
+        LARGEST_PATTERN if is_literal else _LARGEST_COMPUTED_PATTERN
+    ):
         raise SelectorError("the regular expression is too large")
     return pattern
 

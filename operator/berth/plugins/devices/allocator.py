@@ -9,6 +9,10 @@ from berth.model.devices import Device, qualified
 from berth.plugins import Cluster, Node
 from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.solver import Failure, Option, Problem, Way, solve
+from berth.plugins.preparation import Allowance
+
+_OPTION, _VALUE, _MOST_POSING = 700, 150, 2_000_000
+"""The work of posing one device for one alternative, of each constraint on it, and the most for a node."""
 
 
 class Trouble(IntEnum):
@@ -37,8 +41,10 @@ class Pick(NamedTuple):
 class Allocator:
     """Valid until the cluster next changes."""
 
-    def __init__(self, cluster: Cluster, besides: Sequence[Match] = ()) -> None:
-        self.matcher = Matcher(cluster, besides)
+    def __init__(
+        self, cluster: Cluster, besides: Sequence[Match] = (), allowance: Allowance | None = None
+    ) -> None:
+        self.matcher = Matcher(cluster, besides, allowance)
 
     def allocate(self, claims: Sequence[Needs], node: Node) -> list[Pick] | Shortfall:
         """Counts first, which settles most cases, and searches only if the choices bear on each other."""
@@ -83,11 +89,15 @@ class Allocator:
         return Pick(claim, preference, wanted, free)
 
     def _search(self, claims: Sequence[Needs], requests: list[list[Pick]]) -> list[Pick] | Shortfall:
-        posing = _Posing(claims, self.matcher)
+        posing, allowance = _Posing(claims, self.matcher), self.matcher.allowance
+        weight = _OPTION + _VALUE * sum(len(needs.constraints) for needs in claims)
+        whole, requests = requests, _shortlisted(requests, _MOST_POSING // weight)
+        allowance.charge(weight * sum(len(pick.matches) for picks in requests for pick in picks))
         posed = tuple((picks[0].claim, tuple(map(posing.way, picks))) for picks in requests)
-        solution = solve(Problem(posed, tuple(posing.amounts), frozenset(posing.distinct)))
+        solution = solve(Problem(posed, tuple(posing.amounts), frozenset(posing.distinct)), allowance)
         if isinstance(solution, Failure):
-            return Shortfall(Trouble.GAVE_UP if solution is Failure.GAVE_UP else Trouble.NOT_TOGETHER)
+            is_certain = solution is Failure.IMPOSSIBLE and requests is whole
+            return Shortfall(Trouble.NOT_TOGETHER if is_certain else Trouble.GAVE_UP)
         chosen = []
         for picks, (way, numbers) in zip(requests, solution, strict=True):
             by_number = {posing.number(match.device): match for match in picks[way].matches}
@@ -146,6 +156,18 @@ class _Posing:
             self._stocks[key] = len(self.amounts)
             self.amounts.append(amount)
         return self._stocks[key]
+
+
+def _shortlisted(requests: list[list[Pick]], most: int) -> list[list[Pick]]:
+    """The same list if it has at most so many matches. Otherwise each alternative keeps its first ones."""
+    picks = [pick for request in requests for pick in request]
+    if sum(len(pick.matches) for pick in picks) <= most:
+        return requests
+    share = most // len(picks)
+    return [
+        [pick._replace(matches=pick.matches[: max(share, _wanted(pick))]) for pick in request]
+        for request in requests
+    ]
 
 
 def _wanted(pick: Pick) -> int:

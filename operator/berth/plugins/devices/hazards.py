@@ -8,7 +8,11 @@ from berth.model.devices import Device
 from berth.plugins import Cluster, Node, Pod
 from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.wants import unallocated_on
+from berth.plugins.preparation import Allowance, OutOfWork
 from berth.plugins.taint_toleration import is_allowed_on
+
+_RIVALS_WORK, _REQUEST = 2_000_000, 500
+"""The most work that other schedulers' claims get for one decision, and the least that a request takes."""
 
 
 def trouble_with(claim: DeviceClaim, cluster: Cluster) -> str | None:
@@ -43,13 +47,23 @@ def let_go(claims: Iterable[DeviceClaim], cluster: Cluster) -> Iterator[Match]:
 
 def could_be_taken(devices: list[Device], node: Node, rivals: Iterable[Pod], cluster: Cluster) -> bool:
     """Whether other schedulers' pods, taking devices from the front, could get as far as one of these."""
-    matcher, ours = Matcher(cluster), {(device.pool, device.name) for device in devices}
+    try:
+        return _could_be_taken(devices, node, rivals, cluster)
+    except OutOfWork:
+        # Nobody has limited their claims. In doubt the pod waits for them, and that wait is bounded.
+        return True
+
+
+def _could_be_taken(devices: list[Device], node: Node, rivals: Iterable[Pod], cluster: Cluster) -> bool:
+    matcher = Matcher(cluster, allowance=Allowance(_RIVALS_WORK))
+    ours = {(device.pool, device.name) for device in devices}
     taken: Counter[str] = Counter()
     for rival, host in ((pod, host) for pod in rivals for host in _hosts(pod, devices, node, cluster)):
         requests = (
             request for claim in unallocated_on(host, rival, cluster) for request in claim.needs.requests
         )
         for wanted in (each for request in requests for each in request if not each.admin):
+            matcher.allowance.spend(_REQUEST)
             matches = matcher.on(host, wanted)
             for driver in {match.device.pool[0] for match in matches}:
                 taken[driver] += wanted.count or len(matches)

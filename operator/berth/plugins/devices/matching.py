@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from berth.model.device_claims import Alternative
@@ -11,9 +10,12 @@ from berth.model.server import version_of
 from berth.model.taint import NO_EXECUTE, NO_SCHEDULE, untolerated
 from berth.plugins import Cluster, Node
 from berth.plugins.devices.selectors import selects
+from berth.plugins.preparation import Allowance
 from berth.state.devices import Pool
 
 _COMPLETE_POOLS_SINCE = (1, 35)
+_MATCH, _LOOK = 400, 100
+"""The work of matching a device for the first time, and of going through a match again."""
 
 
 class Match(NamedTuple):
@@ -25,11 +27,22 @@ class Match(NamedTuple):
     error: str = ""
 
 
+class _Matching(NamedTuple):
+    """How far the devices of one pool have been matched with one request."""
+
+    found: dict[str, list[Match]]
+    left: list[Device]
+    """The next is at the end."""
+
+
 class Matcher:
     """Valid until a class, a taint rule or the server's version changes, as `key` does."""
 
-    def __init__(self, cluster: Cluster, besides: Sequence[Match] = ()) -> None:
-        """`besides` count as taken, although no claim holds them."""
+    def __init__(
+        self, cluster: Cluster, besides: Sequence[Match] = (), allowance: Allowance | None = None
+    ) -> None:
+        """`besides` count as taken, although no claim holds them. An allowance may end in `OutOfWork`."""
+        self.allowance = allowance or Allowance()
         objects = cluster.objects
         self._besides: dict[PoolId, dict[str, list[Match]]] = {}
         for match in besides:
@@ -47,8 +60,13 @@ class Matcher:
     def in_pool(self, wanted: Alternative, pool: Pool) -> dict[str, list[Match]]:
         """By the name of the devices' node, which is empty for those that a selector reaches."""
         key = wanted.class_name, wanted.selectors, wanted.capacity, wanted.tolerations, self.key
-        found: dict[str, list[Match]] = pool.remembered.remember(key, partial(self._match, wanted, pool))
-        return found
+        matching: _Matching | None = pool.remembered.use(key)
+        if matching is None:
+            usable = pool.valid and (pool.complete or not self._demands_complete)
+            pool.remembered.add(key, matching := _Matching({}, list(pool.devices.values()) if usable else []))
+        if matching.left:
+            self._match(wanted, matching)
+        return matching.found
 
     def on(self, node: Node, wanted: Alternative) -> list[Match]:
         """From the end of kube-scheduler's order, so that the two seldom reach for the same device."""
@@ -57,6 +75,7 @@ class Matcher:
             if found := self.in_pool(wanted, pool):
                 matches += found.get(node.name, ())
                 matches += (m for m in found.get("", ()) if m.device.nodes.matches(node.name, node.labels))
+        self.allowance.charge(_LOOK * len(matches))
         return matches
 
     def knows_all_on(self, node: Node) -> bool:
@@ -98,24 +117,25 @@ class Matcher:
             left.subtract(dict(pool.devices[name].counters) if name in pool.devices else {})
         return left
 
-    def _match(self, wanted: Alternative, pool: Pool) -> dict[str, list[Match]]:
-        found: dict[str, list[Match]] = {}
+    def _match(self, wanted: Alternative, matching: _Matching) -> None:
+        found, left = matching
         device_class = self._cluster.objects.get(DeviceClass, wanted.class_name)
-        if device_class is None or not pool.valid or (self._demands_complete and not pool.complete):
-            return found
+        if device_class is None:
+            left.clear()
+            return
         expressions = device_class.selectors + wanted.selectors
-        for device in reversed(pool.devices.values()):
-            answer = selects(expressions, device)
+        while left:
+            device = left[-1]
+            answer = selects(expressions, device, self.allowance)
             if isinstance(answer, str):
-                error = (
-                    f"request {wanted.name}: a selector failed on {'/'.join(pool.id)}/{device.name}: {answer}"
-                )
-                found.setdefault(device.node_name, []).append(Match(device, error=error))
+                name = f"{'/'.join(device.pool)}/{device.name}"
+                match = Match(device, error=f"request {wanted.name}: a selector failed on {name}: {answer}")
+                found.setdefault(device.node_name, []).append(match)
             elif answer and (takes := _takes(wanted, device)) is not None:
-                found.setdefault(device.node_name, []).append(
-                    Match(device, takes, self._obstacle(wanted, device))
-                )
-        return found
+                match = Match(device, takes, self._obstacle(wanted, device))
+                found.setdefault(device.node_name, []).append(match)
+            left.pop()
+            self.allowance.spend(_MATCH)
 
     def _obstacle(self, wanted: Alternative, device: Device) -> str:
         if device.unsupported:
@@ -133,9 +153,11 @@ class Matcher:
         if any(wanted not in (None, own) for wanted, own in named):
             return False
         if which.class_name is None:
-            return selects(which.selectors, device) is True
+            return selects(which.selectors, device, self.allowance) is True
         device_class = self._cluster.objects.get(DeviceClass, which.class_name)
-        return device_class is not None and selects(device_class.selectors + which.selectors, device) is True
+        if device_class is None:
+            return False
+        return selects(device_class.selectors + which.selectors, device, self.allowance) is True
 
 
 def _takes(wanted: Alternative, device: Device) -> tuple[tuple[str, int], ...] | None:

@@ -4,25 +4,33 @@ from collections.abc import Collection, Hashable
 
 from msgspec.structs import replace
 
-from berth.model.device_claims import Alternative, Needs
+from berth.model.device_claims import Alternative, DeviceClaim, Needs
 from berth.model.devices import PoolId
 from berth.plugins import Cluster, Node, Pod
 from berth.plugins.devices.allocator import Allocator, Pick, Shortfall
+from berth.plugins.devices.limits import over_limit
 from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.wants import claims_of, unallocated_on
+from berth.plugins.preparation import Allowance
+
+
+def kept_for(holder: Pod, node: Node, cluster: Cluster, allowance: Allowance) -> list[DeviceClaim]:
+    """The claims that devices are kept for. Another scheduler's nominee gets none if it is over a limit."""
+    claims = unallocated_on(node, holder, cluster)
+    return [] if over_limit(claims, cluster, allowance) else claims
 
 
 class Nominees:
     """Those ahead of the pod that want devices of these pools. Valid until the cluster next changes."""
 
-    def __init__(self, pod: Pod, pools: Collection[PoolId], cluster: Cluster) -> None:
-        self._cluster, self._pools, self._matcher = cluster, pools, Matcher(cluster)
+    def __init__(self, pod: Pod, pools: Collection[PoolId], cluster: Cluster, allowance: Allowance) -> None:
+        self._cluster, self._pools, self._matcher = cluster, pools, Matcher(cluster, (), allowance)
         self._answers: dict[Hashable, bool] = {}
         self.wants: list[tuple[Node, Needs]] = []
         seen = {claim.uid for claim in claims_of(pod, cluster)}
         for node in filter(None, map(cluster.nodes.get, cluster.reservations.nodes())):
             for holder in cluster.reservations.ahead_of(pod, node.name):
-                for claim in unallocated_on(node, holder, cluster):
+                for claim in kept_for(holder, node, cluster, allowance):
                     requests = tuple(each for each in claim.needs.requests if self._pools_for(each, node))
                     if requests and claim.uid not in seen:
                         seen.add(claim.uid)
@@ -51,7 +59,7 @@ class Nominees:
     def _go_short(self, taken: list[Match]) -> bool:
         ours = {match.device.pool for match in taken}
         for node, needs in self.wants:
-            picks = Allocator(self._cluster, taken).allocate([needs], node)
+            picks = Allocator(self._cluster, taken, self._matcher.allowance).allocate([needs], node)
             if not isinstance(picks, Shortfall):
                 taken = taken + _taken(picks)
             elif any(ours & self._pools_for(request, node) for request in needs.requests):

@@ -14,13 +14,15 @@ from berth.plugins.devices.survey import Survey
 from berth.plugins.devices.wants import claim_of, claims_of, class_resources, unallocated_on
 from berth.plugins.devices.wording import nearly
 from berth.plugins.fixable import Distance, Fixable, Soon
+from berth.plugins.preparation import PIECE, Allowance, OutOfWork, Preparing
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
 ELSEWHERE = "resourceclaim not available on the node"
 _SCORES_SINCE = (1, 35)
+_FEW_ALTERNATIVES = 4
 
 
-class DynamicResources(Fixable):
+class DynamicResources(Fixable, Preparing):
     """Gives a pod the devices of its ResourceClaims, and the extended resources that a class serves."""
 
     weight, effort, counts_room = 2, 1.0, True
@@ -64,7 +66,25 @@ class DynamicResources(Fixable):
                 return (
                     f"Berth does not implement {claim.needs.unsupported} in its ResourceClaim {claim.name}."
                 )
-        return None
+        return Survey(pod, cluster).over_limit()
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        piece, key = PIECE, None
+        while True:
+            survey = Survey(pod, cluster, Allowance(piece))
+            try:
+                if survey.over_limit():
+                    return
+                # Any change in a pool that spans nodes starts the survey again. For a simple pod the pieces
+                # then grow, or a busy pool could keep it waiting for ever.
+                if key not in (None, survey.key) and _is_simple(survey):
+                    piece *= 2
+                key = survey.key
+                survey.work_out()
+            except OutOfWork:
+                yield
+            else:
+                return
 
     def precheck(self, pod: Pod, cluster: Cluster) -> str | None:
         for claim in claims_of(pod, cluster):
@@ -197,17 +217,19 @@ class DynamicResources(Fixable):
             return False
         if isinstance(new, DeviceClaim) and new.allocation == old.allocation:
             return len(new.consumers) < len(old.consumers) and cluster.reservations.get(pod.uid) is not None
-        survey = Survey(pod, cluster)
+        survey = Survey(pod, cluster, Allowance(PIECE // 10))
         if cluster.reservations.get(pod.uid) or any(each.allocation for each in survey.claims):
             return True
         freed = filter(None, (hazards.device_of(result, cluster) for result in old.allocation.results))
         held = cluster.devices.held_in
         pools = {d.pool for d in freed if d.shareable or d.name not in held(d.pool)}
-        return any(
-            survey.allocator.matcher.in_pool(w, cluster.devices.pools[p])
-            for p in pools
-            for w in survey.alternatives
-        )
+        try:
+            if survey.over_limit():
+                return False
+            in_pool = survey.allocator.matcher.in_pool
+            return any(in_pool(w, cluster.devices.pools[p]) for p in pools for w in survey.alternatives)
+        except OutOfWork:
+            return True
 
     def distance(self, pod: Pod, rejections: Sequence[Rejection], cluster: Cluster) -> Distance:
         survey = Survey(pod, cluster)
@@ -234,6 +256,12 @@ class DynamicResources(Fixable):
             if isinstance(outcome, Shortfall)
             else None
         )
+
+
+def _is_simple(survey: Survey) -> bool:
+    """Whether a node takes little work."""
+    plain = not any(needs.constraints for needs in survey.needs)
+    return plain and len(survey.alternatives) <= _FEW_ALTERNATIVES
 
 
 def _from_device_plugins(pod: Pod, resource: str, cluster: Cluster) -> Iterator[Rejection]:

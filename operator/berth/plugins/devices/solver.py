@@ -7,15 +7,20 @@ once. Everything that can run out is a stock: a device, a share of its capacity,
 from collections import Counter
 from collections.abc import Hashable
 from enum import Enum
-from functools import lru_cache
 from typing import NamedTuple
 
 from berth.model.device_claims import MOST_DEVICES
+from berth.plugins.preparation import Allowance
+from berth.state.lru import Lru
 
 Draws = tuple[tuple[int, int], ...]
 """Stocks, each with an amount."""
 MOST_STEPS = 5000
 """Each choice that replaces a failed one costs a step for each of its options. First choices are free."""
+MOST_WORK = 3_000_000
+"""For one problem. Unlike the steps it counts first choices too, and how much there is to each option."""
+_OPTION, _PART = 100, 15
+"""The work of looking at an option, and at each of its draws, counters and values."""
 
 
 class Option(NamedTuple):
@@ -28,6 +33,10 @@ class Option(NamedTuple):
     values: tuple[tuple[int, int], ...]
     """For each constraint that applies, the device's value."""
     repeats: bool
+
+    @property
+    def work(self) -> int:
+        return _OPTION + _PART * (len(self.values) + len(self.draws) + len(self.counters))
 
 
 class Way(NamedTuple):
@@ -54,12 +63,19 @@ class Failure(Enum):
     GAVE_UP = "gave up"
 
 
-@lru_cache(maxsize=4096)
-def solve(problem: Problem) -> Solution | Failure:
-    search = _Search(problem)
-    if search.request(0):
-        return tuple((way, tuple(devices)) for way, devices in search.chosen)
-    return Failure.GAVE_UP if search.steps > MOST_STEPS else Failure.IMPOSSIBLE
+_SOLVED: Lru[Problem, Solution | Failure] = Lru(4096)
+
+
+def solve(problem: Problem, allowance: Allowance) -> Solution | Failure:
+    if (outcome := _SOLVED.use(problem)) is None:
+        search = _Search(problem)
+        if search.request(0):
+            outcome = tuple((way, tuple(devices)) for way, devices in search.chosen)
+        else:
+            outcome = Failure.GAVE_UP if search.is_exhausted else Failure.IMPOSSIBLE
+        allowance.charge(search.work)
+        _SOLVED.add(problem, outcome)
+    return outcome
 
 
 class _Search:
@@ -72,12 +88,19 @@ class _Search:
         self._values: dict[int, list[int]] = {}
         self._roles = _roles(problem)
         self.chosen: list[tuple[int, list[int]]] = []
+        self.work = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.steps > MOST_STEPS or self.work > MOST_WORK
 
     def request(self, index: int) -> bool:
         if index == len(self._problem.requests):
             return True
         claim, ways = self._problem.requests[index]
         for number, way in enumerate(ways):
+            if self.work > MOST_WORK:
+                return False
             self.steps += len(way.options) if number else 0
             self._sizes[claim] += way.wanted
             self.chosen.append((number, []))
@@ -97,7 +120,7 @@ class _Search:
         options, tried = tuple(filter(self._is_open, options)), set[Hashable]()
         repeats = any(option.repeats for option in options)
         for place, option in enumerate(options):
-            if self.steps > MOST_STEPS or (len(options) - place < wanted and not repeats):
+            if self.is_exhausted or (len(options) - place < wanted and not repeats):
                 return False
             # Where one untouched device has failed, another just like it would too.
             role = (option.device,) if self._uses[option.device] else self._roles[option.device]
@@ -113,6 +136,7 @@ class _Search:
         return False
 
     def _is_open(self, option: Option) -> bool:
+        self.work += option.work
         for constraint, value in option.values:
             if (taken := self._values.get(constraint)) and (value in taken) == (
                 constraint in self._problem.distinct
@@ -122,6 +146,7 @@ class _Search:
         return all(amount <= self._left[stock] for stock, amount in draws)
 
     def _take(self, option: Option, sign: int) -> None:
+        self.work += option.work
         self._uses[option.device] += sign
         self._drawers[option.device] += sign * bool(option.counters)
         first_or_last = self._drawers[option.device] == (sign > 0)

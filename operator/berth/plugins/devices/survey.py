@@ -2,32 +2,36 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-
-import numpy as np
+from itertools import count
 
 from berth.model.device_claims import Allocation, Alternative, DeviceClaim, Needs
-from berth.plugins import Cluster, Ints, Mask, Node, Pod, Rows
+from berth.plugins import Cluster, Ints, Mask, Node, Pod
 from berth.plugins.devices.allocator import Allocator, Pick, Shortfall, Trouble
 from berth.plugins.devices.hazards import device_of, let_go
-from berth.plugins.devices.nominees import Nominees
+from berth.plugins.devices.limits import over_limit
+from berth.plugins.devices.nominees import Nominees, kept_for
 from berth.plugins.devices.wants import (
     claims_of,
     class_resources,
+    extended_claim,
     extended_needs,
     from_devices_on,
-    unallocated_on,
 )
+from berth.plugins.preparation import Allowance
 from berth.state.reservations import Tier
 
 _MOST_ALTERNATIVES = 8
 _PER_TROUBLE = 64
+_NODE = 2_000
+"""The least work that a node takes."""
 
 
 class Survey:
     """Valid until the cluster next changes."""
 
-    def __init__(self, pod: Pod, cluster: Cluster) -> None:
-        self._pod, self._cluster = pod, cluster
+    def __init__(self, pod: Pod, cluster: Cluster, allowance: Allowance | None = None) -> None:
+        """With an allowance, any question may end in `OutOfWork`. A new survey then goes on from there."""
+        self._pod, self._cluster, self._allowance = pod, cluster, allowance or Allowance()
         self.claims = claims_of(pod, cluster)
         self.served = class_resources(pod, cluster)
         self._to_serve = {} if any(claim.for_extended_resources for claim in self.claims) else self.served
@@ -38,7 +42,7 @@ class Survey:
 
     @cached_property
     def allocator(self) -> Allocator:
-        return Allocator(self._cluster, self._inherited)
+        return Allocator(self._cluster, self._inherited, self._allowance)
 
     @cached_property
     def needs(self) -> tuple[Needs, ...]:
@@ -49,6 +53,13 @@ class Survey:
     def alternatives(self) -> list[Alternative]:
         return [each for needs in self.needs for request in needs.requests for each in request]
 
+    def over_limit(self) -> str | None:
+        """Why Berth will not look for the pod's devices. No other question may be asked if so."""
+        pending = [claim for claim in self.claims if claim.allocation is None]
+        if classes := {name: found.name for name, found in self._to_serve.items()}:
+            pending.append(extended_claim(self._pod, classes, self._cluster))
+        return over_limit(pending, self._cluster, self._allowance)
+
     def on(self, node: Node) -> list[Pick] | Shortfall:
         return self.allocator.allocate(self.needs_on(node), node)
 
@@ -58,7 +69,7 @@ class Survey:
     @cached_property
     def outcomes(self) -> Ints:
         """Where it fits, the score of its alternatives. Elsewhere negative, and the lower the farther."""
-        far, nodes, matcher = self._far_pools, self._cluster.nodes, self.allocator.matcher
+        far, matcher = self._far_pools, self.allocator.matcher
         local, alike = self._cluster.devices.local_to, dict[Hashable, int]()
         pools = [self._cluster.devices.pools[key] for key in far]
         reaches = {d.nodes for pool in pools for d in pool.devices.values() if not d.node_name}
@@ -76,7 +87,14 @@ class Survey:
                 alike[key] = _coded(self.on(node))
             return alike[key]
 
-        return nodes.by_load(self._key, self._each(outcome))
+        return self._column(self.key, outcome)
+
+    def work_out(self) -> None:
+        """Does all that is costly in the filter, which will then find it remembered."""
+        if self.needs:
+            self.troubled(Trouble.ERROR)
+        if self._cluster.reservations.nodes() and not self.awaited_by_nominees() and self.needs:
+            self.kept()
 
     def troubled(self, trouble: Trouble) -> Mask:
         mask: Mask = (self.outcomes < 0) & (~self.outcomes // _PER_TROUBLE == trouble)
@@ -87,12 +105,11 @@ class Survey:
         cluster = self._cluster
         own = cluster.nodes.row(cluster.reservations.node_of(self._pod.uid))
         # The column is for any pod that these tiers bar, so it heeds this pod's own reservation too.
-        kept = cluster.nodes.by_load((self._key, self._barring, self._shared), self._each(self._is_kept)) > 0
+        kept = self._column((self.key, self._barring, self._shared), self._is_kept) > 0
         if own is not None:
             kept[own] = self._is_kept(cluster.nodes[own], self._pod.uid)
-        if self._far_pools and (far := Nominees(self._pod, self._far_pools, cluster)).wants:
-            short = self._each(lambda node: far.go_short(self.on(node), node))
-            kept |= cluster.nodes.by_load((self._key, far.key), short) > 0
+        if self._far_pools and (far := Nominees(self._pod, self._far_pools, cluster, self._allowance)).wants:
+            kept |= self._column((self.key, far.key), lambda node: far.go_short(self.on(node), node)) > 0
         mask: Mask = kept & (self.outcomes >= 0)
         return mask
 
@@ -100,9 +117,7 @@ class Survey:
         cluster, matcher = self._cluster, self.allocator.matcher
         holders = [each for each in cluster.reservations.within(self._barring, node.name) if each.uid != but]
         own = self._shared
-        theirs = {
-            c.uid: c.needs for h in holders for c in unallocated_on(node, h, cluster) if c.uid not in own
-        }
+        theirs = {c.uid: c.needs for h in holders for c in self._kept_for(h, node) if c.uid not in own}
         if not theirs:
             # A holder whose claim is still being made may want any device.
             return any(use.name is None for holder in holders for use in holder.device_claims)
@@ -131,13 +146,16 @@ class Survey:
                     return True
         return False
 
+    def _kept_for(self, holder: Pod, node: Node) -> list[DeviceClaim]:
+        return kept_for(holder, node, self._cluster, self._allowance)
+
     def _is_awaited_on(self, node: Node, claim: DeviceClaim, allocation: Allocation) -> bool:
         cluster, matcher = self._cluster, self.allocator.matcher
         leaving = {pod.uid for pod in cluster.pods.on(node.name) if cluster.quotas.is_leaving(pod)}
         if not all(each.uid in leaving or cluster.devices.has_ended(each.uid) for each in claim.consumers):
             return False
         holders = cluster.reservations.ahead_of(self._pod, node.name)
-        theirs = tuple({c.uid: c.needs for h in holders for c in unallocated_on(node, h, cluster)}.values())
+        theirs = tuple({c.uid: c.needs for h in holders for c in self._kept_for(h, node)}.values())
         held = [device_of(result, cluster) for result in allocation.results if not result.admin]
         # A partition that a nominee does not match may still hold counters that it needs.
         pools = {device.pool for device in held if device and device.counters}
@@ -175,7 +193,7 @@ class Survey:
         }
 
     @cached_property
-    def _key(self) -> Hashable:
+    def key(self) -> Hashable:
         return (
             Survey,
             self.needs,
@@ -192,8 +210,16 @@ class Survey:
             self._extended[key] = extended_needs(self._pod, classes, self._cluster)
         return *self._own, self._extended[key]
 
-    def _each(self, answer: Callable[[Node], int]) -> Callable[[Rows], Ints]:
-        return lambda rows: np.array([answer(node) for node in self._cluster.nodes.at(rows)], np.int64)
+    def _column(self, key: Hashable, answer: Callable[[Node], int]) -> Ints:
+        done = count()
+
+        def paid(node: Node) -> int:
+            # This pays for the node before, whose answer is remembered by now.
+            if next(done):
+                self._allowance.spend(_NODE)
+            return answer(node)
+
+        return self._cluster.nodes.by_load_resumably(key, paid)
 
 
 def _coded(outcome: list[Pick] | Shortfall) -> int:
