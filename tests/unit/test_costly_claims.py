@@ -24,21 +24,10 @@ from tests.support.devices import (
     resource_claim,
     resource_slice,
 )
+from tests.support.effort import names, stepped, watched
 
 OWN = f"device.attributes['{DRIVER}']"
 _SERIALS = count()
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """`calls(owner, name)` gives a list of the arguments of each call."""
-
-    def watch(owner, name):
-        made, real = [], getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args: made.append(args) or real(*args))
-        return made
-
-    return watch
 
 
 def hosts(number, each=8):
@@ -58,23 +47,6 @@ def looping(size, serial=0):
 
 def asking(*requests, **fields):
     return resource_claim("c", *requests, **fields), claimant("p", "c")
-
-
-def stepped(cluster, work, between=lambda: None):
-    """The decisions, and how much was added to `work` in each step. Each pause is a chance to end a slice."""
-    cluster.scheduler.core.stopwatch = count().__next__
-    decisions, amounts, before = [], [], len(work)
-    while (step := cluster.scheduler.step(0)) is not None:
-        decisions += step
-        amounts.append(len(work) - before)
-        before = len(work)
-        assert len(amounts) < 5000
-        between()
-    return decisions, amounts
-
-
-def names(kind, decisions):
-    return [each.pod.name for each in decisions if isinstance(each, kind)]
 
 
 TOO_MUCH = {
@@ -104,8 +76,8 @@ TOO_MUCH = {
 
 
 @pytest.mark.parametrize(("words", "objects"), TOO_MUCH.items(), ids=range(len(TOO_MUCH)))
-def test_claims_over_a_limit_are_refused_alone_before_any_selector_runs(words, objects, calls):
-    runs = calls(cel, "selects")
+def test_claims_over_a_limit_are_refused_alone_before_any_selector_runs(words, objects, monkeypatch):
+    runs = watched(monkeypatch, cel, "selects")
     cluster = make_cluster(*hosts(2), *objects, resource_claim("plain"), claimant("plain", "plain"))
     decisions = cluster.run()
     [report] = (each for each in decisions if isinstance(each, Report))
@@ -126,8 +98,8 @@ def test_the_total_over_all_devices_counts_only_those_that_a_selector_tells_apar
 
 
 @pytest.mark.parametrize("gang", [False, True])
-def test_a_selector_that_tells_every_device_apart_runs_in_slices_and_others_go_meanwhile(gang, calls):
-    runs = calls(cel, "selects")
+def test_a_selector_that_tells_every_device_apart_runs_in_slices_and_others_go_meanwhile(gang, monkeypatch):
+    runs = watched(monkeypatch, cel, "selects")
     claim = resource_claim("c", request("r", f"{OWN}.uuid >= 0"))
     asker = claimant("p", "c", labels={GANG_LABEL: "g"} if gang else None)
     cluster = make_cluster(*hosts(100), parts.pod_group("g", 1), claim, asker, pod("plain"))
@@ -136,7 +108,7 @@ def test_a_selector_that_tells_every_device_apart_runs_in_slices_and_others_go_m
     assert (sum(amounts), max(amounts) <= 80) == (800, True)
 
 
-def test_changes_between_the_slices_are_heeded(calls):
+def test_changes_between_the_slices_are_heeded(monkeypatch):
     cluster, changes = make_cluster(*hosts(50), *asking(request("r", f"{OWN}.uuid < 0"))), count()
 
     def change():
@@ -159,8 +131,8 @@ def test_a_pool_that_spans_nodes_and_never_rests_does_not_keep_a_simple_pod_wait
     assert names(PreBind, stepped(cluster, [], change)[0]) == ["p"]
 
 
-def test_the_search_for_devices_is_bounded_on_each_node_and_pauses_between_nodes(calls):
-    looks, random = calls(solver._Search, "_is_open"), Random(0)
+def test_the_search_for_devices_is_bounded_on_each_node_and_pauses_between_nodes(monkeypatch):
+    looks, random = watched(monkeypatch, solver._Search, "_is_open"), Random(0)
     cards = {
         f"n{i}": [
             device(f"d{j}", {"a": random.randrange(19), "b": random.random().hex()}) for j in range(128)
@@ -177,8 +149,8 @@ def test_the_search_for_devices_is_bounded_on_each_node_and_pauses_between_nodes
     assert 0 < max(amounts) <= 10_000 < sum(amounts)
 
 
-def test_a_large_pool_is_not_posed_whole_to_find_a_few_devices(calls):
-    posed = calls(allocator._Posing, "_option")
+def test_a_large_pool_is_not_posed_whole_to_find_a_few_devices(monkeypatch):
+    posed = watched(monkeypatch, allocator._Posing, "_option")
     pieces = (
         resource_slice("a", [device(f"d{i}-{j}") for j in range(128)], name=f"s{i}", slices=40)
         for i in range(40)
@@ -189,8 +161,8 @@ def test_a_large_pool_is_not_posed_whole_to_find_a_few_devices(calls):
 
 
 @pytest.mark.parametrize("status", [None, {"nominatedNodeName": "n0"}], ids=["undecided", "nominated"])
-def test_another_schedulers_costly_claim_costs_berths_pods_little(status, calls):
-    runs = calls(cel, "selects")
+def test_another_schedulers_costly_claim_costs_berths_pods_little(status, monkeypatch):
+    runs = watched(monkeypatch, cel, "selects")
     costly = resource_claim("theirs", request("r", *(looping(12, serial) for serial in range(32))))
     rival = claimant("rival", "theirs", scheduler="default-scheduler", status=status)
     cluster = make_cluster(*hosts(1, each=64), costly, rival, *asking(request()))
@@ -209,8 +181,8 @@ def test_text_counts_as_one_token(expression, tokens):
     assert tokens_in(expression) == tokens
 
 
-def test_a_rule_that_reads_each_nodes_name_runs_in_slices_and_others_go_meanwhile(calls):
-    runs = calls(Expression, "run")
+def test_a_rule_that_reads_each_nodes_name_runs_in_slices_and_others_go_meanwhile(monkeypatch):
+    runs = watched(monkeypatch, Expression, "run")
     rule = {"filter": "!(node.name in pod.annotations[?'avoid'].orValue('').split(','))"}
     ruled = pod("p", scheduler="ruled", annotations={"avoid": ",".join(f"n{i}" for i in range(1, 25))})
     nodes = (node(f"n{i}") for i in range(1000))

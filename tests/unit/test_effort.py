@@ -1,5 +1,7 @@
 """Work is counted here, as calls. `make bench-engine ARGS='--only load'` times the same clusters."""
 
+from functools import partial
+
 import pytest
 
 from berth.engine.decisions import Bind, Preempt
@@ -8,18 +10,13 @@ from berth.plugins import node_filter, volume_matching
 from berth.plugins.node_unschedulable import NodeUnschedulable
 from berth.testing import make_cluster, node, pod
 from tests.support import crowds
+from tests.support.effort import watched
 
 
 @pytest.fixture
 def calls(monkeypatch):
     """`calls(owner, name)` gives a list that grows with each call."""
-
-    def watch(owner, name):
-        made, real = [], getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args, **named: made.append(None) or real(*args, **named))
-        return made
-
-    return watch
+    return partial(watched, monkeypatch)
 
 
 @pytest.fixture

@@ -197,6 +197,13 @@ class ResizeWaits(msgspec.Struct, frozen=True):
     pod: Pod
 
 
+class Oversized(msgspec.Struct, frozen=True):
+    """Say that Berth does not heed all that this running pod asks, and why."""
+
+    pod: Pod
+    message: str
+
+
 class Overcommitted(msgspec.Struct, frozen=True):
     node: Node
     resource: str
@@ -221,5 +228,6 @@ Decision = (
     | DrainNews
     | HeldBack
     | ResizeWaits
+    | Oversized
     | Overcommitted
 )

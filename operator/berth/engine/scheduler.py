@@ -21,6 +21,7 @@ from berth.engine.gangs.roster import WaitingGang
 from berth.engine.hooks.profile import Profile, default_profile
 from berth.engine.placement.cycle import Cycle
 from berth.engine.placement.overcommit import check_node
+from berth.engine.placement.oversized import check_size
 from berth.engine.placement.resizes import check_resize
 from berth.engine.policies.policy import Policy
 from berth.engine.policies.ranking import Policies
@@ -199,6 +200,8 @@ class Scheduler:
         arrives = self._stop_waiting(pod.uid) or old is None
         self._ledger.put_bound(pod)
         self._tell_evictor(old, pod)
+        if arrives:
+            check_size(pod, self.core)
         if arrives and self._started:
             check_node(pod, self.core, self._serves)
         elif self._started and self._serves(pod):

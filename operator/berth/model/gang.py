@@ -8,13 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from datetime import datetime
+from itertools import islice
 from typing import Literal, TypeVar
 
 from msgspec import field
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.quantity import Resources, exact, rounded
+from berth.model.limits import MOST_RESOURCES
+from berth.model.quantity import Quantity, Resources, exact, rounded
 from berth.model.record import Owner, Record, Value, seconds
 
 API_VERSION = "scheduling.x-k8s.io/v1alpha1"
@@ -136,6 +138,11 @@ def gang_in(spec: wire.PodSpec, namespace: str) -> Gang | None:
     return None
 
 
+def parse_min_resources(amounts: Mapping[str, Quantity]) -> Resources:
+    """One resource beyond the limit is enough to show that the group must be refused."""
+    return rounded(exact(dict(islice(amounts.items(), MOST_RESOURCES + 1))))
+
+
 def parse_pod_group(group: WirePodGroup) -> PodGroup:
     metadata, spec, status = group.metadata, group.spec, group.status
     # A run that is between two waves of pods is not one that a whole quorum has finished.
@@ -145,7 +152,7 @@ def parse_pod_group(group: WirePodGroup) -> PodGroup:
         namespace=metadata.namespace,
         name=metadata.name,
         min_member=max(spec.min_member, 1),
-        min_resources=rounded(exact(spec.min_resources)),
+        min_resources=parse_min_resources(spec.min_resources or {}),
         timeout=spec.schedule_timeout_seconds or DEFAULT_TIMEOUT,
         succeeded=min(status.succeeded, max(spec.min_member - 1, 0)) if between_waves else status.succeeded,
         status=status,

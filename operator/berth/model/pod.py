@@ -9,6 +9,7 @@ from berth.model import requests, wire
 from berth.model.device_claims import Needs
 from berth.model.frozen import Labels, shared
 from berth.model.gang import GANG_LABEL, Gang
+from berth.model.limits import MOST_DEVICE_CLAIMS, MOST_VOLUMES, Measure, first_excess, within_limits
 from berth.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources
 from berth.model.record import Owner, Record, Value, annotations_of, owner_of, seconds
 from berth.model.requests import Load
@@ -138,7 +139,12 @@ def parse_pod(pod: wire.Pod) -> Pod:
             kept.append(condition)
         elif condition.type.startswith(_KEPT_CONDITIONS):
             kept.append(condition)
-    spec, common = _shared_spec(common, namespace)
+    spec, common, limited = _shared_spec(common, namespace)
+    volumes = parse_volumes(pod.spec.volumes, namespace, metadata.name)
+    if (mounted := len(volumes.claims) + len(volumes.disks) + len(volumes.images)) > MOST_VOLUMES:
+        measure = Measure(mounted, MOST_VOLUMES, "claims, disks and images as volumes", "spec.volumes")
+        spec, most = spec.over(first_excess([measure])), MOST_VOLUMES
+        volumes = Volumes(volumes.claims[:most], volumes.disks[:most], volumes.local)
     return Pod(
         uid=metadata.uid,
         namespace=namespace,
@@ -147,8 +153,8 @@ def parse_pod(pod: wire.Pod) -> Pod:
         annotations=annotations_of(metadata),
         owner=_shared_owner(owner_of(metadata)),
         spec=spec,
-        volumes=parse_volumes(pod.spec.volumes, namespace, metadata.name),
-        load=_shared_load(common, statuses, whole, infeasible),
+        volumes=volumes,
+        load=_shared_load(limited, statuses, whole, infeasible),
         node_name=intern(pod.spec.node_name),
         nominated_node=status.nominated_node_name,
         gated=bool(pod.spec.scheduling_gates),
@@ -171,7 +177,7 @@ def _device_claims(pod: wire.Pod) -> tuple[DeviceClaimUse, ...]:
         DeviceClaimUse(
             each.name, each.resource_claim_name or made.get(each.name), each.resource_claim_template_name
         )
-        for each in pod.spec.resource_claims
+        for each in pod.spec.resource_claims[:MOST_DEVICE_CLAIMS]
     )
 
 
@@ -189,14 +195,20 @@ def written_spec(pod: Pod) -> wire.PodSpec:
 
 def with_spec(pod: Pod, written: wire.PodSpec) -> Pod:
     """The pod as it would be, before it starts, with a changed `written_spec`."""
-    spec, common = _shared_spec(_encode(written), pod.namespace)
-    load = _shared_load(common, b"", b"", False)
+    spec, common, limited = _shared_spec(_encode(written), pod.namespace)
+    if pod.spec.oversized and not spec.oversized:
+        # A limit on volumes, which the written spec lacks, still holds.
+        spec = spec.over(*pod.spec.oversized)
+    load = _shared_load(limited, b"", b"", False)
     return msgspec.structs.replace(pod, spec=spec, load=load, _packed_spec=common)
 
 
 @lru_cache(maxsize=4096)
-def _shared_spec(common: bytes, namespace: str) -> tuple[Spec, bytes]:
-    return parse_spec(_decode_spec(common), namespace), common
+def _shared_spec(common: bytes, namespace: str) -> tuple[Spec, bytes, bytes]:
+    """Also returns the one copy of the bytes that pods share, and the same cut down to the limits."""
+    limited, excesses = within_limits(_decode_spec(common))
+    spec = parse_spec(limited, namespace)
+    return (spec.over(*excesses), common, _encode(limited)) if excesses else (spec, common, common)
 
 
 @lru_cache(maxsize=4096)

@@ -37,6 +37,10 @@ def nanos(quantity: Quantity) -> int:
     if match is None:
         raise BerthError(f"{text[:40]!r} is not a quantity, such as 500m, 2 or 1.5Gi")
     number, exponent, suffix = match.groups()
+    if not exponent and number.isdigit():
+        # Nearly all quantities are whole, and fractions are several times slower.
+        unit = _BINARY[suffix] * _NANO if suffix in _BINARY else int(10 ** (_DECIMAL[suffix] + 9))
+        return int(number) * unit
     if suffix in _BINARY:
         return ceil(Fraction(number) * _BINARY[suffix] * _NANO)
     power = int(exponent) if exponent else _DECIMAL[suffix]

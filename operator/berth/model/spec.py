@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from berth.model import requests, wire
 from berth.model.constraints import (
     NodeConstraint,
@@ -55,6 +57,12 @@ class Spec(Value, frozen=True):
     """What its node must declare."""
     has_eviction_responders: bool = False
     gang: Gang | None = None
+    oversized: tuple[str, ...] = ()
+    """Those of `unsupported` that are limits on size. The other fields then have stand-ins."""
+
+    def over(self, *excesses: str) -> "Spec":
+        """The spec of a pod that exceeds these limits."""
+        return replace(self, unsupported=self.unsupported + excesses, oversized=self.oversized + excesses)
 
 
 def parse_spec(spec: wire.PodSpec, namespace: str) -> Spec:

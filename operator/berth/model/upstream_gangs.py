@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from berth.model import wire
 from berth.model.frozen import EMPTY
 from berth.model.gang import PREFERRED_TOPOLOGY, Gang, GroupStatus, PodGroup, with_topology
+from berth.model.limits import MOST_MEMBERS, MOST_RESOURCES
 from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.model.successor import Lookup
@@ -77,6 +78,11 @@ def objection(group: PodGroup, pod: Pod) -> str | None:
     own_terms = pod.gang and pod.gang.template and declared_group(pod.gang, pod.gang.template)
     if problem := (own_terms or group).problem:
         return f"{group.gang.title} cannot be placed as a gang: {problem}."
+    if group.min_member > MOST_MEMBERS:
+        needs = f"{group.gang.title} needs {group.min_member:,} members at once"
+        return f"{needs}, and the limit is {MOST_MEMBERS:,}."
+    if len(group.min_resources) > MOST_RESOURCES:
+        return f"PodGroup {group.name} is over the limit of {MOST_RESOURCES} resources in spec.minResources."
     if group.unsupported:
         return f"Berth does not implement {' or '.join(group.unsupported)}, which PodGroup {group.name} has."
     if group.priority not in (None, pod.priority):

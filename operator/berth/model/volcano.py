@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from msgspec import field
 
 from berth.model import wire
-from berth.model.gang import DEFAULT_TIMEOUT, GroupStatus, PodGroup, with_topology
-from berth.model.quantity import exact, rounded
+from berth.model.gang import DEFAULT_TIMEOUT, GroupStatus, PodGroup, parse_min_resources, with_topology
 
 API_VERSION = "scheduling.volcano.sh/v1beta1"
 _FOR_QUOTAS = ("count/", "requests.", "limits.")
@@ -41,7 +40,7 @@ def parse_group(group: WireGroup) -> VolcanoGroup:
         namespace=metadata.namespace,
         name=metadata.name,
         min_member=max(spec.min_member, 1),
-        min_resources=rounded(exact(amounts)),
+        min_resources=parse_min_resources(amounts),
         timeout=DEFAULT_TIMEOUT,
         succeeded=0,
         status=GroupStatus(),

@@ -38,7 +38,8 @@ _ONLY_LOCAL = Volumes(local=True)
 def parse_volumes(volumes: Sequence[wire.Volume], namespace: str, pod_name: str) -> Volumes:
     claims: list[ClaimUse] = []
     disks: list[Disk] = []
-    local, images = False, NO_VOLUMES.images
+    images: list[str] = []
+    local = False
     for volume in volumes:
         if volume.persistent_volume_claim is not None:
             claims.append(ClaimUse(namespace, volume.persistent_volume_claim.claim_name))
@@ -47,11 +48,11 @@ def parse_volumes(volumes: Sequence[wire.Volume], namespace: str, pod_name: str)
         elif volume.empty_dir is not None or volume.host_path is not None:
             local = True
         elif volume.image is not None:
-            images += (tagged(volume.image.reference),)
+            images.append(tagged(volume.image.reference))
         else:
             disks += _disks(volume)
     if claims or disks or images:
-        return Volumes(tuple(dict.fromkeys(claims)), tuple(disks), local, images)
+        return Volumes(tuple(dict.fromkeys(claims)), tuple(disks), local, tuple(images))
     return _ONLY_LOCAL if local else NO_VOLUMES
 
 

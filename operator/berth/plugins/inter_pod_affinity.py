@@ -1,5 +1,6 @@
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -22,10 +23,12 @@ from berth.plugins import (
 from berth.plugins.api import Fix
 from berth.plugins.arithmetic import span, whole
 from berth.plugins.fixable import Fixable, listed, respecified
+from berth.plugins.preparation import Preparing
 
 NO_COMPANY = "node(s) didn't match pod affinity rules"
 BAD_COMPANY = "node(s) didn't match pod anti-affinity rules"
 UNWELCOME = "node(s) didn't satisfy existing pods anti-affinity rules"
+_FEW_TERMS = 16
 
 
 class AffinityArgs(Args, frozen=True):
@@ -34,7 +37,7 @@ class AffinityArgs(Args, frozen=True):
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
-class InterPodAffinity(Fixable):
+class InterPodAffinity(Fixable, Preparing):
     """Places pods near or away from other pods, by their own terms and by those of the pods already there."""
 
     weight = 2
@@ -55,6 +58,13 @@ class InterPodAffinity(Fixable):
         theirs += [term for term in cluster.reservations.shunning if cluster.pods.matches(term.pods, pod)]
         return (own, frozenset(theirs)) if own or theirs else None
 
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        if wanted := _required(pod.spec.pod_terms, attracts=True):
+            yield from cluster.pods.prepare_matching(*(term.pods for term in wanted))
+        for term in pod.spec.pod_terms:
+            if term.weight is not None or not term.attracts:
+                yield from cluster.pods.prepare_matching(term.pods)
+
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         terms, about = pod.spec.pod_terms, cluster.pods.terms_about(pod)
         if not terms and not about:
@@ -69,19 +79,21 @@ class InterPodAffinity(Fixable):
             yield Rejection(crowded if left is True else crowded & left, BAD_COMPANY, preemption_helps=True)
             left = ~crowded if left is True else left & ~crowded
         if shunning := _required(about, attracts=False):
-            barred = _near(cluster, ((term, cluster.pods.holding(term)) for term in shunning))
+            barred = _near_holders(shunning, cluster)
             yield Rejection(barred if left is True else barred & left, UNWELCOME, preemption_helps=True)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints | int | None:
-        pulls = [(term, cluster.pods.matching(term.pods)) for term in pod.spec.pod_terms if term.weight]
-        if pulls or not self.args.ignore_preferred_terms_of_existing_pods:
-            pulls += [(t, cluster.pods.holding(t)) for t in cluster.pods.terms_about(pod) if self._pull(t)]
-        if not pulls:
+        own, theirs = [term for term in pod.spec.pod_terms if term.weight], list[PodTerm]()
+        if own or not self.args.ignore_preferred_terms_of_existing_pods:
+            theirs = [term for term in cluster.pods.terms_about(pod) if self._pull(term)]
+        if not own and not theirs:
             return None
+        pulls = [(t.topology_key, cluster.pods.matching(t.pods) * self._pull(t)) for t in own]
         by_key: dict[str, Ints] = {}
-        for term, counts in pulls:
-            pull, key = counts * self._pull(term), term.topology_key
+        for key, pull in chain(pulls, _held(theirs, self._pull, cluster)):
             by_key[key] = by_key[key] + pull if key in by_key else pull
+        if not by_key:
+            return 0
         raw = reduce(np.add, (cluster.nodes.label(key).shared(pull) for key, pull in by_key.items()))
         lowest, highest = span(raw, feasible)
         if lowest == highest:
@@ -153,10 +165,43 @@ def _near(cluster: Cluster, counted: Iterable[tuple[PodTerm, Ints]]) -> Mask:
     return near
 
 
+def _near_holders(terms: list[PodTerm], cluster: Cluster) -> Mask:
+    """The nodes that share a term's domain with a running pod that has the term."""
+    near = np.zeros(len(cluster.nodes), np.bool_)
+    for key, counts in _held(terms, lambda _: 1, cluster):
+        near |= cluster.nodes.label(key).around(counts)
+    return near
+
+
+def _held(
+    terms: list[PodTerm], weight: Callable[[PodTerm], int], cluster: Cluster
+) -> Iterator[tuple[str, Ints]]:
+    """Topology keys, each with weighted counts of the pods on every node that have a term with that key."""
+    if len(terms) <= _FEW_TERMS:
+        yield from ((term.topology_key, cluster.pods.holding(term) * weight(term)) for term in terms)
+        return
+    # Most of so many terms have one holder, so they are summed without a column for each.
+    sums: dict[str, dict[str, int]] = {}
+    for term in terms:
+        by_node, each = sums.setdefault(term.topology_key, {}), weight(term)
+        for name, holders in cluster.pods.holders(term).items():
+            by_node[name] = by_node.get(name, 0) + holders * each
+    nodes = cluster.nodes
+    for key, by_node in sums.items():
+        rows = ((nodes.row(name), total) for name, total in by_node.items())
+        if labelled := {row: total for row, total in rows if row is not None and key in nodes[row].labels}:
+            counts = np.zeros(len(nodes), np.int64)
+            counts[list(labelled)] = list(labelled.values())
+            yield key, counts
+
+
 def _hostile(pod: Pod, node: Node, cluster: Cluster) -> Iterator[Pod]:
+    by_node: dict[str, set[PodTerm]] = {}
     for term in _required(cluster.pods.terms_about(pod), attracts=False):
         domain = node.labels.get(term.topology_key)
         for name in cluster.pods.holders(term) if domain is not None else ():
             host = cluster.nodes.get(name)
             if host is not None and host.labels.get(term.topology_key) == domain:
-                yield from (other for other in cluster.pods.on(name) if term in other.spec.pod_terms)
+                by_node.setdefault(name, set()).add(term)
+    for name, terms in by_node.items():
+        yield from (other for other in cluster.pods.on(name) if not terms.isdisjoint(other.spec.pod_terms))

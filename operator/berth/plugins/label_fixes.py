@@ -13,6 +13,8 @@ from berth.plugins.fixable import respecified
 
 _MOST_COMPARED = 500
 """Beyond this many values, a label is a name, and a near miss says nothing."""
+_MOST_MISSING = 3
+"""More labels than this that no node has are no typo, and the search for each visits every node."""
 
 
 def corrected_label(pod: Pod, cluster: Cluster) -> Fix | None:
@@ -21,9 +23,10 @@ def corrected_label(pod: Pod, cluster: Cluster) -> Fix | None:
     if np.count_nonzero(nodes.matching(required)):
         return None
     only_term = required.terms[0].labels.requirements if required.terms and len(required.terms) == 1 else ()
-    for wanted in (*required.selector.requirements, *only_term):
-        if not (wanted.values and _on_no_node(wanted, cluster)):
-            continue
+    missing = [
+        r for r in (*required.selector.requirements, *only_term) if r.values and _on_no_node(r, cluster)
+    ]
+    for wanted in missing if len(missing) <= _MOST_MISSING else ():
         value = min(wanted.values)
         if meant := nodes.by_layout(("meant", wanted), partial(_meant, wanted.key, value, cluster)):
             better = meant[1] if meant[0] == wanted.key else "=".join(meant)

@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from math import log
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from berth.model import wire
 from berth.model.constraints import Spread, parse_spread
 from berth.model.groupings import ReplicaSet, ReplicationController, Selecting, Service, StatefulSet
+from berth.model.limits import MOST_CONDITIONS
 from berth.model.node import HOSTNAME, ZONE
 from berth.model.selector import EVERYTHING
 from berth.model.spec import Spec
@@ -30,6 +32,7 @@ from berth.plugins import (
 from berth.plugins.api import Fix
 from berth.plugins.arithmetic import Numbers, span, whole
 from berth.plugins.fixable import Fixable, respecified
+from berth.plugins.preparation import Preparing
 
 SKEWED = "node(s) didn't match pod topology spread constraints"
 UNLABELLED = f"{SKEWED} (missing required label)"
@@ -59,7 +62,7 @@ class SpreadArgs(Args, frozen=True):
                 raise ValueError("a default constraint needs a topologyKey and a maxSkew of 1 or more")
 
 
-class PodTopologySpread(Fixable):
+class PodTopologySpread(Fixable, Preparing):
     """Spreads the pods that a selector matches evenly over zones, nodes or any other label."""
 
     weight = 2
@@ -83,6 +86,12 @@ class PodTopologySpread(Fixable):
             (c, c.selector.matches(pod.labels)) for c in self.constraints(pod, cluster, required=True)
         )
         return (rules, pod.spec.required_nodes, pod.spec.tolerations) if rules else None
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        for constraint in pod.spec.spread:
+            if (selector := with_label_keys(constraint, pod.labels).selector).requirements:
+                matcher = PodMatcher(selector, frozenset((pod.namespace,)))
+                yield from cluster.pods.prepare_matching(matcher, terminating=False)
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         constraints = self.constraints(pod, cluster, required=True)
@@ -187,13 +196,13 @@ def _census(
 
 
 def _workload_selector(pod: Pod, cluster: Cluster) -> Selector:
-    selector = EVERYTHING
-    for service in cluster.objects.selecting(Service, pod.namespace, pod.labels):
-        selector &= service.selector
+    groupings: list[Selecting] = list(cluster.objects.selecting(Service, pod.namespace, pod.labels))
     if pod.owner and (kind := _CONTROLLERS.get((pod.owner.api_version, pod.owner.kind))):
         controller = cluster.objects.get(kind, pod.owner.name, pod.namespace)
-        selector &= controller.selector if controller else EVERYTHING
-    return selector
+        groupings += [controller] if controller else []
+    # Nothing limits these selectors, and the first conditions are enough to tell a workload's pods.
+    conditions = (each for grouping in groupings for each in grouping.selector.requirements[:MOST_CONDITIONS])
+    return Selector(tuple(islice(dict.fromkeys(conditions), MOST_CONDITIONS)))
 
 
 def _matching(namespace: str, constraint: Spread, cluster: Cluster) -> Ints:

@@ -9,6 +9,7 @@ from berth.model.volumes import ClaimUse
 from berth.plugins import Change, Cluster, Event, Ints, Mask, Node, Patch, Pod, Rejection
 from berth.plugins.api import Fix
 from berth.plugins.fixable import Fixable
+from berth.plugins.preparation import PIECE, Allowance, OutOfWork, Preparing
 from berth.plugins.volume_capacity import capacity_score
 from berth.plugins.volume_matching import Matching, claims_of, could_change_volumes, volumes_of, waits_for_pod
 from berth.plugins.volume_reach import OUT_OF_REACH, whereabouts
@@ -27,7 +28,7 @@ Reserved = Sequence[Claim | PersistentVolume]
 """The pod's unbound claims, and the existing volumes that some of them take."""
 
 
-class VolumeBinding(Fixable):
+class VolumeBinding(Fixable, Preparing):
     """Keeps a pod where its bound volumes can be reached, and where its other claims can get one.
 
     It steers those claims to the node. The PV controller or a provisioner does the binding itself.
@@ -38,6 +39,15 @@ class VolumeBinding(Fixable):
 
     def signature(self, pod: Pod, cluster: Cluster) -> Hashable:
         return volumes_of(pod)
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        while unbound := [claim for claim in claims_of(pod, cluster) if not claim.bound]:
+            try:
+                Matching(unbound, cluster, Allowance(PIECE)).work_out()
+            except OutOfWork:
+                yield
+            else:
+                return
 
     def precheck(self, pod: Pod, cluster: Cluster) -> str | None:
         for use in pod.volumes.claims:

@@ -1,14 +1,19 @@
 """Which volume each of a pod's claims would get on each node. Shared by the volume plugins."""
 
 from collections.abc import Hashable, Iterable
+from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from berth.model.storage import Claim, CSIDriver, PersistentVolume, StorageCapacity, StorageClass
 from berth.plugins import Change, Cluster, Event, Ints, Mask, Pod, Rows
+from berth.plugins.preparation import Allowance
 
 NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 _HUGE = 2**63 - 1
+_BLOCK, _BLOCK_WORK = 128, 400_000
+"""How many pairs of a node and a claim are matched at once, and about what work that is."""
 
 
 def claims_of(pod: Pod, cluster: Cluster) -> list[Claim]:
@@ -49,8 +54,8 @@ def could_change_volumes(event: Event, pod: Pod, cluster: Cluster) -> bool:
 class Matching:
     """Claims take existing volumes, smallest claim first. What is left over must be provisioned."""
 
-    def __init__(self, claims: Iterable[Claim], cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, claims: Iterable[Claim], cluster: Cluster, allowance: Allowance | None = None) -> None:
+        self._cluster, self._allowance = cluster, allowance or Allowance()
         self._claims = sorted(claims, key=lambda c: (0, 0) if c.selected_node else (1, c.size))
         self._promised = {c.uid: volume for c in self._claims if (volume := _promised(c, cluster))}
         self._seeking = [
@@ -89,26 +94,38 @@ class Matching:
         return unmatched, out_of_space
 
     def existing(self, claim: Claim) -> Ints:
-        """The size of the volume that the claim gets on each node, or -1.
-
-        Only nodes whose offers changed are matched again.
-        """
-        nodes, seeking = self._cluster.nodes, self._seeking
+        """The size of the volume that the claim gets on each node, or -1."""
+        nodes = self._cluster.nodes
         if volume := self._promised.get(claim.uid):
             return np.where(nodes.matching(volume.nodes), min(volume.size, _HUGE), -1)
-        if claim not in seeking:
-            return np.full(len(nodes), -1)
-        index = seeking.index(claim)
-        asks = tuple(
-            (_ask(each), self._cluster.offers.untied(each.class_name)) for each in seeking[: index + 1]
-        )
+        for index, each in enumerate(self._seeking):
+            if each is claim:
+                return self._sizes[:, index]
+        return np.full(len(nodes), -1)
 
-        def sizes(rows: Rows) -> Ints:
-            volumes, numbers = self._match(rows)
-            found: Ints = np.array([*(min(volume.size, _HUGE) for volume in volumes), -1])[numbers[index]]
+    def work_out(self) -> None:
+        """Matches the nodes whose offers have changed. With an allowance, that may end in `OutOfWork`."""
+        if self._seeking:
+            self.existing(self._seeking[0])
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        """For each node and each seeking claim. Only nodes whose offers changed are matched again."""
+        nodes, seeking, done = self._cluster.nodes, self._seeking, count()
+        untied = tuple(map(self._cluster.offers.untied, dict.fromkeys(each.class_name for each in seeking)))
+        # Every block of nodes is matched with all the untied volumes, so with many of those there is one.
+        at_once = len(nodes) if sum(map(len, untied)) > _BLOCK else -(-_BLOCK // len(seeking))
+
+        def sizes(rows: list[int]) -> Ints:
+            # This pays for the block before, which is remembered by now.
+            if next(done):
+                self._allowance.spend(_BLOCK_WORK)
+            volumes, numbers = self._match(np.array(rows))
+            found: Ints = np.array([*(min(volume.size, _HUGE) for volume in volumes), -1])[numbers.T]
             return found
 
-        return nodes.by_load((Matching, asks), sizes)
+        key = Matching, tuple(map(_ask, seeking)), untied
+        return nodes.by_load_resumably(key, sizes, at_once, len(seeking))
 
     def _match(self, rows: Rows) -> tuple[list[PersistentVolume], Ints]:
         """Some volumes, and for each seeking claim, on each of these nodes, the number of its own or -1."""
@@ -122,7 +139,9 @@ class Matching:
         for index, claim in enumerate(self._seeking):
             still_open, left = asked.copy(), len(hosts)
             for number, volume in enumerate(volumes):
-                if left and could_take(claim, volume):
+                if not left:
+                    break
+                if could_take(claim, volume):
                     reach = nodes.rows_matching(volume.nodes)
                     reach = reach[still_open[reach] & (chosen[:index, reach] != number).all(axis=0)]
                     chosen[index, reach], still_open[reach] = number, False

@@ -1,7 +1,5 @@
 from collections.abc import Hashable, Iterator
 
-import numpy as np
-
 from berth.model.storage import Claim
 from berth.model.volumes import ClaimUse, Disk
 from berth.plugins import Change, Cluster, Event, Node, Plugin, Pod, Rejection
@@ -31,10 +29,9 @@ class VolumeRestrictions(Plugin):
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if not pod.volumes.disks and not pod.volumes.claims:
             return
-        clash = np.zeros(len(cluster.nodes), np.bool_)
-        for disk in pod.volumes.disks:
-            for read_only in (False,) if disk.read_only else (False, True):
-                clash |= cluster.pods.holding(Disk(disk.type, disk.id, read_only)) > 0
+        writers = [Disk(disk.type, disk.id, False) for disk in pod.volumes.disks]
+        readers = [Disk(disk.type, disk.id, True) for disk in pod.volumes.disks if not disk.read_only]
+        clash = cluster.pods.holding_any(writers + readers)
         yield Rejection(clash, DISK_CLASH, preemption_helps=True)
         if any(_taken(use, cluster) for use in pod.volumes.claims):
             yield Rejection(~clash, CLAIM_IN_USE, preemption_helps=True)

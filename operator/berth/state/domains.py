@@ -1,12 +1,13 @@
 """A property of nodes, such as a label's value, as small integers that numpy can compare and count."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from berth.model.node import Node
-from berth.model.selector import Requirement
+from berth.model.selector import Requirement, as_int64
 from berth.state.table import Column, Ints, Mask, Table
 
 V = TypeVar("V", bound=Hashable)
@@ -16,14 +17,15 @@ class Domains(Generic[V]):
     """Nodes with the same value share a code. Code 0 is for nodes that have no value."""
 
     def __init__(self, table: Table, nodes: Iterable[Node], value_of: Callable[[Node], V | None]) -> None:
-        self.values: list[V | None] = [None]
+        held = list(map(value_of, nodes))
+        self.values: list[V | None] = list(dict.fromkeys([None, *held]))
         """Indexed by code. It may still hold values that no node has any more."""
-        self._codes: dict[V | None, int] = {None: 0}
+        self._codes: dict[V | None, int] = dict(zip(self.values, count()))
         self._value_of = value_of
         self._column = Column(table, np.int64)
         self._alone: bool | None = None
-        for row, node in enumerate(nodes):
-            self.set(row, node)
+        self._numbers: tuple[Mask, Ints] | None = None
+        self._column.cells[: len(held)] = list(map(self._codes.__getitem__, held))
 
     @property
     def codes(self) -> Ints:
@@ -48,6 +50,14 @@ class Domains(Generic[V]):
         wanted = np.zeros(len(self.values), np.bool_)
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
         return wanted[self.codes]
+
+    def numbers(self) -> tuple[Mask, Ints]:
+        """By code, whether the value is a whole number, and which."""
+        if self._numbers is None or len(self._numbers[0]) != len(self.values):
+            parsed = [as_int64(value) if isinstance(value, str) else None for value in self.values]
+            is_number = np.array([each is not None for each in parsed])
+            self._numbers = is_number, np.array([each or 0 for each in parsed], np.int64)
+        return self._numbers
 
     def rows(self) -> dict[V | None, Ints]:
         """The rows of the nodes with each value."""
@@ -82,4 +92,12 @@ def meeting(domains: Domains[str], requirement: Requirement) -> Mask:
         return domains.among(requirement.values)
     if requirement.operator == "NotIn":
         return ~domains.among(requirement.values)
-    return domains.among(filter(requirement.accepts, domains.values))
+    if requirement.operator in ("Exists", "DoesNotExist"):
+        present: Mask = domains.codes > 0
+        return present if requirement.operator == "Exists" else ~present
+    bound = as_int64(min(requirement.values)) if len(requirement.values) == 1 else None
+    if requirement.operator not in ("Gt", "Lt") or bound is None:
+        return np.zeros(len(domains.codes), np.bool_)
+    is_number, numbers = domains.numbers()
+    met: Mask = is_number & (numbers > bound if requirement.operator == "Gt" else numbers < bound)
+    return met[domains.codes]

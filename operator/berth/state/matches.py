@@ -2,10 +2,10 @@
 
 The first question about a selector visits only the pods that carry one of its labels, or those in its
 namespaces if they are fewer. From then on every pod that comes or goes adjusts the counts that it concerns,
-until the selector falls out of use.
+until the selector falls out of use. That first visit can be made in pieces.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -25,13 +25,21 @@ _Group = tuple[str, Labels]
 """A namespace and labels: the pods of a group match the same selectors."""
 
 _QUERIES = 4096
+_WORK_OF_A_PIECE, _MOST_WORK_FOR_A_POD = 5000, 2000
+"""As `PodMatcher.work` counts it. The second is enough for all the selectors that one pod may have."""
+_FEW_GROUPS = 100
+_MOST_LABELS, _MANY_LABELS = 256, None
+"""A group with more labels than this has one trait in their place, and every selector visits it."""
 
 
 class Matches:
     def __init__(self, table: Table, objects: Objects) -> None:
         self._objects = objects
         self.tallies = Tallies(table, np.int32, columns=1024)
-        self._queries: Lru[Query, bool] = Lru(_QUERIES)
+        self._queries: Lru[Query, int] = Lru(_QUERIES)
+        """Each with the work of checking one pod against it."""
+        self._unvisited: dict[Query, dict[_Group, object]] = {}
+        """For a query that is new, the groups that it has yet to count."""
         self._index: SelectorIndex[Query] = SelectorIndex()
         self._groups: dict[_Group, dict[str, tuple[str, bool]]] = {}
         self._groups_by_trait: dict[Hashable, dict[_Group, None]] = {}
@@ -39,7 +47,17 @@ class Matches:
     def count(self, query: Query) -> Ints:
         if not self._queries.use(query):
             self._follow(query)
+        if self._unvisited and query in self._unvisited:
+            self._visit(query, len(self._unvisited[query]))
         return self.tallies.column(query)
+
+    def catch_up(self, query: Query) -> Iterator[None]:
+        """Yields after each piece of the first count. Pods may come and go in between."""
+        while not self._queries.use(query) or query in self._unvisited:
+            if query not in self._queries:
+                self._follow(query)
+            if self._visit(query, _WORK_OF_A_PIECE // self._queries[query] + 1) > _FEW_GROUPS:
+                yield
 
     def change(self, pod: Pod, sign: int) -> None:
         group = (pod.namespace, pod.labels)
@@ -47,8 +65,18 @@ class Matches:
             self._join(group, pod)
         else:
             self._leave(group, pod)
-        for query in self._index.candidates(pod.labels) if self._queries else ():
-            if (query[1] or not pod.terminating) and self._holds(query, group):
+        if not self._queries:
+            return
+        work = 0
+        for query in reversed(list(self._index.candidates(pod.labels, pod.namespace))):
+            work += self._queries[query]
+            if work > _MOST_WORK_FOR_A_POD:
+                # Counts can be made again. Keeping them all would let one namespace slow every pod's events.
+                del self._queries[query]
+                self._unfollow(query)
+            elif self._unvisited and group in self._unvisited.get(query, ()):
+                continue
+            elif (query[1] or not pod.terminating) and self._holds(query, group):
                 self.tallies.add(query, pod.node_name, sign)
 
     def namespace_relabelled(self) -> None:
@@ -58,26 +86,37 @@ class Matches:
                 self._unfollow(query)
 
     def _follow(self, query: Query) -> None:
-        groups = self._candidates(query)
-        members = (self._groups[group].values() for group in groups if self._holds(query, group))
-        counted = [node for node, terminating in chain.from_iterable(members) if query[1] or not terminating]
-        self.tallies.start(query, counted)
-        self._index.add(query, query[0][0].selector)
-        if stale := self._queries.add(query, True):
+        unvisited = self._unvisited[query] = {}
+        for groups in self._candidates(query):
+            unvisited.update(groups)
+        self._index.add(query, query[0][0].selector, query[0][0].only_namespace)
+        if stale := self._queries.add(query, sum(matcher.work for matcher in query[0])):
             self._unfollow(stale)
 
-    def _candidates(self, query: Query) -> Iterable[_Group]:
+    def _visit(self, query: Query, most: int) -> int:
+        """Counts the pods of up to so many groups, and returns how many groups that was."""
+        unvisited = self._unvisited[query]
+        groups = [unvisited.popitem()[0] for _ in range(min(most, len(unvisited)))]
+        members = (self._groups.get(group, {}).values() for group in groups if self._holds(query, group))
+        counted = (node for node, terminating in chain.from_iterable(members) if query[1] or not terminating)
+        self.tallies.add_each(query, counted)
+        if not unvisited:
+            del self._unvisited[query]
+        return len(groups)
+
+    def _candidates(self, query: Query) -> Sequence[Mapping[_Group, object]]:
         by_trait = self._groups_by_trait
         choices = (
-            [by_trait[trait] for trait in traits if trait in by_trait]
+            [by_trait[trait] for trait in chain(traits, [_MANY_LABELS]) if trait in by_trait]
             for matcher in query[0]
             for traits in _demands(matcher)
         )
         fewest = min(choices, key=lambda choice: sum(map(len, choice)), default=None)
-        return self._groups if fewest is None else chain.from_iterable(fewest)
+        return [self._groups] if fewest is None else fewest
 
     def _unfollow(self, query: Query) -> None:
         self._index.remove(query)
+        self._unvisited.pop(query, None)
         self.tallies.forget(query)
 
     def _holds(self, query: Query, group: _Group) -> bool:
@@ -106,6 +145,9 @@ class Matches:
 
 def _traits(namespace: str, labels: Labels) -> Iterator[Hashable]:
     yield namespace
+    if len(labels) > _MOST_LABELS:
+        yield _MANY_LABELS
+        return
     for key, value in labels.items():
         yield from ((key,), (key, value))
 

@@ -1,10 +1,12 @@
 """All nodes at once, as columns. Every array here has one row for each node, in the same order."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from berth.model.constraints import NodeConstraint
 from berth.model.node import Node
@@ -16,7 +18,7 @@ from berth.state.offers import only_label
 from berth.state.table import Column, Derived, Ints, Mask, Rows, Table, frozen
 from berth.state.tallies import Tallies
 
-_TAINTS, _NAME = ("taints",), ("name",)
+_TAINTS, _NAME, _NO_LABEL = ("taints",), ("name",), ("no label",)
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -28,6 +30,7 @@ class Nodes:
         self._allocatable = Tallies(table, np.int64, columns=128)
         self._images = Tallies(table, np.int32, columns=256)
         self._image_sizes: dict[str, int] = {}
+        self._label_keys: Counter[str] = Counter()
         self._domains: Lru[Hashable, Domains[Any]] = Lru(128)
         self._by_layout: Lru[Hashable, Any] = Lru(1024)
         self._by_images: Lru[Hashable, Any] = Lru(256)
@@ -62,6 +65,9 @@ class Nodes:
         return self._allocatable.column(resource)
 
     def label(self, key: str) -> Domains[str]:
+        if key not in self._label_keys:
+            # A pod may name any keys that it likes. Those that no node has share one column.
+            return self._domains_of(_NO_LABEL, lambda node: None)
         return self._domains_of(key, lambda node: node.labels.get(key))
 
     def labelled(self, keys: tuple[str, ...]) -> Domains[tuple[str, ...]]:
@@ -91,8 +97,17 @@ class Nodes:
         """How many of each node's taints with these effects are not tolerated."""
 
         def count() -> Ints:
-            sets = self.taints
-            counts = [len(untolerated(taints or (), tolerations, effects)) for taints in sets.values]
+            sets, by_key = self.taints, dict[str, list[Toleration]]()
+            for toleration in tolerations:
+                by_key.setdefault(toleration.key, []).append(toleration)
+
+            # Each node may have a list of its own, and a pod many tolerations, so no pair is tried twice.
+            @cache
+            def bars(taint: Taint) -> int:
+                relevant = (*by_key.get(taint.key, ()), *by_key.get("", ()))
+                return len(untolerated([taint], relevant, effects))
+
+            counts = [sum(map(bars, taints or ())) for taints in sets.values]
             return frozen(np.array(counts, np.int32)[sets.codes])
 
         counts: Ints = self.by_layout((tolerations, effects), count)
@@ -129,9 +144,14 @@ class Nodes:
         """
         return self._by_load.read(key, compute, singly)
 
-    def by_load_resumably(self, key: Hashable, compute: Callable[[Node], int]) -> Ints:
-        """Like `by_load`, one node at a time. If `compute` raises, the next call goes on from that node."""
-        return self._by_load.read_resumably(key, lambda row: compute(self._nodes[row]))
+    def by_load_resumably(
+        self, key: Hashable, compute: Callable[[list[int]], ArrayLike], at_once: int = 1, width: int = 1
+    ) -> Ints:
+        """Like `by_load`, for a few rows `at_once`, each of `width` numbers.
+
+        If `compute` raises, the next call goes on from those rows.
+        """
+        return self._by_load.read_resumably(key, compute, at_once, width)
 
     def unknown_by_node(self, key: Hashable) -> list[Node]:
         """The nodes that `by_node` has no current answer for."""
@@ -176,6 +196,7 @@ class Nodes:
             self._tally(old, -1)
         if old is None or old.labels != node.labels or old.taints != node.taints:
             self._by_layout.clear()
+            self._count_label_keys(old, node)
             for key, domains in list(self._domains.items()):
                 domains.set(row, node)
                 # Values of departed nodes pile up. Starting afresh sheds them.
@@ -191,6 +212,7 @@ class Nodes:
 
     def _remove(self, node: Node) -> None:
         self._tally(node, -1)
+        self._count_label_keys(node, None)
         row = self._table.remove(node.name)
         self._nodes[row] = self._nodes[-1]
         self._nodes.pop()
@@ -202,6 +224,13 @@ class Nodes:
     def _load_changed(self, name: str) -> None:
         if (row := self._table.rows.get(name)) is not None:
             self._by_load.touch(row)
+
+    def _count_label_keys(self, old: Node | None, new: Node | None) -> None:
+        self._label_keys.update(new.labels.keys() if new else ())
+        for key in old.labels if old else ():
+            self._label_keys[key] -= 1
+            if not self._label_keys[key]:
+                del self._label_keys[key]
 
     def _tally(self, node: Node, sign: int) -> None:
         for resource, amount in node.allocatable.items():

@@ -37,7 +37,7 @@ class Objects:
         index = self._selecting.get(kind)
         if index is None:
             return []
-        nearby = (self._records[kind][key] for key in index.candidates(labels) if key[0] == namespace)
+        nearby = (self._records[kind][key] for key in index.candidates(labels, namespace))
         return [record for record in nearby if record.selector.matches(labels)]
 
     def version(self, kind: type[Record]) -> int:
@@ -65,7 +65,9 @@ class Objects:
         for other_key in record.lookups():
             self._by_key.setdefault((type(record), other_key), {})[record.uid] = record
         if isinstance(record, Selecting):
-            self._selecting.setdefault(type(record), SelectorIndex()).add(key, record.selector)
+            self._selecting.setdefault(type(record), SelectorIndex()).add(
+                key, record.selector, record.namespace
+            )
         return old
 
     def _remove(self, record: Record) -> None:

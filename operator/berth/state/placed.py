@@ -21,12 +21,14 @@ from berth.model.taint import Toleration
 from berth.model.volumes import ClaimUse, Disk
 from berth.state.matches import Matches
 from berth.state.objects import Objects
+from berth.state.running_terms import RunningTerms
 from berth.state.selector_index import SelectorIndex
-from berth.state.table import Ints, Table
+from berth.state.table import Ints, Mask, Table
 from berth.state.tallies import Tallies
 
 _COMMON = frozenset({CPU, MEMORY})
 _PASSING = (PODS, "passing")
+_FEW_HOLDINGS = 8
 
 Holding = HostPort | PodTerm | Disk | ClaimUse | Gang
 """Something that a pod brings to its node, and that other pods may have to keep clear of."""
@@ -51,7 +53,7 @@ class PlacedPods:
         self._amounts = Tallies(table, np.int64, columns=512)
         self._holdings = Tallies(table, np.int32, columns=1024)
         self._matches = Matches(table, objects)
-        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+        self._table, self.terms = table, RunningTerms()
         self.shapes: dict[Shape, int] = {}
         """How many pods there are of each shape that asks for more than cpu and memory."""
         self._priorities: dict[int, int] = {}
@@ -103,9 +105,25 @@ class PlacedPods:
         """How many pods on each node match all the matchers."""
         return self._matches.count((matchers, terminating))
 
+    def prepare_matching(self, *matchers: PodMatcher, terminating: bool = True) -> Iterator[None]:
+        """Does the work of the first `matching` in pieces, and yields after each."""
+        return self._matches.catch_up((matchers, terminating))
+
     def holding(self, holding: Holding) -> Ints:
         """How many pods on each node hold this port, disk, claim or affinity term."""
         return self._holdings.column(holding)
+
+    def holding_any(self, holdings: Collection[Holding]) -> Mask:
+        """The nodes where a pod holds one of these."""
+        taken = np.zeros(self._table.size, np.bool_)
+        if len(holdings) <= _FEW_HOLDINGS:
+            for holding in holdings:
+                taken |= self.holding(holding) > 0
+        else:
+            # A column for each would be slow to make, and would push other pods' columns out of the cache.
+            names = set[str]().union(*filter(None, map(self._holdings.sums.get, holdings)))
+            taken[[self._table.rows[name] for name in names & self._table.rows.keys()]] = True
+        return taken
 
     def holders(self, holding: Holding) -> Mapping[str, int]:
         """The same by node name, for only the nodes that have any. Cheaper when it is asked once."""
@@ -113,13 +131,13 @@ class PlacedPods:
 
     def terms_about(self, pod: Pod) -> list[PodTerm]:
         """The affinity and anti-affinity terms of placed pods that match this pod."""
-        if not self._terms:
+        if not self.terms:
             return []
-        return [term for term in self._terms.candidates(pod.labels) if self.matches(term.pods, pod)]
+        return self.terms.about(pod, self._objects.namespace_labels(pod.namespace)).terms
 
     def spreads_about(self, pod: Pod) -> list[SpreadRule]:
         """The required spread constraints of placed pods that count this pod."""
-        nearby = (rule for rule in self._spreads.candidates(pod.labels) if rule.namespace == pod.namespace)
+        nearby = self._spreads.candidates(pod.labels, pod.namespace)
         return [rule for rule in nearby if rule.constraint.selector.matches(pod.labels)]
 
     def matches(self, matcher: PodMatcher, pod: Pod) -> bool:
@@ -159,7 +177,7 @@ class PlacedPods:
             self._amounts.add(_PASSING, node, sign)
         for rule in spread_rules(pod.namespace, pod.spec, pod.labels) if pod.spec.spread else ():
             if rule not in self._spreading:
-                self._spreads.add(rule, rule.constraint.selector)
+                self._spreads.add(rule, rule.constraint.selector, rule.namespace)
             self._spreading[rule] += sign
             if not self._spreading[rule]:
                 del self._spreading[rule]
@@ -179,11 +197,8 @@ class PlacedPods:
         for claim in pod.volumes.claims:
             self._holdings.add(ClaimUse(claim.namespace, claim.name), node, sign)
         for term in pod.spec.pod_terms:
-            if term not in self._holdings.sums:
-                self._terms.add(term, term.pods.selector)
             self._holdings.add(term, node, sign)
-            if term not in self._holdings.sums:
-                self._terms.remove(term)
+            self.terms.change(pod.namespace, term, sign)
 
     def _node_added(self, name: str, row: int) -> None:
         for tallies in (self._amounts, self._holdings, self._matches.tallies):

@@ -7,44 +7,63 @@ from berth.model.selector import Selector
 
 T = TypeVar("T", bound=Hashable)
 Pair = tuple[str, str]
-
-
-def _narrowest(selector: Selector, index: Mapping[Pair, Mapping[T, object]]) -> list[Pair] | None:
-    """Labels of which every match has exactly one, chosen to be rare in `index`. None if there are none."""
-    choices = [[(r.key, value) for value in r.values] for r in selector.requirements if r.operator == "In"]
-    return min(choices, key=lambda pairs: sum(len(index.get(pair, ())) for pair in pairs), default=None)
+_Shelf = Pair | None
+"""A label that the selectors on it demand. None is for those that demand no particular one."""
+_COMPARED, _MOST_VALUES = 16, 256
+"""Only so many of a selector's conditions are considered for filing it, each with at most so many values."""
 
 
 class SelectorIndex(Generic[T]):
-    """Files each item under a label that its selector demands. Dicts stand in for sets, to keep order."""
+    """Files each item by its namespace, under a label that its selector demands.
+
+    Dicts stand in for sets, to keep order.
+    """
 
     def __init__(self) -> None:
-        self._by_label: dict[Pair, dict[T, None]] = {}
-        self._unfiled: dict[T, None] = {}
-        self._filed: dict[T, list[Pair]] = {}
+        self._shelves: dict[str | None, dict[_Shelf, dict[T, None]]] = {}
+        self._filed: dict[T, tuple[str | None, list[_Shelf]]] = {}
 
     def __len__(self) -> int:
-        return len(self._filed) + len(self._unfiled)
+        return len(self._filed)
 
-    def add(self, item: T, selector: Selector) -> None:
-        pairs = _narrowest(selector, self._by_label)
-        if pairs is None:
-            self._unfiled[item] = None
-            return
-        self._filed[item] = pairs
-        for pair in pairs:
-            self._by_label.setdefault(pair, {})[item] = None
+    def add(self, item: T, selector: Selector, namespace: str | None = None) -> None:
+        """With no namespace, the item may concern objects in any."""
+        shelves = self._shelves.get(namespace, {})
+        places = _narrowest(selector, shelves)
+        self._filed[item] = namespace, places
+        for place in places:
+            self._shelves.setdefault(namespace, shelves).setdefault(place, {})[item] = None
 
     def remove(self, item: T) -> None:
-        self._unfiled.pop(item, None)
-        for pair in self._filed.pop(item, ()):
-            del self._by_label[pair][item]
-            if not self._by_label[pair]:
-                del self._by_label[pair]
+        namespace, places = self._filed.pop(item, (None, []))
+        for place in places:
+            shelves = self._shelves[namespace]
+            del shelves[place][item]
+            if not shelves[place]:
+                del shelves[place]
+            if not shelves:
+                del self._shelves[namespace]
 
-    def candidates(self, labels: Mapping[str, str]) -> Iterator[T]:
+    def candidates(self, labels: Mapping[str, str], namespace: str = "") -> Iterator[T]:
         """Every item whose selector matches, once each, and some whose selector does not."""
-        yield from self._unfiled
-        if self._by_label:
-            for pair in labels.items():
-                yield from self._by_label.get(pair, ())
+        for shelves in (self._shelves.get(namespace), self._shelves.get(None)):
+            if not shelves:
+                continue
+            yield from shelves.get(None, ())
+            if len(labels) <= len(shelves):
+                for pair in labels.items():
+                    yield from shelves.get(pair, ())
+            else:
+                for place, items in shelves.items():
+                    if place is not None and labels.get(place[0]) == place[1]:
+                        yield from items
+
+
+def _narrowest(selector: Selector, shelves: Mapping[_Shelf, Mapping[T, object]]) -> list[_Shelf]:
+    """Labels of which every match has exactly one, chosen to have few items so far."""
+    choices: list[list[_Shelf]] = [
+        [(each.key, value) for value in each.values]
+        for each in selector.requirements[:_COMPARED]
+        if each.operator == "In" and len(each.values) <= _MOST_VALUES
+    ]
+    return min(choices, key=lambda pairs: sum(len(shelves.get(pair, ())) for pair in pairs), default=[None])

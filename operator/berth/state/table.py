@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from berth.state.lru import Lru
 
@@ -124,20 +124,22 @@ class Derived:
             entry.seen = position
         return entry.view
 
-    def read_resumably(self, key: Hashable, compute: Callable[[int], int]) -> Ints:
-        """For costly rows, computed one by one. If `compute` raises, the next read goes on from that row."""
+    def read_resumably(
+        self, key: Hashable, compute: Callable[[list[int]], ArrayLike], at_once: int, width: int
+    ) -> Ints:
+        """Computes a few rows at a time. If `compute` raises, the next read goes on from there."""
         size, position = self._table.size, self._forgotten + len(self._journal)
         entry, outdated = self._entries.use(key), self.outdated(key)
         if entry is None or len(entry.cells) != size:
-            cells = np.zeros(size, np.int64) if entry is None else np.resize(entry.cells, size)
+            cells = np.resize(np.int64(0) if entry is None else entry.cells, (size, width))
             self._entries.add(key, entry := _Entry(cells, position))
         entry.seen, entry.outdated = position, outdated
         while outdated:
-            row = outdated.pop()
+            rows = [outdated.pop() for _ in range(min(at_once, len(outdated)))]
             try:
-                entry.cells[row] = compute(row)
+                entry.cells[rows] = compute(rows)
             except BaseException:
-                outdated.add(row)
+                outdated.update(rows)
                 raise
         return entry.view
 

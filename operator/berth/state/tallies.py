@@ -4,7 +4,6 @@ The sums are kept sparse and exact, by node name, so a pod may be counted before
 keys that plugins ask about also get a column, which every later change keeps up to date.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
@@ -41,9 +40,12 @@ class Tallies:
             if row is not None and key in columns:
                 columns[key].cells[row] = total if total < _FULL else _FULL
 
-    def start(self, key: Hashable, nodes: Iterable[str]) -> None:
-        """Gives a new key 1 for each mention of a node."""
-        if sums := dict(Counter(nodes)):
+    def add_each(self, key: Hashable, nodes: Iterable[str]) -> None:
+        """Adds 1 for each mention of a node, under a key that has no column yet."""
+        sums = self.sums.get(key, {})
+        for node in nodes:
+            sums[node] = sums.get(node, 0) + 1
+        if sums:
             self.sums[key] = sums
 
     def row_of(self, node: str) -> int | None:

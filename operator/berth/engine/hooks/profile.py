@@ -11,6 +11,7 @@ from berth.model.pod import Pod
 from berth.model.policy import Extender
 from berth.plugins import Change, Cluster, Plugin
 from berth.plugins.catalog import BUILT_IN, DEFAULTS
+from berth.plugins.crowded_terms import CrowdedTerms
 from berth.plugins.defaults import BY_LOAD, BY_NEIGHBOURS, BY_NODE, FOR_CLAIMS
 from berth.plugins.fixable import Fixable
 from berth.plugins.guard import Guarded
@@ -124,7 +125,7 @@ def make_profile(
 
     fit = next(plugin for plugin in weights if isinstance(plugin, NodeResourcesFit))
     return Profile(
-        admitters=[*having("admit"), QueueLimits()],
+        admitters=[*having("admit"), CrowdedTerms(), QueueLimits()],
         prechecks=having("precheck"),
         filters=having("filter"),
         fit=fit,

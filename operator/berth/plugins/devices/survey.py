@@ -213,13 +213,13 @@ class Survey:
     def _column(self, key: Hashable, answer: Callable[[Node], int]) -> Ints:
         done = count()
 
-        def paid(node: Node) -> int:
+        def paid(rows: list[int]) -> int:
             # This pays for the node before, whose answer is remembered by now.
             if next(done):
                 self._allowance.spend(_NODE)
-            return answer(node)
+            return answer(self._cluster.nodes[rows[0]])
 
-        return self._cluster.nodes.by_load_resumably(key, paid)
+        return self._cluster.nodes.by_load_resumably(key, paid)[:, 0]
 
 
 def _coded(outcome: list[Pick] | Shortfall) -> int:

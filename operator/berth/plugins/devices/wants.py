@@ -122,7 +122,7 @@ def extended_claim(pod: Pod, classes: dict[str, str], cluster: Cluster) -> Devic
 
 def unallocated_on(node: Node, pod: Pod, cluster: Cluster) -> list[DeviceClaim]:
     claims = claims_of(pod, cluster)
-    classes = from_devices_on(node, class_resources(pod, cluster))
+    classes = {} if pod.spec.oversized else from_devices_on(node, class_resources(pod, cluster))
     if classes and not any(claim.for_extended_resources for claim in claims):
         claims.append(extended_claim(pod, classes, cluster))
     return [claim for claim in claims if claim.allocation is None]
