@@ -11,6 +11,7 @@ from berth.testing import node, pod
 from tests.support import parts
 from tests.support.devices import (
     ALPHA_GATES,
+    DRIVER,
     claim_template,
     claimant,
     device,
@@ -179,3 +180,14 @@ def test_the_server_accepts_shares_and_a_taint_rule_keeps_pods_off_a_device(clus
     cluster.kubectl("delete", "devicetaintrule/broken")
     cluster.wait_for(lambda: len(cluster.placements()) == 2)
     assert list(devices_of(cluster).values()) == [["nic"]] * 2
+
+
+def test_a_claim_with_costly_selectors_is_refused_alone(cluster, berth):
+    numbers, index = list(range(30)), f"device.attributes['{DRIVER}'].index"
+    loop = f"{numbers}.all(a, {numbers}.all(b, quantity('1Gi').isGreaterThan(quantity('1'))))"
+    costly = resource_claim("costly", request("gpu", *(f"{loop} && {index} != {100 + i}" for i in range(32))))
+    cluster.add(resource_slice("a", gpus(128)), costly, resource_claim("plain"))
+    berth()
+    cluster.add(claimant("costly", "costly"), claimant("plain", "plain"))
+    assert cluster.wait_bound("plain") == "a"
+    cluster.wait_event("costly", "FailedScheduling", "operators in selectors, and the limit is 1,200")
