@@ -28,6 +28,10 @@ spec:
         - {name: Waiting, type: integer, jsonPath: .status.waiting}
         - {name: Blocked, type: integer, jsonPath: .status.blocked}
         - {name: Evicted, type: integer, jsonPath: .status.evicted}
+        - name: Drained
+          type: string
+          priority: 1
+          jsonPath: '.status.conditions[?(@.type=="Drained")].status'
         - name: Message
           type: string
           priority: 1
@@ -132,9 +136,9 @@ spec:
                   type: boolean
                   default: true
                 requireReplacement:
-                  description: Evict a pod only when it would fit on another node.
+                  description: Evict a pod only when it would fit on another node. NoExecute taints do not wait for that.
                   type: boolean
-                  default: false
+                  default: true
                 replacementWaitSeconds:
                   description: >-
                     With requireReplacement, stop asking for room after this long, so that an autoscaler
@@ -143,7 +147,7 @@ spec:
                   format: int64
                   minimum: 0
                 forceAfterSeconds:
-                  description: After this long, delete the pod despite budgets and room. Left out, never.
+                  description: After this long, delete the pod despite budgets, replacements and room. Left out, never.
                   type: integer
                   format: int64
                   minimum: 0
@@ -179,8 +183,18 @@ spec:
                   description: Pods that will be evicted when their time or their turn comes.
                   type: integer
                 blocked:
-                  description: Pods held back by a budget, a lack of room, an exemption or an invalid policy.
+                  description: >-
+                    Pods held back by a budget, a lack of room, a replacement that does not come, an exemption
+                    or an invalid policy, and those of other schedulers, which Berth does not evict.
                   type: integer
+                unreplaced:
+                  description: Evicted pods whose controller has failed to create the replacement.
+                  type: integer
+                drainedNodes:
+                  description: The nodes with one of its taints that hold only DaemonSets' and static pods.
+                  type: array
+                  x-kubernetes-list-type: set
+                  items: {type: string}
                 evicted:
                   description: Pods that the policy has evicted since it was created.
                   type: integer
@@ -188,7 +202,8 @@ spec:
                   description: >-
                     Ready says whether the policy is in force, and if not, why. Shadowed says whether a
                     policy that outranks this one can take its pods for the same taints. Unmatched says
-                    whether its namespaceSelector matches no namespace.
+                    whether its namespaceSelector matches no namespace. Drained says whether there are nodes
+                    with one of its taints, and all hold only DaemonSets' and static pods.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

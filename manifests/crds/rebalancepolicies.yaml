@@ -120,14 +120,15 @@ spec:
                   default: 300
                 alsoEvict:
                   description: >-
-                    Pods that otherwise stay: those with no controller, those with
-                    local storage, members of a gang, and those annotated against disruption.
+                    Pods that otherwise stay: those with no controller, those with local storage, members of
+                    a gang or a LeaderWorkerSet's group, those annotated against disruption, a workload's last
+                    ready pod, the pods of Jobs and operators, and those of a system priority class.
                   type: array
                   default: []
                   x-kubernetes-list-type: set
                   items:
                     type: string
-                    enum: [Unmanaged, LocalStorage, GangMembers, DoNotDisrupt]
+                    enum: [Unmanaged, LocalStorage, GangMembers, DoNotDisrupt, LastReplica, Jobs, Critical]
                 maxPerMinute:
                   description: The most pods to evict in a minute. Disruption budgets always hold.
                   type: integer

@@ -7,7 +7,6 @@ metadata:
 spec:
   taints:
     - {key: maintenance, effect: NoSchedule}
-  requireReplacement: true
 ---
 # For the Deployment of web.yaml.
 apiVersion: policy/v1

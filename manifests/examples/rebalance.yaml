@@ -7,7 +7,3 @@ metadata:
   name: rebalance
 spec:
   goals: [MakeRoom, Repair, Consolidate]
-  # A Job's pod would lose its work.
-  podSelector:
-    matchExpressions:
-      - {key: batch.kubernetes.io/job-name, operator: DoesNotExist}

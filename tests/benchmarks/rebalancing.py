@@ -10,8 +10,7 @@ import numpy as np
 from berth.testing import make_cluster
 from berth.testing.cluster import record
 from tests.benchmarks.gpu_trace import GPU, TRACES, gpus, machines, tasks
-from tests.support.moves import Fleet, name_of, running
-from tests.support.parts import rebalancing
+from tests.support.moves import Fleet, moving_lone_pods, name_of, running
 
 RESOURCES = GPU, "cpu", "memory"
 LARGE = 8
@@ -60,7 +59,7 @@ def most_added(nodes, pods, extra) -> int:
 
 def at_rest(fleet: Fleet, goal: str) -> Fleet:
     waiting = set(fleet.pending())
-    fleet.put(rebalancing(goal, maxPerMinute=600))
+    fleet.put(moving_lone_pods(goal, maxPerMinute=600))
     while len(fleet.moves) != len(fleet.run(700).moves):
         pass
     assert set(fleet.pending()) <= waiting, "a pod that ran was left pending"

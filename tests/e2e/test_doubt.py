@@ -66,7 +66,7 @@ def test_an_eviction_is_not_tried_again_sooner_than_the_server_asked(cluster, be
         return request.path.endswith("/eviction") and not tried.append(time.monotonic())
 
     proxy.inject(429, eviction, times=inf).retry_after = 3
-    cluster.add(drain(alsoEvict=["Unmanaged"]))
+    cluster.add(node("spare"), drain(alsoEvict=["Unmanaged"]))
     berth(kubeconfig=proxy.kubeconfig(berth.kubeconfig))
     cluster.wait_for(lambda: tried[1:])
     assert tried[1] - tried[0] >= 3

@@ -3,11 +3,17 @@
 import time
 
 from berth.testing import node, pod
+from tests.support.command import berth_command
 from tests.support.parts import budget, drain, manifest, tolerating, workload
 
 
 def on(cluster, name):
     return [pod for pod, where in cluster.placements().items() if where == name]
+
+
+def is_ready(replica):
+    conditions = {each["type"]: each["status"] for each in replica["status"].get("conditions", ())}
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in replica["metadata"]
 
 
 def test_a_taint_drains_a_deployment_within_its_budget_once_there_is_room(cluster, berth):
@@ -22,7 +28,7 @@ def test_a_taint_drains_a_deployment_within_its_budget_once_there_is_room(cluste
     )
     cluster.kubectl("rollout", "status", "deployment/web", "--timeout=30s")
     originals = on(cluster, "old")
-    cluster.apply(drain(requireReplacement=True, maxPerMinute=6000))
+    cluster.apply(drain(maxPerMinute=6000))
     cluster.kubectl("taint", "node", "old", "maintenance=kernel:NoSchedule")
     for name in originals:
         cluster.wait_event(name, "EvictionBlocked", "its replacement would fit nowhere")
@@ -36,11 +42,74 @@ def test_a_taint_drains_a_deployment_within_its_budget_once_there_is_room(cluste
     cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain")["status"]["evicted"] == 4)
     cluster.wait_event(originals[0], "Evicted", "maintenance:NoSchedule on old under EvictionPolicy drain")
 
-    def is_ready(replica):
-        conditions = {each["type"]: each["status"] for each in replica["status"].get("conditions", ())}
-        return conditions.get("Ready") == "True" and "deletionTimestamp" not in replica["metadata"]
-
     assert min(sum(map(is_ready, replicas)) for replicas in history()) == 3
+
+
+def serving_on_the_old_node(cluster, berth):
+    berth()
+    cluster.add(node("old"), workload("Deployment", "web", 4, pod("web", cpu=1)))
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+    cluster.apply(drain(maxPerMinute=6000))
+    assert cluster.wait_policy("drain", "Drained", "False", "EvictionPolicy")["reason"] == "NoTaintedNodes"
+
+
+def status_of(cluster):
+    return berth_command("status", "--kubeconfig", cluster.kubeconfig)
+
+
+def test_with_no_budget_one_pod_is_down_at_a_time_and_a_script_can_wait_for_the_end(cluster, berth):
+    serving_on_the_old_node(cluster, berth)
+    history = cluster.history("Pod")
+    cluster.add(node("new"))
+    cluster.kubectl("taint", "node", "old", "maintenance:NoSchedule")
+    cluster.kubectl("wait", "epol/drain", "--for=condition=Drained", "--timeout=60s")
+    assert not on(cluster, "old")
+    assert min(sum(map(is_ready, replicas)) for replicas in history()) == 3
+
+    cluster.add(node("newer"))
+    cluster.kubectl("taint", "node", "new", "maintenance:NoSchedule")
+    cluster.kubectl(
+        "wait", "epol/drain", """--for=jsonpath={.status.drainedNodes[?(@=="new")]}""", "--timeout=60s"
+    )
+    assert not on(cluster, "new")
+
+
+def test_a_drain_stops_and_says_so_while_pod_security_refuses_replacements(cluster, berth):
+    serving_on_the_old_node(cluster, berth)
+    cluster.add(node("new"))
+    level, enforce = ("label", "namespace", cluster.namespace), "pod-security.kubernetes.io/enforce"
+    cluster.kubectl(*level, f"{enforce}=restricted")
+    probe = "run", "probe", "--image=none", "--dry-run=server"
+    cluster.wait_for(lambda: "created" not in cluster.kubectl(*probe, check=False))
+    cluster.kubectl("taint", "node", "old", "maintenance:NoSchedule")
+
+    def counts():
+        status = cluster.get("EvictionPolicy", "drain")["status"]
+        return [status[key] for key in ("evicted", "unreplaced", "blocked", "waiting")]
+
+    cluster.wait_for(lambda: counts() == [1, 1, 3, 0])
+    assert "violates PodSecurity" in cluster.condition("EvictionPolicy", "drain", "Drained")["message"]
+    told = status_of(cluster)
+    assert (told.status, "EvictionPolicy drain is blocked" in told.out) == (1, True)
+    assert sum(map(is_ready, cluster.list("Pod"))) == 3
+
+    cluster.kubectl(*level, f"{enforce}-")
+    # Any change makes the controller try again without its backoff.
+    cluster.kubectl("annotate", "replicasets", "--all", "retry=now")
+    cluster.wait_for(lambda: counts() == [4, 0, 0, 0] and len(on(cluster, "new")) == 4)
+
+
+def test_another_schedulers_pods_keep_a_node_from_being_drained(cluster, berth):
+    berth()
+    cluster.add(node("a"), *(pod(name, on="a", scheduler="default-scheduler") for name in "pq"), drain())
+    cluster.kubectl("taint", "node", "a", "maintenance:NoSchedule")
+    cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain").get("status", {}).get("blocked") == 2)
+    drained = cluster.condition("EvictionPolicy", "drain", "Drained")
+    assert drained["message"] == "2 pod(s) remain on 1 node(s): 2 belong to the scheduler default-scheduler."
+    told = status_of(cluster)
+    assert (told.status, "Other schedulers' pods: 2." in told.out) == (1, True)
+    cluster.kubectl("delete", "pods", "p", "q")
+    cluster.wait_policy("drain", "Drained", kind="EvictionPolicy")
 
 
 def test_a_blocked_pod_names_its_budget_and_force_marks_it_before_deleting(cluster, berth):
@@ -64,7 +133,7 @@ def test_tainting_five_hundred_nodes_keeps_to_the_rate_while_scheduling_goes_on(
     nodes = [node(f"n{i}", taints=["maintenance:NoSchedule"]) for i in range(500)]
     cluster.add_many(each | {"metadata": each["metadata"] | {"annotations": quiet}} for each in nodes)
     cluster.add_many(
-        [node("spare"), *(pod(f"p{i}", on=f"n{i}", priority=0 if i < 5 else 7) for i in range(500))]
+        [node("spare", pods=501), *(pod(f"p{i}", on=f"n{i}", priority=0 if i < 5 else 7) for i in range(500))]
     )
     berth()
 

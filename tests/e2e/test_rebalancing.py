@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
-from berth.sandbox import CPU_USE
+from berth.sandbox import CPU_USE, MEMORY_USE, RUN_SECONDS
 from berth.testing import node, pod
 from tests.support import devices
 from tests.support.command import berth_command, listed
-from tests.support.parts import manifest, rebalancing, spread, workload
+from tests.support.parts import manifest, rebalancing, sized_job, spread, workload
 
 WEB = {"app": "web"}
 ZONE = "topology.kubernetes.io/zone"
@@ -72,7 +72,7 @@ def _serves(each):
 def test_make_room_lets_a_large_pod_in_with_no_preemption(cluster, berth):
     operator = berth()
     cluster.add(node("a"), node("b"))
-    web = Web(cluster, 4, spec=spread(WEB, whenUnsatisfiable="ScheduleAnyway"))
+    web = Web(cluster, 4)
     assert web.nodes() == {"a": 2, "b": 2}
     cluster.add(pod("big", cpu=4))
     cluster.wait_unscheduled("big", "Or move 2 pods off")
@@ -139,6 +139,42 @@ def test_relieve_cools_a_node_by_the_pods_measured_load(cluster, berth, metrics_
     web.check(moves=1)
 
 
+def test_consolidate_goes_by_measured_memory_from_its_first_plan(cluster, berth, metrics_service):
+    berth()
+    cluster.add(*map(node, "abc"))
+    web = Web(cluster, 3, memory="128Mi", annotations={MEMORY_USE: "6Gi"})
+    assert web.nodes() == {"a": 1, "b": 1, "c": 1}
+    cluster.apply(rebalancing("Consolidate", maxPerMinute=600))
+    cluster.wait_for(lambda: sorted(web.nodes().values()) == [1, 2])
+    web.check(moves=1)
+    assert cluster.get("RebalancePolicy", "tidy")["status"]["planned"] == 0
+
+
+def test_only_a_healthy_service_is_moved_among_pods_that_would_lose_by_it(cluster, berth):
+    """Every pod breaks its node affinity, and Repair begins with the least important."""
+    berth()
+    cluster.add(node("a", cpu=16, labels={ZONE: "x"}))
+    pinned = {"nodeSelector": {ZONE: "x"}}
+    job = sized_job("job", 1, {RUN_SECONDS: "inf"}, backoffLimit=0)
+    job["spec"]["template"]["spec"] |= pinned
+    rolling = workload("Deployment", "rolling", 2, pod("p", spec=pinned))
+    critical = pod("p", spec=pinned | {"priorityClassName": "system-cluster-critical"})
+    cluster.add(job, rolling, workload("Deployment", "critical", 2, critical))
+    cluster.add(workload("StatefulSet", "db", 1, pod("p", spec=pinned)))
+    cluster.wait_for(lambda: len(cluster.list("Pod", fields="status.phase=Running")) == 6)
+    cluster.kubectl("set", "resources", "deployment/rolling", "--requests=cpu=1000")
+    cluster.wait_for(lambda: len(cluster.list("Pod")) == 7)
+    spared = cluster.placements()
+    cluster.add(manifest("PriorityClass", "highest", value=10**9))
+    web = Web(cluster, 2, spec=pinned | {"priorityClassName": "highest"})
+    cluster.add(node("b", cpu=16, labels={ZONE: "x"}))
+    cluster.kubectl("label", "node", "a", f"{ZONE}=y", "--overwrite")
+    cluster.apply(rebalancing("Repair", maxPerMinute=600))
+    cluster.wait_for(lambda: web.nodes() == {"b": 2})
+    web.check(moves=2)
+    assert spared.items() <= cluster.placements().items()
+
+
 def test_an_invalid_policy_says_why(cluster, berth):
     berth()
     cluster.apply(rebalancing("Repair", podSelector={"matchLabels": {"no spaces": "x"}}))
@@ -156,8 +192,7 @@ def test_make_room_gathers_devices_for_a_claim_that_needs_a_whole_node(cluster, 
         cluster.sandbox.add_gpus(name, 2)
     for name, count in (("one", 1), ("two", 2)):
         cluster.add(devices.claim_template(name, devices.request(of=devices.DRIVER, count=count)))
-    spec = devices.claiming(templates=["one"]) | spread(WEB, whenUnsatisfiable="ScheduleAnyway")
-    web = Web(cluster, 2, spec=spec)
+    web = Web(cluster, 2, spec=devices.claiming(templates=["one"]))
     assert web.nodes() == {"a": 1, "b": 1}
     cluster.add(devices.claimant("big", templates=["two"]))
     cluster.apply(rebalancing("MakeRoom"))

@@ -1,16 +1,16 @@
-"""Plays the API server and the controllers to an engine that moves pods, on a virtual clock."""
+"""Plays the API server and the controllers to an engine that drains and moves pods, on a virtual clock."""
 
 from copy import deepcopy
 from heapq import heappop, heappush
 from itertools import count
 
-from berth.engine.decisions import Bind, EvictionNews, Fault, MoveOut, MovesChanged, Preempt, Report
+from berth.engine.decisions import Bind, Evict, EvictionNews, Fault, MoveOut, MovesChanged, Preempt, Report
 from berth.model.load import NodeSample, sample_uid
 from berth.model.rebalance import pod_sample
 from berth.model.text import timestamp
-from berth.testing import make_cluster
+from berth.testing import make_cluster, pod
 from berth.testing.cluster import record
-from tests.support.parts import budget, owned, terminating
+from tests.support.parts import budget, owned, rebalancing, terminating, workload
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -18,6 +18,25 @@ READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]
 def running(pod, owner=None, kind="ReplicaSet"):
     """With no owner named, it is its controller's only pod."""
     return owned(pod | {"status": READY}, owner or pod["metadata"]["name"], kind)
+
+
+def replicas(name, *nodes, kind="ReplicaSet", **fields):
+    """One ready pod on each of these nodes, labelled `app: <name>`."""
+    fields = {"cpu": 1} | fields | {"labels": {"app": name} | fields.get("labels", {})}
+    return [running(pod(f"{name}-{i}", on=on, **fields), name, kind) for i, on in enumerate(nodes)]
+
+
+def controller(name, wanted, kind="ReplicaSet", deployment=None, scheduler="berth", **status):
+    """The controller of the `replicas` with this name."""
+    made = workload(kind, name, wanted, pod(name, cpu=1, scheduler=scheduler))
+    del made["spec"]["template"]["metadata"]["name"]
+    made |= {"metadata": {"name": name, "uid": name}, "status": status}
+    return owned(made, deployment, "Deployment") if deployment else made
+
+
+def moving_lone_pods(*goals, alsoEvict=(), **spec):
+    """A RebalancePolicy that moves even a workload's only pod, which keeps a test's cluster small."""
+    return rebalancing(*goals, alsoEvict=["LastReplica", *alsoEvict], **spec)
 
 
 def name_of(manifest):
@@ -45,7 +64,9 @@ class Fleet:
         self.lag = 0.1
         """How long a controller takes to make a replacement."""
         self.mutate = lambda pod: pod
-        """Admission, for replacements."""
+        """Admission, for replacements. None refuses one."""
+        self.drained = []
+        """The evictions for taints, as (time, pod)."""
         self.moves, self.preempted, self.news, self.told = [], [], [], {}
         """The moves are (time, pod, source, target)."""
         self.planned = {}
@@ -109,6 +130,11 @@ class Fleet:
     def in_use(self):
         return set(filter(None, map(self.where, self.pods)))
 
+    def ready(self, owner):
+        """How many of the controller's pods serve."""
+        own = (pod for pod in self.pods.values() if (owner_of(pod) or {}).get("name") == owner)
+        return sum(pod.get("status") == READY and "deletionTimestamp" not in pod["metadata"] for pod in own)
+
     def astray(self):
         """The replacements that are not where they were planned to be."""
         return [name for name, node in self.planned.items() if name in self.pods and self.where(name) != node]
@@ -129,6 +155,13 @@ class Fleet:
                 if not self.refusal:
                     self.moves.append((self.now, pod.name, pod.node_name, target))
                     self._remove(pod.name, target)
+            case Evict(pod=pod):
+                if decision.respects_budgets:
+                    self._check_budget(pod)
+                scheduler.removal_ended(decision, pod.uid, self.refusal, False, self.now)
+                if not self.refusal:
+                    self.drained.append((self.now, pod.name))
+                    self._remove(pod.name, None)
             case Preempt():
                 for victim in decision.victims:
                     scheduler.removal_ended(decision, victim.uid, None, False, self.now)
@@ -157,7 +190,11 @@ class Fleet:
             new["metadata"] |= {"name": name if in_place else f"{name}+", "uid": f"new-{next(self._serial)}"}
             new["metadata"]["creationTimestamp"] = timestamp(self.now)
             self.planned |= {name_of(new): target} if target else {}
-            self._after(self.grace * in_place + self.lag, lambda: self.put(self.mutate(new)))
+            self._after(self.grace * in_place + self.lag, lambda: self._admit(new))
+
+    def _admit(self, pod):
+        if admitted := self.mutate(pod):
+            self.put(admitted)
 
     def _after(self, seconds, action):
         heappush(self._later, (self.now + seconds, next(self._serial), action))
@@ -180,21 +217,31 @@ class Fleet:
 
 
 class Measured(Fleet):
-    """`uses` has the millicores of each pod, and of its replacements."""
+    """`uses` has the millicores of each pod, and of its replacements. `memory` has their bytes.
 
-    def __init__(self, uses, *manifests, **options):
+    As in the operator, a single pod is measured only where the engine asks for that.
+    """
+
+    def __init__(self, uses, *manifests, memory=None, **options):
         super().__init__(*manifests, **options)
-        self.uses = uses
+        self.uses, self.memory = uses, memory or {}
 
     def watch(self, seconds, every=10):
         for _ in range(seconds // every):
             for name in (name for kind, name in self.others if kind == "Node"):
-                there = {n: self.uses[n.rstrip("+")] for n in self.pods if self.where(n) == name}
-                samples = [pod_sample(record(self.pods[n]), cpu, 0) for n, cpu in there.items()]
-                for each in (
-                    NodeSample(sample_uid(name), "", name, sum(there.values()), 0, self.now),
-                    *samples,
-                ):
-                    self.cluster.scheduler.put(each, self.now)
+                self._measure(name)
             self.run(every)
         return self
+
+    def used_on(self, node):
+        """The millicores and bytes of each pod there."""
+        there = (name for name in self.pods if self.where(name) == node)
+        return {n: (self.uses.get(n.rstrip("+"), 0), self.memory.get(n.rstrip("+"), 0)) for n in there}
+
+    def _measure(self, node):
+        scheduler, used = self.cluster.scheduler, self.used_on(node)
+        cpu, memory = (sum(each[index] for each in used.values()) for index in (0, 1))
+        scheduler.put(NodeSample(sample_uid(node), "", node, cpu, memory, self.now), self.now)
+        heat = scheduler.rebalancer.heat
+        for name in used if node in heat.hot or node in heat.asked else ():
+            scheduler.put(pod_sample(record(self.pods[name]), *used[name]), self.now)

@@ -12,8 +12,11 @@ READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 DRAINED = node("a", cpu=64, taints=["maintenance=secret:NoSchedule"])
 
 
-def replica(name, on="a", **fields):
-    return owned(pod(name, on=on, labels=WEB | fields.pop("labels", {}), status=READY, **fields))
+SPARE = node("spare", pods=500)
+
+
+def replica(name, on="a", of="web", **fields):
+    return owned(pod(name, on=on, labels=WEB | fields.pop("labels", {}), status=READY, **fields), of)
 
 
 class Story:
@@ -57,7 +60,7 @@ EXEMPT = {
 
 @pytest.mark.parametrize("name", EXEMPT)
 def test_an_exempt_pod_is_reported_and_leaves_only_when_named_or_for_no_execute(name):
-    story = Story(DRAINED, EXEMPT[name], drain())
+    story = Story(DRAINED, SPARE, EXEMPT[name], drain())
     assert story.until(100) == {}
     [(reason, message)] = story.news("p")
     assert (reason, name in message, "secret" in message) == ("EvictionSkipped", True, False)
@@ -88,8 +91,8 @@ def test_the_node_says_what_remains():
 
 def test_five_hundred_nodes_drain_at_the_rate_lowest_priority_first_while_pods_are_placed():
     nodes = [node(f"n{i}", taints=["maintenance:NoSchedule"]) for i in range(500)]
-    story = Story(*nodes, node("spare"), drain(after=5, maxPerMinute=120))
-    story.cluster.put(*(replica(f"p{i}", on=f"n{i}", priority=-i) for i in range(500)))
+    story = Story(*nodes, node("spare", pods=501), drain(after=5, maxPerMinute=120))
+    story.cluster.put(*(replica(f"p{i}", on=f"n{i}", of=f"app{i}", priority=-i) for i in range(500)))
     story.until(30)
     assert story.cluster.schedule(pod("new")).node == "spare"
     evicted = story.until(64.9)
@@ -98,7 +101,9 @@ def test_five_hundred_nodes_drain_at_the_rate_lowest_priority_first_while_pods_a
 
 
 def test_a_budget_blocks_until_it_allows_and_force_overrides_it():
-    story = Story(DRAINED, replica("p"), replica("q"), budget("web", WEB, 0), drain(forceAfterSeconds=100))
+    story = Story(
+        DRAINED, SPARE, replica("p"), replica("q"), budget("web", WEB, 0), drain(forceAfterSeconds=100)
+    )
     assert story.until(10) == {}
     assert story.news("p")[-1][1].endswith("PodDisruptionBudget web allows no disruption now.")
     story.cluster.put(budget("web", WEB, 1))
@@ -112,13 +117,13 @@ def test_ten_pods_do_not_leave_for_one_slot_which_is_kept_for_the_replacement():
     story = Story(
         DRAINED,
         node("b", cpu=1),
-        *(replica(f"p{i}", cpu=1) for i in range(10)),
+        *(replica(f"p{i}", of=f"app{i}", cpu=1) for i in range(10)),
         drain(requireReplacement=True),
     )
     assert list(story.until(30)) == ["p0"]
     assert "its replacement would fit nowhere: 0/2 nodes" in story.news("p1")[-1][1]
     story.cluster.delete(replica("p0"))
-    story.cluster.put(pod("opportunist", cpu=1), replica("successor", on=None, cpu=1))
+    story.cluster.put(pod("opportunist", cpu=1), replica("successor", on=None, of="app0", cpu=1))
     assert list(story.until(500)) == ["p0"]
     assert [(bind.pod.name, bind.node) for bind in story.of(Bind)] == [("successor", "b")]
     story.cluster.put(node("c", cpu=3))
@@ -152,7 +157,7 @@ def test_a_node_that_would_evict_the_replacement_is_no_room():
 
 
 def test_a_pod_that_its_controller_puts_back_is_not_evicted_again():
-    story = Story(DRAINED, replica("first"), drain())
+    story = Story(DRAINED, SPARE, replica("first"), drain())
     story.until(5)
     story.cluster.delete(replica("first"))
     story.cluster.put(replica("second"))
@@ -161,17 +166,21 @@ def test_a_pod_that_its_controller_puts_back_is_not_evicted_again():
 
 def test_a_dry_run_only_speaks_and_shadows_nothing():
     rehearsal = drain("a-rehearsal", dryRun=True, requireReplacement=True, priority=9)
-    story = Story(DRAINED, node("b", cpu=1), replica("p", cpu=1), replica("q", cpu=1), rehearsal)
+    story = Story(DRAINED, node("b", cpu=1), replica("p", cpu=1), replica("q", of="other", cpu=1), rehearsal)
     assert story.until(10) == {}
     assert [story.news(name)[-1][0] for name in "pq"] == ["EvictionDryRun", "EvictionBlocked"]
     assert story.cluster.schedule(pod("new", cpu=1)).node == "b"
-    story.cluster.put(drain())
+    story.cluster.put(drain(requireReplacement=False))
     assert story.until(20) == {"p": 10, "q": 11}
 
 
 def test_an_invalid_policy_pauses_its_drain_and_deleting_one_cancels_it():
     story = Story(
-        DRAINED, replica("p"), drain(replacementWaitSeconds=5), drain("fallback", priority=-1, after=500)
+        DRAINED,
+        SPARE,
+        replica("p"),
+        drain(requireReplacement=False, replacementWaitSeconds=5),
+        drain("fallback", priority=-1, after=500),
     )
     assert story.until(100) == {}
     assert story.news("p")[-1][1].endswith("the policy is not valid.")
@@ -202,9 +211,7 @@ def test_the_wait_for_force_begins_when_a_dry_run_ends():
 
 @pytest.mark.parametrize("reply_lost", [False, True])
 def test_one_slot_is_not_given_out_again_while_a_replacement_is_slow_to_come(reply_lost):
-    story = Story(
-        DRAINED, node("b", cpu=1), replica("p", cpu=1), replica("q", cpu=1), drain(requireReplacement=True)
-    )
+    story = Story(DRAINED, node("b", cpu=1), replica("p", cpu=1), replica("q", of="other", cpu=1), drain())
     [evict] = (decision for decision in story.cluster.run() if isinstance(decision, Evict))
     story.cluster.scheduler.removal_ended(
         evict, evict.pod.uid, "timed out" if reply_lost else None, reply_lost, 0

@@ -70,7 +70,7 @@ def test_relieve_is_simulated_from_the_nodes_samples(ask):
         fields = {"timestamp": "2030-01-01T00:00:00Z", "usage": {"cpu": cpu, "memory": "1Gi"}}
         return manifest("NodeMetrics", name, **fields) | {"apiVersion": "metrics.k8s.io/v1beta1"}
 
-    objects = [node("a"), node("b"), *(running(pod(name, cpu=1, on="a")) for name in "pq")]
+    objects = [node("a"), node("b"), *(running(pod(name, cpu=1, on="a"), "web") for name in "pq")]
     args, policy = ("simulate", "--policy", "-"), [rebalancing("Relieve")]
     assert "Left out: the goal Relieve" in ask(objects, *args, given=policy).err
     measured = ask([*objects, sample("a", "3800m"), sample("b", "0")], *args, given=policy)

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from berth.testing import node, pod
-from tests.support.moves import Measured, running
-from tests.support.parts import apart, members, near, pod_group, rebalancing, spread, term
+from tests.support.moves import Measured, moving_lone_pods, running
+from tests.support.parts import apart, members, near, pod_group, spread, term
 
 ZONE = "topology.kubernetes.io/zone"
 GOALS = "MakeRoom", "Repair", "Relieve", "Consolidate"
@@ -43,7 +43,7 @@ def random_fleet(random):
     ]
     objects += [pod_group("g", 2), *members("g", 4, 4, **polite)] * (random.random() < 0.3)
     goals = random.choice([GOALS, GOALS, random.sample(GOALS, 2)])
-    policy = rebalancing(*goals, hotForSeconds=0, maxPerMinute=60)
+    policy = moving_lone_pods(*goals, hotForSeconds=0, maxPerMinute=60)
     return Measured(uses, *objects, policy, budgets=budgets, grace=random.choice([0.05, 3, 20]))
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from berth.model.node import ZONE
 from berth.testing import node, pod
-from tests.support.moves import Fleet, running
-from tests.support.parts import apart, near, rebalancing, spread, term, terminating
+from tests.support.moves import Fleet, moving_lone_pods, running
+from tests.support.parts import apart, near, spread, term, terminating
 
 DB = {"app": "db"}
 
@@ -17,7 +17,7 @@ def test_a_waiting_pod_keeps_out_of_the_zone(rule):
     nodes = node("a", labels={ZONE: "x"}), node("b", cpu=8, labels={ZONE: "x"})
     first = running(pod("db-0", cpu=1, on="a", labels=DB, spec=rule), "db", "StatefulSet")
     surplus = pod("db-1", cpu=1, labels=DB, spec=rule)
-    fleet = Fleet(*nodes, pod("anchor", on="b", cpu=7), first, surplus, rebalancing("Consolidate")).run()
+    fleet = Fleet(*nodes, pod("anchor", on="b", cpu=7), first, surplus, moving_lone_pods("Consolidate")).run()
     assert (fleet.where("db-0"), fleet.pending()) == ("b", ["db-1"])
 
 
@@ -27,7 +27,7 @@ def test_the_pod_that_room_is_made_for_waits_until_it_cannot_skew_the_replacemen
         for name, cpu, zone in zip("abc", (4, 2, 0), "xxy", strict=True)
     )
     moved = running(pod("db-0", cpu=1, on="a", labels=DB, spec=spread(DB, ZONE)), "db", "StatefulSet")
-    fleet = Fleet(*nodes, moved, pod("big", cpu=4, labels=DB), rebalancing("MakeRoom")).run()
+    fleet = Fleet(*nodes, moved, pod("big", cpu=4, labels=DB), moving_lone_pods("MakeRoom")).run()
     assert (fleet.where("db-0"), fleet.where("big")) == ("b", "a")
 
 
@@ -40,7 +40,7 @@ def making_room(kind, *more, **options):
         moved,
         pod("big", cpu=4, priority=5, spec={"preemptionPolicy": "Never"}),
     )
-    return Fleet(*objects, *more, rebalancing("MakeRoom"), **options)
+    return Fleet(*objects, *more, moving_lone_pods("MakeRoom", alsoEvict=["Jobs"]), **options)
 
 
 def test_a_pod_of_higher_priority_waits_for_the_replacement():
@@ -49,7 +49,7 @@ def test_a_pod_of_higher_priority_waits_for_the_replacement():
     assert fleet.run().pending() == ["polite"]
 
 
-@pytest.mark.parametrize(("kind", "grace", "lag"), [("ReplicaSet", 90, 100), ("Job", 5, 360)])
+@pytest.mark.parametrize(("kind", "grace", "lag"), [("ReplicaSet", 90, 100), ("Job", 5, 600)])
 def test_the_room_is_kept_for_a_controller_that_is_slow(kind, grace, lag):
     fleet = making_room(kind, grace=grace)
     fleet.lag = lag
@@ -76,5 +76,5 @@ def test_a_pod_that_terminates_is_no_company():
         running(pod("p", cpu=1, on="a", spec=near(term(DB, ZONE)))),
         pod("db-y", on="b", labels=DB),
     )
-    objects = *nodes, moved, pod("db-x", on="a2", labels=DB), pod("big", cpu=4), rebalancing("MakeRoom")
+    objects = *nodes, moved, pod("db-x", on="a2", labels=DB), pod("big", cpu=4), moving_lone_pods("MakeRoom")
     assert [len(Fleet(*objects, each).run().moves) for each in (company, terminating(company))] == [1, 0]

@@ -8,8 +8,8 @@ from berth.model.errors import BerthError
 from berth.model.gang import GANG_LABEL
 from berth.plugins import Change, Plugin
 from berth.testing import node, pod
-from tests.support.moves import Fleet, running
-from tests.support.parts import claim, manifest, mounting, rebalancing, storage_class, volume
+from tests.support.moves import Fleet, moving_lone_pods, running
+from tests.support.parts import claim, manifest, mounting, storage_class, volume
 
 WEB = {"app": "web"}
 ANCHOR = pod("anchor", on="b")
@@ -18,7 +18,7 @@ ANCHOR = pod("anchor", on="b")
 def emptying(*pods, budgets=None, **spec):
     """The pods are on a, and c is as good a home for a replacement as b, or better."""
     nodes = node("a"), node("b", cpu=8), node("c", cpu=64)
-    return Fleet(*nodes, ANCHOR, *pods, rebalancing("Consolidate", **spec), budgets=budgets)
+    return Fleet(*nodes, ANCHOR, *pods, moving_lone_pods("Consolidate", **spec), budgets=budgets)
 
 
 def replicas(count, kind="ReplicaSet"):
@@ -71,18 +71,19 @@ def test_only_the_winning_policy_governs_a_pod_and_a_broken_one_moves_nothing():
         fleet.put(*policies)
         return len(fleet.run().moves)
 
-    assert moves(rebalancing("Repair", name="winner", priority=1)) == 0
+    assert moves(moving_lone_pods("Repair", name="winner", priority=1)) == 0
     assert (
-        moves(rebalancing("Repair", name="other", priority=1, podSelector={"matchLabels": {"a": "b"}})) == 1
+        moves(moving_lone_pods("Repair", name="other", priority=1, podSelector={"matchLabels": {"a": "b"}}))
+        == 1
     )
-    assert moves(rebalancing("Repair", name="trial", priority=1, dryRun=True)) == 1
-    assert moves(rebalancing("Consolidate", name="broken", priority=1, maxPerMinute=0)) == 0
-    assert moves(rebalancing("Consolidate", nodeSelector={"matchLabels": {"pool": "x"}})) == 0
+    assert moves(moving_lone_pods("Repair", name="trial", priority=1, dryRun=True)) == 1
+    assert moves(moving_lone_pods("Consolidate", name="broken", priority=1, maxPerMinute=0)) == 0
+    assert moves(moving_lone_pods("Consolidate", nodeSelector={"matchLabels": {"pool": "x"}})) == 0
     team = {"matchLabels": {"team": "x"}}
     assert (
         moves(
             manifest("Namespace", "default", {"team": "y"}),
-            rebalancing("Consolidate", namespaceSelector=team),
+            moving_lone_pods("Consolidate", namespaceSelector=team),
         )
         == 0
     )
@@ -183,7 +184,12 @@ def test_a_plugin_that_fails_in_the_middle_of_a_plan_ends_only_the_plan():
 
     pods = (running(pod(name, cpu=1, on=on)) for name, on in zip("pqrs", "aabb", strict=True))
     fleet = Fleet(
-        node("a"), node("b"), *pods, pod("big", cpu=4), rebalancing("MakeRoom"), plugins=[flaky := Flaky()]
+        node("a"),
+        node("b"),
+        *pods,
+        pod("big", cpu=4),
+        moving_lone_pods("MakeRoom"),
+        plugins=[flaky := Flaky()],
     )
     fleet.run(until=lambda: fleet.moves).run(5.5)
     flaky.fails = True

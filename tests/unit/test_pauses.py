@@ -11,6 +11,7 @@ from berth.model.gang import GANG_LABEL
 from berth.plugins import Plugin, Rejection
 from berth.testing import make_cluster, node, pod
 from tests.support import crowds, parts
+from tests.support.moves import moving_lone_pods
 from tests.support.parts import apart, members, pod_group, term
 
 WEB = {"app": "web"}
@@ -151,7 +152,7 @@ def searching_beside_a_victim(big, steps):
     cluster = make_cluster(node("a", cpu=6), *(parts.owned(p, "web") for p in running), urgent)
     [preempt] = of(Preempt, cluster.run())
     cluster.delete(urgent)
-    cluster.put(node("b", cpu=3), node("c", cpu=3), parts.rebalancing("MakeRoom", name="tidy"), big)
+    cluster.put(node("b", cpu=3), node("c", cpu=3), moving_lone_pods("MakeRoom", name="tidy"), big)
     for _ in range(steps):
         cluster.scheduler.step(0)
     return cluster, preempt

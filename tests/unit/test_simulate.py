@@ -290,7 +290,7 @@ CACHE = {"volumes": [{"name": "cache", "emptyDir": {}}]}
         (replica("x", scheduler="other"), drain(), "the scheduler other"),
         (replica("x", spec={"tolerations": [tolerating("maintenance", effect="")]}), drain(), "tolerates"),
         (replica("x"), drain(podSelector={"matchLabels": {"app": "db"}}), "no policy chooses it"),
-        (replica("x"), drain(replacementWaitSeconds=1), "not valid"),
+        (replica("x"), drain(requireReplacement=False, replacementWaitSeconds=1), "not valid"),
     ],
 )
 def test_a_drain_says_which_pods_an_eviction_policy_would_leave(simulate, member, rule, why):

@@ -1,6 +1,6 @@
 """The overview, for people and for programs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.text import Text
@@ -12,7 +12,7 @@ from berth.cli.queue_report import show_uses, use_data
 from berth.model.text import duration
 from berth.whatif.attendance import Leadership
 from berth.whatif.backlog import Cause
-from berth.whatif.overview import Overview
+from berth.whatif.overview import Draining, Overview
 from berth.whatif.pools import Pool
 
 _MOST_CAUSES, _MOST_POOLS, _MOST_NAMED = 8, 12, 20
@@ -70,11 +70,7 @@ def show_overview(seen: Overview, now: float, afresh: bool) -> None:
     show_uses(page, seen.queues)
     if queued := [f"{n:,} in {name}" for name, n in seen.waiting_by_queue.most_common() if name]:
         page.line(f"  Waiting: {_few(queued)}")
-    drains = (
-        f"{policy} drains {_few(nodes) or 'no node'}: {waiting:,} waiting, {blocked:,} blocked"
-        for policy, nodes, waiting, blocked in seen.drains
-    )
-    _section(page, "Drains", drains)
+    _section(page, "Drains", (line for each in seen.drains for line in _drain_lines(each)))
     moves = []
     for each in seen.moves:
         moves.append(
@@ -83,6 +79,18 @@ def show_overview(seen: Overview, now: float, afresh: bool) -> None:
         moves += (f"  {m.namespace}/{m.name} is going from {m.source} to {m.target}" for m in each.under_way)
     _section(page, "Moves", moves)
     _show_pools(page, seen)
+
+
+def _drain_lines(drain: Draining) -> Iterator[str]:
+    nodes = _few(drain.nodes) or "no node"
+    yield f"{drain.policy} drains {nodes}: {drain.waiting:,} waiting, {drain.blocked:,} blocked"
+    if drain.stranded:
+        yield f"  Other schedulers' pods: {drain.stranded:,}. Berth does not evict those; kubectl drain does."
+    if drain.blocked > drain.stranded:
+        yield "  To see why: kubectl get events -A | grep -E 'Eviction(Blocked|Skipped)'"
+    if drain.unreplaced:
+        yield f"  Controllers have failed to create {counted(drain.unreplaced, 'replacement')}."
+        yield "  To see why: kubectl get events -A --field-selector reason=FailedCreate"
 
 
 def _leader(lease: Leadership) -> str:

@@ -1,7 +1,10 @@
 """The shared mechanisms, put together. Each feature is given this, and builds nothing of the kind itself."""
 
 from berth.engine.decisions import SCHEDULER_ERROR, Decision, Fault, GiveBack, Report
+from berth.engine.disruption.load import MovedLoad
+from berth.engine.disruption.pacing import Pacing
 from berth.engine.disruption.removals import Removals
+from berth.engine.disruption.replacements import Replacements
 from berth.engine.queue.queue import Queue, backoff
 from berth.engine.queue.timers import Timers
 from berth.engine.queue.waiting import PodState, Waiting
@@ -28,6 +31,9 @@ class Core:
         self.ledger = Ledger(cluster, self.queue, self.timers)
         self.removals = Removals(cluster, self.queue, self.timers, settings, self.outbox)
         self.ledger.listeners.append(self.removals.budgets.changed)
+        self.replacements = Replacements(cluster, self.ledger, self.timers)
+        self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
+        self.moved_load = MovedLoad(cluster, self.ledger, self.timers)
 
     def search(self, waiting: Waiting, steps: Steps[None]) -> None:
         """Decides for the pod by these steps, now and at as many of its later turns as they need."""

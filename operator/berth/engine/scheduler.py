@@ -34,7 +34,7 @@ from berth.model.pod import Pod, as_counted_by
 from berth.model.rebalance import RecordedMove
 from berth.model.record import Record
 from berth.model.server import Server, version_of
-from berth.state.reservations import PROMISED, Purpose, Reservation, shown_by
+from berth.state.reservations import shown_by
 from berth.state.store import Store
 
 
@@ -82,7 +82,8 @@ class Scheduler:
         self._stop_waiting(uid)
         old = self._ledger.delete(uid)
         self.core.removals.gone(uid)
-        self._tell_evictor(old, None)
+        self.core.replacements.gone(uid)
+        self._tell_disruption(old, None)
 
     def set_policies(self, policies: Iterable[Policy], now: float) -> None:
         """Replaces them all. A policy that is the same object as before wakes no pods."""
@@ -182,7 +183,7 @@ class Scheduler:
 
     def _put_object(self, record: Record) -> None:
         old = self._ledger.put(record)
-        self._tell_evictor(old, record)
+        self._tell_disruption(old, record)
         if isinstance(record, Namespace) and old != record and self.policies.ranked:
             for waiting in [waiting for waiting in self.queue if waiting.pod.namespace == record.name]:
                 self._choose_policy_again(waiting)
@@ -199,7 +200,7 @@ class Scheduler:
         self._cycle.rivals.remove(pod.uid, bound=True)
         arrives = self._stop_waiting(pod.uid) or old is None
         self._ledger.put_bound(pod)
-        self._tell_evictor(old, pod)
+        self._tell_disruption(old, pod)
         if arrives:
             check_size(pod, self.core)
         if arrives and self._started:
@@ -218,14 +219,12 @@ class Scheduler:
         else:
             self._stop_waiting(pod.uid)
             if not self._serves(pod):
+                self.core.replacements.room_for(pod, may_be_old=True)
                 self._cycle.rivals.put(pod)
                 return
             self._cycle.rivals.remove(pod.uid, bound=False)
-            waiting, kept = self.queue.add(pod), self.evictor.replacements.hand_over(pod)
-            row = Reservation(pod.on(kept), Purpose.NOMINATION) if kept else shown_by(pod)
-            if target := self.rebalancer.mover.trips.steer(pod):
-                row = Reservation(pod.on(target), Purpose.NOMINATION, PROMISED)
-            waiting.tried = bool(kept or target)
+            waiting, kept = self.queue.add(pod), self.core.replacements.room_for(pod)
+            waiting.tried, row = kept is not None, kept or shown_by(pod)
         self._ledger.hold(pod, row.node, row.purpose, row.terms) if row else self._ledger.nominate(pod, "")
         self._gangs.roster.track(waiting)
 
@@ -247,7 +246,8 @@ class Scheduler:
         self._ledger.release(waiting.pod.uid)
         self.core.report(waiting, NOT_SERVED, message)
 
-    def _tell_evictor(self, old: Record | None, new: Record | None) -> None:
+    def _tell_disruption(self, old: Record | None, new: Record | None) -> None:
+        self.core.replacements.changed(old, new)
         if self.settings.evicts:
             self.evictor.changed(old, new)
 

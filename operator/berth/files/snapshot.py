@@ -18,10 +18,13 @@ from typing import Any
 
 import msgspec
 
+from berth.engine.disruption.exemptions import GROUP_SIZE
 from berth.model import devices_wire, wire
 from berth.model.checking import leniently
+from berth.model.controllers import DESIRED_REPLICAS, WireReplicaSet, WireReplicationController
 from berth.model.custom import WireCustom, is_custom
 from berth.model.errors import BerthError
+from berth.model.eviction import PROTECTIONS
 from berth.model.load import WireSample
 from berth.model.policy import API_VERSION, Rule, StoredPolicy, WirePolicy, parse_policy
 from berth.model.record import annotations_of
@@ -33,8 +36,9 @@ from berth.whatif.world import World
 VERSION = 1
 _ANNOTATIONS = (
     "berth.dev/",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict",
-    "karpenter.sh/do-not-disrupt",
+    *PROTECTIONS,
+    DESIRED_REPLICAS,
+    GROUP_SIZE,
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/bind-completed",
     "resource.kubernetes.io/extended-resource-claim",
@@ -44,7 +48,7 @@ _ANNOTATIONS = (
     "volume.kubernetes.io/selected-node",
 )
 _CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending", "Ready")
-_PROGRESS = ("waiting", "blocked", "planned", "moved", "moves")
+_PROGRESS = ("waiting", "blocked", "unreplaced", "planned", "moved", "moves")
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*).*", re.DOTALL)
 
 
@@ -148,6 +152,7 @@ def _stripped(item: wire.Object, named: Collection[str] = ()) -> wire.Object:
         item.metadata = wire.Metadata(metadata.name)
     if isinstance(item, WireJob):
         _stripped(item.spec.template)
+    if isinstance(item, WireJob | WireReplicaSet | WireReplicationController):
         item.status.conditions = tuple(msgspec.structs.replace(c, message="") for c in item.status.conditions)
     # A driver's parameters may be secret, and have no say in where a pod goes.
     for config in _device_configs(item):

@@ -5,7 +5,10 @@ from msgspec import field
 
 from berth.model import wire
 from berth.model.groupings import ReplicaSet, ReplicationController, StatefulSet, WireBySelector
+from berth.model.record import owner_of
 from berth.model.selector import Selector, parse_selector
+
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 
 class _Replicated(wire.Wire):
@@ -21,12 +24,23 @@ class _Replicated(wire.Wire):
                 volume.ephemeral.volume_claim_template = None
 
 
+class _Troubles(wire.Wire):
+    conditions: tuple[wire.Condition, ...] = ()
+
+    def refusal(self) -> str:
+        failures = (
+            each for each in self.conditions if (each.reason, each.status) == ("FailedCreate", "True")
+        )
+        return next((each.message or each.reason for each in failures), "")
+
+
 class _ByLabels(_Replicated):
     selector: dict[str, str] | None = None
 
 
 class WireReplicationController(wire.Object):
     spec: _ByLabels = field(default_factory=_ByLabels)
+    status: _Troubles = field(default_factory=_Troubles)
 
 
 class _BySelector(_Replicated):
@@ -35,6 +49,7 @@ class _BySelector(_Replicated):
 
 class WireReplicaSet(wire.Object):
     spec: _BySelector = field(default_factory=_BySelector)
+    status: _Troubles = field(default_factory=_Troubles)
 
 
 class _Rolling(wire.Wire):
@@ -56,7 +71,9 @@ class _StatefulSpec(_BySelector):
 
 
 class _Revisions(wire.Wire):
+    current_revision: str = ""
     update_revision: str = ""
+    updated_replicas: int = 0
     ready_replicas: int = 0
 
 
@@ -66,11 +83,26 @@ class WireStatefulSet(wire.Object):
 
 
 def parse_replication_controller(source: WireReplicationController) -> ReplicationController:
-    return ReplicationController(*_identity(source), Selector.of(source.spec.selector), _packed(source.spec))
+    spec, refusal = source.spec, source.status.refusal()
+    return ReplicationController(
+        *_identity(source), Selector.of(spec.selector), _packed(spec), spec.replicas, refusal
+    )
 
 
 def parse_replica_set(source: WireReplicaSet | WireBySelector) -> ReplicaSet:
-    return ReplicaSet(*_identity(source), parse_selector(source.spec.selector), _packed(source.spec))
+    selector = parse_selector(source.spec.selector)
+    if not isinstance(source, WireReplicaSet):
+        return ReplicaSet(*_identity(source), selector)
+    owner, desired = owner_of(source.metadata), (source.metadata.annotations or {}).get(DESIRED_REPLICAS, "")
+    return ReplicaSet(
+        *_identity(source),
+        selector,
+        _packed(source.spec),
+        replicas=source.spec.replicas,
+        refusal=source.status.refusal(),
+        deployment=owner.uid if owner else "",
+        deployment_replicas=int(desired) if owner and desired.isdecimal() and len(desired) < 10 else 0,
+    )
 
 
 def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
@@ -80,9 +112,19 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
     spec = source.spec
     rolling = spec.update_strategy.rolling_update if spec.update_strategy else None
     first = (spec.ordinals.start if spec.ordinals else 0) + (rolling.partition if rolling else 0)
-    status, identity = source.status, _identity(source)
-    is_whole = status.ready_replicas >= spec.replicas
-    return StatefulSet(*identity, selector, _packed(spec), status.update_revision, first, is_whole)
+    status = source.status
+    has_two_revisions = status.current_revision not in ("", status.update_revision)
+    return StatefulSet(
+        *_identity(source),
+        selector,
+        _packed(spec),
+        replicas=spec.replicas,
+        revision=status.update_revision,
+        first_updated=first,
+        is_whole=status.ready_replicas >= spec.replicas,
+        # Under `OnDelete`, the revisions go on differing after the last pod has been replaced.
+        is_rolling=has_two_revisions and status.updated_replicas < spec.replicas,
+    )
 
 
 def _identity(source: wire.Object) -> tuple[str, str, str]:

@@ -14,9 +14,16 @@ from berth.model.record import Record
 from berth.model.taint import NO_EXECUTE, Taint
 
 Seconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-AlsoEvict = tuple[Literal["Unmanaged", "LocalStorage", "GangMembers", "DoNotDisrupt"], ...]
+AlsoEvict = tuple[str, ...]
+"""The names of the exemptions that a policy lifts."""
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_KEEP_ANNOTATIONS = {DO_NOT_DISRUPT: "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+PROTECTIONS: dict[str, tuple[str, ...]] = {
+    DO_NOT_DISRUPT: ("true",),
+    "karpenter.sh/do-not-evict": ("true",),
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": ("false", "on-completion"),
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": (),
+}
+"""The annotations with which a pod asks to stay, and the values that do. With none listed, any value does."""
 
 
 class GovernedTaint(Written, frozen=True):
@@ -32,10 +39,10 @@ class GovernedTaint(Written, frozen=True):
 class EvictionSpec(Choosing, frozen=True, kw_only=True):
     taints: Annotated[tuple[GovernedTaint, ...], Meta(min_length=1, max_length=64)]
     respect_disruption_budgets: bool = True
-    require_replacement: bool = False
+    require_replacement: bool = True
     replacement_wait_seconds: Seconds | None = None
     force_after_seconds: Seconds | None = None
-    also_evict: AlsoEvict = ()
+    also_evict: tuple[Literal["Unmanaged", "LocalStorage", "GangMembers", "DoNotDisrupt"], ...] = ()
     max_per_minute: Annotated[int, Meta(ge=1, lt=2**31)] = 60
     dry_run: bool = False
 
@@ -63,7 +70,7 @@ def check_eviction_spec(written: object) -> EvictionSpec:
     except ValueError as error:
         raise BerthError(str(error)) from None
     if spec.replacement_wait_seconds is not None and not spec.require_replacement:
-        raise BerthError("spec.replacementWaitSeconds: has no effect without requireReplacement: true")
+        raise BerthError("spec.replacementWaitSeconds: has no effect with requireReplacement: false")
     return spec
 
 
@@ -144,7 +151,10 @@ def why_it_stays(pod: Pod, also_evict: AlsoEvict) -> str | None:
 
 def reasons_to_stay(pod: Pod) -> tuple[tuple[str, str], ...]:
     """Each with the name under which `alsoEvict` overrules it."""
-    asks_to_stay = any(pod.annotations.get(key) == value for key, value in _KEEP_ANNOTATIONS.items())
+    asks_to_stay = any(
+        key in pod.annotations and (not values or pod.annotations[key] in values)
+        for key, values in PROTECTIONS.items()
+    )
     yet_to_start = bool(pod.node_name) and pod.started is None and _protected_seconds(pod) is not None
     reasons = (
         ("Unmanaged", pod.owner is None, "no controller would replace it"),

@@ -1,5 +1,6 @@
 """The objects that group pods: namespaces, Services, controllers and disruption budgets."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import msgspec
@@ -34,7 +35,15 @@ class Service(Selecting, frozen=True):
 
 class Controller(Selecting, frozen=True):
     packed_template: bytes = b""
-    """Packed, since only a drain reads it."""
+    """Packed, since only drains and moves read it."""
+    replicas: int = 0
+    refusal: str = ""
+    """Why the API server refuses the pods that it makes, if it does."""
+
+    @property
+    def workload(self) -> str:
+        """The UID of what its owner thinks of as one workload."""
+        return self.uid
 
     def template(self) -> wire.Template | None:
         """A fresh copy, which the caller may change."""
@@ -48,7 +57,17 @@ class ReplicationController(Controller, frozen=True):
 
 
 class ReplicaSet(Controller, frozen=True):
-    pass
+    deployment: str = ""
+    """The UID of the Deployment, or the like, of which it is one revision."""
+    deployment_replicas: int = 0
+    """What that wants over all its revisions, or 0 if it does not say."""
+
+    @property
+    def workload(self) -> str:
+        return self.deployment or self.uid
+
+    def lookups(self) -> tuple[Hashable, ...]:
+        return (self.deployment,) if self.deployment and self.replicas else ()
 
 
 class StatefulSet(Controller, frozen=True):
@@ -58,6 +77,8 @@ class StatefulSet(Controller, frozen=True):
     """Pods with a lower ordinal are made again at the revision that they had."""
     is_whole: bool = True
     """Whether all its pods are ready. If not, it may not make an evicted one again."""
+    is_rolling: bool = False
+    """Whether some of its pods are of an older revision than the template."""
 
 
 class _LabelsSpec(wire.Wire):

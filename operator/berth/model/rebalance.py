@@ -1,6 +1,6 @@
 """RebalancePolicies: which running pods may be moved, and what for."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from berth.model import wire
 from berth.model.checking import leniently, strictly
 from berth.model.errors import BerthError
-from berth.model.eviction import AlsoEvict, Seconds
+from berth.model.eviction import Seconds
 from berth.model.pod import Pod, parse_pod
 from berth.model.policy import (
     Choice,
@@ -26,6 +26,9 @@ from berth.model.selector import EVERYTHING, Selector
 from berth.model.successor import keeps_its_name, lineage
 
 Goal = Literal["MakeRoom", "Repair", "Relieve", "Consolidate"]
+Exemption = Literal[
+    "Unmanaged", "LocalStorage", "GangMembers", "DoNotDisrupt", "LastReplica", "Jobs", "Critical"
+]
 
 
 class RebalanceSpec(Choosing, frozen=True, kw_only=True):
@@ -33,7 +36,7 @@ class RebalanceSpec(Choosing, frozen=True, kw_only=True):
     node_selector: LabelSelector | None = None
     min_age_seconds: Seconds = 300
     max_per_minute: Annotated[int, Meta(ge=1, lt=2**31)] = 10
-    also_evict: AlsoEvict = ()
+    also_evict: tuple[Exemption, ...] = ()
     dry_run: bool = False
     hot_above_percent: Annotated[int, Meta(ge=1, le=100)] = 80
     hot_for_seconds: Seconds = 300
@@ -47,14 +50,23 @@ class RebalanceRule(Record, frozen=True):
     nodes: Selector = EVERYTHING
     problem: str | None = None
     """While there is one, the policy still claims its pods, and has no goals."""
+    packs: bool = False
+    """Whether new pods are placed as Consolidate would have them. A what-if drops goals, and keeps this."""
 
 
 class Vacated(Record, frozen=True):
     """Named like a node that is being emptied, or just was."""
 
 
+class Refuge(Record, frozen=True):
+    """Named like a node to which a drain has lately sent a pod."""
+
+    since: float
+    """When it sent the last, to the minute."""
+
+
 class PodSample(Record, frozen=True):
-    """What a pod on a hot node was measured to use. It is named by the pod's UID."""
+    """What a pod that may be moved was measured to use. It is named by the pod's UID."""
 
     cpu: int
     memory: int
@@ -71,6 +83,9 @@ class AddedLoad(Record, frozen=True):
     node: str
     cpu: int
     memory: int
+
+    def lookups(self) -> tuple[Hashable, ...]:
+        return (self.cause,)
 
 
 class RecordedMove(Written, frozen=True):
@@ -114,7 +129,8 @@ def checked_rule(uid: str, name: str, written: object) -> RebalanceRule:
         refuse_repeats(spec.also_evict, "spec.alsoEvict")
     except ValueError as error:
         raise BerthError(str(error)) from None
-    return RebalanceRule(uid, "", name, Choice.of(name, spec), spec, selector_of(spec.node_selector))
+    choice, nodes = Choice.of(name, spec), selector_of(spec.node_selector)
+    return RebalanceRule(uid, "", name, choice, spec, nodes, packs="Consolidate" in spec.goals)
 
 
 def rebalance_rule(stored: StoredPolicy) -> RebalanceRule:

@@ -11,13 +11,15 @@ from typing import Protocol, TypeVar
 from msgspec.structs import replace
 
 from berth.model import wire
+from berth.model.adoption import adopter
 from berth.model.device_claims import DeviceClaim
 from berth.model.frozen import shared
-from berth.model.groupings import Controller, ReplicaSet, ReplicationController, StatefulSet
+from berth.model.groupings import Controller, Namespace, ReplicaSet, ReplicationController, StatefulSet
 from berth.model.pod import DeviceClaimUse, Pod, with_spec, written_spec
 from berth.model.quantity import nanos
 from berth.model.record import Record
 from berth.model.storage import Claim, StorageClass
+from berth.model.template_gangs import Job
 from berth.model.volumes import Volumes, parse_volumes
 
 R = TypeVar("R", bound=Record)
@@ -25,6 +27,7 @@ R = TypeVar("R", bound=Record)
 _CONTROLLERS = {kind.__name__: kind for kind in (ReplicaSet, ReplicationController, StatefulSet)}
 _REVISION = "controller-revision-hash"
 _SIZED_BY_VPA = "vpaObservedContainers"
+_TRAINING_JOB = "training.kubeflow.org/job-name"
 
 
 class Lookup(Protocol):
@@ -41,6 +44,12 @@ def controller_of(pod: Pod, get: Lookup) -> Controller | None:
     return found if found is not None and found.uid == owner.uid else None
 
 
+def is_replica(pod: Pod) -> bool:
+    """Whether it is a service's pod. Any other controller's pod may hold work that a restart loses."""
+    # Older MPIJobs run their workers as a StatefulSet.
+    return pod.owner is not None and pod.owner.kind in _CONTROLLERS and _TRAINING_JOB not in pod.labels
+
+
 def lineage(pod: Pod) -> str:
     """Equal for a pod and its replacement. Most controllers' pods are interchangeable, but not all."""
     return f"{pod.namespace}/{pod.name}" if keeps_its_name(pod) or pod.owner is None else pod.owner.uid
@@ -49,6 +58,20 @@ def lineage(pod: Pod) -> str:
 def keeps_its_name(pod: Pod) -> bool:
     """Its replacement can then be made only once it has gone."""
     return pod.owner is None or pod.owner.kind == "StatefulSet"
+
+
+def next_scheduler(pod: Pod, get: Lookup) -> str:
+    """The scheduler that the replacement would name. A pod that the webhook adopted may be the last one."""
+    written, labels, default = "", dict(pod.labels), wire.PodSpec().scheduler_name
+    if (controller := controller_of(pod, get)) and (template := controller.template()):
+        written, labels = template.spec.scheduler_name, template.metadata.labels or {}
+    elif pod.owner and (job := get(Job, pod.owner.name, pod.namespace)) and job.uid == pod.owner.uid:
+        written = job.scheduler_name
+    if written != default:
+        return written or pod.spec.scheduler_name
+    if (namespace := get(Namespace, pod.namespace)) is None:
+        return pod.spec.scheduler_name
+    return adopter(labels, namespace.labels) or default
 
 
 def replacement_of(pod: Pod, get: Lookup) -> Pod:

@@ -75,13 +75,23 @@ class Job(Record, frozen=True):
     gang: Gang | None
     finished: int
     """Members that it will not make again."""
+    scheduler_name: str = ""
+    """The one that its template names."""
 
     def lookups(self) -> tuple[Hashable, ...]:
         return (self.gang,) if self.gang else ()
 
 
+class _TemplateSpec(wire.Wire):
+    scheduler_name: str = ""
+
+
+class _Template(wire.Object):
+    spec: _TemplateSpec = field(default_factory=_TemplateSpec)
+
+
 class _JobSpec(wire.Wire):
-    template: wire.Object = field(default_factory=wire.Object)
+    template: _Template = field(default_factory=_Template)
 
 
 class _JobStatus(wire.Wire):
@@ -106,9 +116,10 @@ def parse_job(job: WireJob) -> Job:
         )
     )
     over = any(each.type in ("Complete", "Failed") and each.status == "True" for each in status.conditions)
+    scheduler_name = job.spec.template.spec.scheduler_name
     # A PodGroup can be used again, and a Job that is over was an earlier run.
     if gang is None or (over and gang.by == "volcano"):
-        return Job(own.uid, own.namespace, own.name, None, 0)
+        return Job(own.uid, own.namespace, own.name, None, 0, scheduler_name)
     spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", status.failed_indexes)
     given_up = sum(int(last or first) - int(first) + 1 for first, last in spans)
-    return Job(own.uid, own.namespace, own.name, gang, status.succeeded + given_up)
+    return Job(own.uid, own.namespace, own.name, gang, status.succeeded + given_up, scheduler_name)

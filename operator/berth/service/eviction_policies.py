@@ -1,13 +1,17 @@
 """Puts EvictionPolicies in force."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import kopf
 
+from berth.engine.disruption.replacements import Replacement
+from berth.engine.drains.cases import State
 from berth.engine.drains.clock import stamp
+from berth.engine.drains.progress import Remainder
 from berth.engine.policies.ranking import Shadow, overlap
 from berth.kube.client import Client
 from berth.kube.events import Recorder
@@ -15,8 +19,25 @@ from berth.kube.writer import Writer
 from berth.model.eviction import DrainRule, GovernedTaint, drain_rule
 from berth.model.policy import API_VERSION, StoredPolicy
 from berth.service.feed import Feed
-from berth.service.reconciler import Reconciler, Standing, carried_on, evicting, shadowed, unmatched
+from berth.service.reconciler import (
+    Condition,
+    Reconciler,
+    Standing,
+    carried_on,
+    evicting,
+    shadowed,
+    unmatched,
+)
 from berth.whatif.survey import Survey
+
+_BLOCKS = {
+    State.STALLED: "wait for replacements or for their workload to recover",
+    State.NO_BUDGET: "wait for a disruption budget",
+    State.NO_ROOM: "have nowhere to go",
+    State.REFUSED: "were refused by the API server",
+    State.PAUSED: "wait for the policy to be valid",
+    State.EXEMPT: "are exempt",
+}
 
 
 @kopf.on.event(API_VERSION, "evictionpolicies", id="evictionpolicies")
@@ -55,14 +76,38 @@ class EvictionPolicies(Reconciler):
         ready = evicting(
             rule.problem and f"{rule.problem}. Its drains are paused.", scheduler.settings.evicts
         )
-        counts = scheduler.evictor.cases.counts(rule.name)
+        counts, remainder = scheduler.evictor.cases.counts(rule.name), scheduler.evictor.remainder(rule)
+        stranded = 0 if rule.spec.dry_run else remainder.stranded.total()
+        missing = [each for each in scheduler.core.replacements.missing() if each.drain == rule.name]
         fields = {
             "waiting": sum(count for state, count in counts.items() if state.waiting),
-            "blocked": sum(count for state, count in counts.items() if state.blocked),
+            "blocked": sum(count for state, count in counts.items() if state.blocked) + stranded,
+            "unreplaced": len(missing),
             "evicted": self._evicted[rule.uid],
             "inForceSince": stamp(rule.since),
         }
-        return Standing([ready, shadowed(_shadows(rule, rules)), unmatched(survey.warnings(rule))], fields)
+        if empty := sorted(name for name, pods in remainder.by_node.items() if not pods):
+            fields["drainedNodes"] = empty
+        drained = _drained(remainder, counts, missing)
+        conditions = [ready, shadowed(_shadows(rule, rules)), unmatched(survey.warnings(rule)), drained]
+        return Standing(conditions, fields)
+
+
+def _drained(remainder: Remainder, counts: Counter[State], missing: list[Replacement]) -> Condition:
+    """It is false while no node is tainted, or a script would not wait for a drain that it has just begun."""
+    if not remainder.by_node:
+        return Condition("Drained", False, "NoTaintedNodes", "No node has one of its taints.")
+    if not (remaining := sum(remainder.by_node.values())):
+        return Condition("Drained", True, "Drained", "Its nodes hold only DaemonSets' and static pods.")
+    nodes = sum(map(bool, remainder.by_node.values()))
+    causes = [f"{counts[state]} {words}" for state, words in _BLOCKS.items() if counts[state]]
+    causes += [
+        f"{count} belong to the scheduler {name}" for name, count in sorted(remainder.stranded.items())
+    ]
+    message = f"{remaining} pod(s) remain on {nodes} node(s)" + (f": {', '.join(causes)}." if causes else ".")
+    if missing:
+        message += f" In the namespace {missing[0].record.namespace}, {missing[0].why}."
+    return Condition("Drained", False, "Blocked" if causes else "Draining", message)
 
 
 def _shadows(rule: DrainRule, rules: list[DrainRule]) -> Iterator[Shadow]:

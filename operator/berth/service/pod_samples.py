@@ -1,4 +1,4 @@
-"""Reads what the pods on hot nodes use, for the goal Relieve. No other pod's load is ever asked for."""
+"""Reads what single pods use: on hot nodes, and where a move depends on it. No others are asked for."""
 
 import asyncio
 import time
@@ -43,9 +43,8 @@ class PodSamples:
     async def _refresh(self) -> None:
         scheduler, oldest = self._feed.scheduler, time.monotonic() - _KEPT_SECONDS
         rebalancer = scheduler.rebalancer
-        wanted = dict.fromkeys(
-            (*rebalancer.heat.hot, *rebalancer.relocator.off_limits.sources & self._read.keys())
-        )
+        being_left = rebalancer.relocator.off_limits.sources & self._read.keys()
+        wanted = dict.fromkeys((*rebalancer.heat.hot, *rebalancer.heat.asked, *being_left))
         self._keep({node: read for node, read in self._read.items() if node in wanted and read[0] > oldest})
         for node in [node for node in wanted if node not in self._read]:
             pods = [pod for pod in scheduler.cluster.pods.on(node) if rebalancer.relocator.profile_of(pod)]

@@ -52,7 +52,7 @@ class RebalancePolicies(Reconciler):
             for rule in (rules if scheduler.settings.evicts else ())
         ]
         feed.keep_only(RebalanceRule, in_force)
-        feed.read_for(self, {NODE_SAMPLES for rule in in_force if "Relieve" in rule.spec.goals})
+        feed.read_for(self, {NODE_SAMPLES for rule in in_force if rule.spec.goals})
         feed.tell(Scheduler.moves_recorded, {each.name: recorded_moves(each.status) for each in policies})
         self._moved = carried_on(self._moved, policies, "moved", mover.moved)
         survey, planned = Survey(scheduler.cluster), mover.planned() + scheduler.rebalancer.dry_runs.counts()

@@ -38,6 +38,10 @@ class Purpose(Enum):
     """The same, for a pod that is yet to be evicted. So it does not count toward a Queue a second time."""
     SPOKEN_FOR = "spoken for"
     """A replacement that may never come. The row yields to every pod, but not to another eviction."""
+    EARMARKED = "earmarked"
+    """For a pod that waits to be drained. It yields to every pod, and to a more important one's eviction."""
+    REHEARSED = "rehearsed"
+    """For a pod that a dry run would have drained. It yields to all but that dry run's later evictions."""
 
 
 PLACED = (Purpose.BINDING, Purpose.PRE_BIND)

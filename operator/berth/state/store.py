@@ -13,10 +13,12 @@ from berth.model.groupings import Namespace
 from berth.model.load import NodeSample
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.rebalance import AddedLoad
 from berth.model.record import Record
 from berth.model.volumes import ClaimUse
 from berth.state.cluster import Cluster
 from berth.state.devices import Devices
+from berth.state.held import HeldRoom
 from berth.state.journal import Entry, Journal
 from berth.state.nodes import Nodes
 from berth.state.objects import Objects
@@ -24,8 +26,10 @@ from berth.state.offers import Offers
 from berth.state.placed import PlacedPods
 from berth.state.quotas import Quotas
 from berth.state.reservations import PLACED, USING_QUOTA, Reservation, Reservations
+from berth.state.soft_spreads import SoftSpreads
 from berth.state.table import Table
 from berth.state.usage import Usage
+from berth.state.workloads import Workloads
 
 
 class Store(Cluster):
@@ -36,6 +40,8 @@ class Store(Cluster):
         quotas = Quotas(table, nodes, objects, devices, self._holders)
         reservations, usage = Reservations(table, quotas), Usage(table, pods)
         super().__init__(nodes, pods, objects, Offers(), reservations, devices, quotas, usage)
+        self.workloads, self.soft_spreads = Workloads(objects, quotas.is_leaving), SoftSpreads()
+        self.held = HeldRoom(table, nodes, pods)
         self._records: dict[str, Record] = {}
         self.journal: Journal | None = None
         self.changes = 0
@@ -57,7 +63,7 @@ class Store(Cluster):
             old = self.nodes._put(record)
             self.changes += old != record
             if old is None:
-                for sums in (self.pods, self.reservations, self.usage):
+                for sums in (self.pods, self.reservations, self.usage, self.held):
                     sums._node_added(record.name, self._table.rows[record.name])
             if old is None or (isinstance(old, Node) and old.allocatable != record.allocatable):
                 self.quotas._capacity_changed(record.name)
@@ -100,8 +106,10 @@ class Store(Cluster):
         """Sets or removes a pod's row, and returns the one that it had."""
         old = self.reservations._replace(uid, row)
         # A placed pod's own row adds nothing to the pod.
-        for each in (old, row):
-            self.changes += each is not None and each.purpose not in PLACED
+        for each, sign in ((old, -1), (row, +1)):
+            if each is not None and each.purpose not in PLACED:
+                self.changes += 1
+                self.held._count(each, sign)
         if self.journal is not None and old is not row:
             self.journal.entries.append((old, row))
         if self.quotas.active:
@@ -117,8 +125,14 @@ class Store(Cluster):
             self.quotas._served, self.quotas._stale = scheduler_names, True
 
     def doom(self, uid: str, doomed: bool) -> None:
-        """A pod that is being removed no longer counts toward its Queue."""
-        self.quotas._doomed.add(uid) if doomed else self.quotas._doomed.discard(uid)
+        """A pod that is being removed no longer counts toward its Queue, or as one of its workload's."""
+        pod = record if isinstance(record := self._records.get(uid), Pod) else None
+        self.workloads._replace(pod, None)
+        if doomed:
+            self.quotas._doomed.add(uid)
+        else:
+            self.quotas._doomed.discard(uid)
+        self.workloads._replace(None, pod)
         if self.quotas.active:
             self._recount(uid)
 
@@ -188,6 +202,8 @@ class Store(Cluster):
             self.pods._namespace_relabelled()
         elif isinstance(record, NodeSample):
             self.usage._sample_changed(record.name, record if sign > 0 else None)
+        elif isinstance(record, AddedLoad):
+            self.usage._added_load_changed(record, sign)
         elif isinstance(record, storage.Storage):
             for name in self._nodes_using(record):
                 self.nodes._load_changed(name)
@@ -212,8 +228,10 @@ class Store(Cluster):
 
     def _replace_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.usage._pod_changed(old, new)
+        self.workloads._replace(old, new)
         if self.pods._replace(old, new):
             self.changes += 1
+            self.soft_spreads._replace(old, new)
             if self.journal is None and self.devices.pools:
                 self.devices._pod_changed(old, new)
             for pod in (old, new):

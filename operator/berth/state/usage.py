@@ -7,11 +7,12 @@ import numpy as np
 from berth.model.load import NodeSample
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
+from berth.model.rebalance import AddedLoad
 from berth.state.placed import PlacedPods
 from berth.state.table import Ints, Mask, Table
 from berth.state.tallies import Tallies
 
-_SAMPLED = ("sampled",)
+_SAMPLED, _ADDED = ("sampled",), "added"
 
 
 class Usage:
@@ -20,7 +21,7 @@ class Usage:
     def __init__(self, table: Table, pods: PlacedPods) -> None:
         self._pods = pods
         self._samples: dict[str, NodeSample] = {}
-        self._amounts = Tallies(table, np.int64, columns=3)
+        self._amounts = Tallies(table, np.int64, columns=5)
 
     @property
     def sampled(self) -> Mask:
@@ -30,7 +31,14 @@ class Usage:
         """For cpu or memory. It is 0 on a node that has no sample."""
         return self._amounts.column(resource)
 
+    def added(self, resource: str) -> Ints:
+        """What evicted pods' replacements have lately brought to each node. No sample need show it yet."""
+        return self._amounts.column((_ADDED, resource))
+
     # The rest is for the Store alone.
+
+    def _added_load_changed(self, load: AddedLoad, sign: int) -> None:
+        self._amounts.add_all([((_ADDED, CPU), load.cpu), ((_ADDED, MEMORY), load.memory)], load.node, sign)
 
     def _sample_changed(self, node: str, sample: NodeSample | None) -> None:
         amounts = self._amounts

@@ -3,13 +3,11 @@
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.groupings import Namespace
+from berth.model.adoption import LABEL, adopter
 from berth.model.pod import Pod
 from berth.model.successor import controller_of
 from berth.whatif.world import Stage
 
-LABEL = "berth.dev/scheduler"
-_OPT_OUT = "none"
 _DEFAULT_SCHEDULER = wire.PodSpec().scheduler_name
 
 
@@ -39,8 +37,7 @@ def _written_name(pod: Pod, stage: Stage) -> str:
 def _labelled_name(pod: Pod, stage: Stage) -> str | None:
     """The name in the namespace's label, unless the webhook would leave this pod alone."""
     is_daemon = pod.owner is not None and pod.owner.kind == "DaemonSet"
-    if is_daemon or pod.labels.get(LABEL) == _OPT_OUT or pod.namespace == "kube-system":
+    if is_daemon or pod.namespace == "kube-system":
         return None
-    namespace = stage.cluster.objects.get(Namespace, pod.namespace)
-    name = namespace.labels.get(LABEL) if namespace else None
+    name = adopter(pod.labels, stage.cluster.objects.namespace_labels(pod.namespace))
     return name if name and stage.serves(name) else None

@@ -32,14 +32,14 @@ def groundwork(stage: Stage, rules: Sequence[RebalanceRule]) -> Iterator[Record]
     budgets = Budgets(stage.world.objects["PodDisruptionBudget"], cluster, stage.pending)
     for budget in cluster.objects.all(Budget):
         yield replace(budget, disruptions_allowed=budgets.allowance(budget).disruptions)
-    if any("Relieve" in rule.spec.goals for rule in rules):
+    if cluster.usage.sampled.any() or any("Relieve" in rule.spec.goals for rule in rules):
         yield from _shares_of_the_load(stage)
 
 
 def _shares_of_the_load(stage: Stage) -> Iterator[Record]:
     samples = list(stage.cluster.objects.all(NodeSample))
     stage.world.note(
-        "what each pod uses, and for how long; Relieve divides a node's last sample by requests"
+        "what each pod uses, and for how long; a node's last sample is divided by requests"
         if samples
         else "the goal Relieve, since there is no fresh sample of any node"
     )

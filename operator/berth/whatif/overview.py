@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from berth.model.eviction import DrainRule, belongs_to_node
+from berth.engine.drains.progress import remainder_of
+from berth.model.eviction import DrainRule
 from berth.model.policy import StoredPolicy, parse_policy
 from berth.model.quota import TeamQueue
 from berth.model.rebalance import RecordedMove, recorded_moves
@@ -28,6 +29,9 @@ class Draining(NamedTuple):
     """Those with one of its taints that still have pods."""
     waiting: int
     blocked: int
+    unreplaced: int
+    stranded: int
+    """Those of the blocked pods that are other schedulers'."""
 
 
 class Moving(NamedTuple):
@@ -57,7 +61,11 @@ class Overview:
         yield from (f"{each.kind} {each.name} is not ready" for each in self.not_ready)
         if stuck := sum(len(cause.pods) for cause in self.waiting if cause.is_trouble):
             yield f"{stuck:,} pod{' is' if stuck == 1 else 's are'} stuck"
-        yield from (f"EvictionPolicy {each.policy} is blocked" for each in self.drains if each.blocked)
+        for each in self.drains:
+            if each.blocked:
+                yield f"EvictionPolicy {each.policy} is blocked"
+            if each.unreplaced:
+                yield f"EvictionPolicy {each.policy} has evicted a pod that is not replaced"
 
 
 def overview(stage: Stage, leadership: Leadership | None, label: str | None, now: float) -> Overview:
@@ -70,7 +78,7 @@ def overview(stage: Stage, leadership: Leadership | None, label: str | None, now
         waiting,
         uses(cluster),
         Counter(cluster.quotas.queue_of(pod).name for pod in queued),
-        [each for each in _drains(stage) if each.nodes or each.waiting or each.blocked],
+        [each for each in _drains(stage) if each.nodes or each.waiting or each.blocked or each.unreplaced],
         list(_moves(stage)),
         label,
         pools(cluster, label),
@@ -102,10 +110,14 @@ def _not_ready(stage: Stage) -> Iterator[NotReady]:
 def _drains(stage: Stage) -> Iterator[Draining]:
     cluster, stored = stage.cluster, _stored(stage, "EvictionPolicy")
     for rule in (rule for rule in cluster.objects.all(DrainRule) if not rule.spec.dry_run):
-        tainted = (node.name for node in cluster.nodes if any(map(rule.governing, node.taints)))
-        nodes = sorted(name for name in tainted if not all(map(belongs_to_node, cluster.pods.on(name))))
-        status = stored[rule.name].status
-        yield Draining(rule.name, nodes, _count(status, "waiting"), _count(status, "blocked"))
+        remainder = remainder_of(rule, cluster, lambda pod: stage.serves(pod.spec.scheduler_name))
+        nodes = sorted(name for name, pods in remainder.by_node.items() if pods)
+        status, stranded = stored[rule.name].status, remainder.stranded.total()
+        # The status has the stranded pods too, but a moment later.
+        blocked = max(_count(status, "blocked"), stranded)
+        yield Draining(
+            rule.name, nodes, _count(status, "waiting"), blocked, _count(status, "unreplaced"), stranded
+        )
 
 
 def _moves(stage: Stage) -> Iterator[Moving]:

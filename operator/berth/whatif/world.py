@@ -154,7 +154,10 @@ class Stage:
         for stored in map(parse_policy, world.all("Queue")):
             self.cluster.put(team_queue(stored))
         self.rebalancing = [rebalance_rule(parse_policy(each)) for each in world.all("RebalancePolicy")]
-        """Kept out of the cluster, since most questions move nothing."""
+        for rule in self.rebalancing:
+            # Most questions move nothing, but Consolidate also bears on where new pods go.
+            if any(each.packs for each in self.rebalancing):
+                self.cluster.put(structs.replace(rule, spec=structs.replace(rule.spec, goals=())))
         self.policies = {policy.name: policy for policy in self._stored_policies()}
 
     def use(self, policies: Iterable[Policy]) -> dict[str, Policy]:

@@ -23,14 +23,15 @@ class Budgets:
         self._charged: dict[str, dict[str, Budget]] = {}
         """By the budget's UID and then the pod's: the version of the budget that did not know of its fate."""
         self._budgets_of: dict[str, list[Budget]] = {}
-        self.on_easing: Callable[[str], None] = lambda namespace: None
+        self.on_easing: Callable[[str], None] = lambda uid: None
+        """Told of a budget that may now allow more."""
 
     def allowed(self, budget: Budget) -> int:
         return budget.disruptions_allowed - len(self._charged.get(budget.uid, ()))
 
-    def spent(self, pod: Pod) -> str | None:
-        """The name of a budget that forbids it. Of an unready pod, only the API server can tell."""
-        return next((b.name for b in self._selecting(pod) if pod.ready and self.allowed(b) <= 0), None)
+    def spent(self, pod: Pod) -> Budget | None:
+        """A budget that forbids its eviction. Of an unready pod, only the API server can tell."""
+        return next((b for b in self.selecting(pod) if pod.ready and self.allowed(b) <= 0), None)
 
     def protected(self, pods: Iterable[Pod]) -> set[str]:
         """The UIDs of those pods that, leaving in this order, would break a budget or a gang."""
@@ -43,7 +44,7 @@ class Budgets:
                 left[group.uid] = left.get(group.uid, spare) - 1
                 if spare >= 0 and left[group.uid] < 0 and not pod.terminating:
                     protected.add(pod.uid)
-            for budget in self._selecting(pod) if pod.labels else ():
+            for budget in self.selecting(pod) if pod.labels else ():
                 counted = pod.name in budget.disrupted_pods or pod.uid in self._charged.get(budget.uid, ())
                 if budget.selector.requirements and not counted:
                     left[budget.uid] = left.get(budget.uid, self.allowed(budget)) - 1
@@ -52,7 +53,7 @@ class Budgets:
         return protected
 
     def charge(self, pod: Pod) -> None:
-        if budgets := [budget for budget in self._selecting(pod) if pod.name not in budget.disrupted_pods]:
+        if budgets := [budget for budget in self.selecting(pod) if pod.name not in budget.disrupted_pods]:
             self._budgets_of[pod.uid] = budgets
             self._timers.at(
                 (Budget, pod.uid), self._timers.now + _COUNTED_SECONDS, partial(self.refund, pod.uid)
@@ -65,17 +66,17 @@ class Budgets:
             self._timers.cancel((Budget, uid))
             for budget in budgets:
                 self._drop(budget, uid)
-            self.on_easing(budgets[0].namespace)
+                self.on_easing(budget.uid)
 
     def changed(self, old: Record | None, new: Record | None) -> None:
         if isinstance(record := new or old, Budget) and old != new:
             for uid in list(self._charged.get(record.uid, ())):
                 self._settle(record, uid)
-            self.on_easing(record.namespace)
+            self.on_easing(record.uid)
         elif isinstance(new, Pod) and new.terminating and new.uid in self._budgets_of:
             for budget in self._budgets_of[new.uid]:
                 self._settle(budget, new.uid)
-            self.on_easing(new.namespace)
+                self.on_easing(budget.uid)
 
     def _settle(self, budget: Budget, uid: str) -> None:
         pod, present = self._cluster.get(uid), self._cluster.get(budget.uid)
@@ -91,5 +92,5 @@ class Budgets:
         if (charged := self._charged.get(budget.uid, {})).pop(uid, None) and not charged:
             del self._charged[budget.uid]
 
-    def _selecting(self, pod: Pod) -> list[Budget]:
+    def selecting(self, pod: Pod) -> list[Budget]:
         return self._cluster.objects.selecting(Budget, pod.namespace, pod.labels)

@@ -8,13 +8,11 @@ from typing import Any
 
 from berth.engine.decisions import PREEMPTED, Decision, Preempt, Removal
 from berth.engine.disruption.budgets import Budgets
+from berth.engine.disruption.exemptions import OUTSIDE
 from berth.engine.queue.queue import Queue
 from berth.engine.queue.timers import Timers
 from berth.engine.settings import Settings
-from berth.model.eviction import AlsoEvict, Trigger, exemption, why_it_stays
 from berth.model.pod import Pod
-from berth.model.taint import NO_EXECUTE
-from berth.state.gangs import goes_with_its_gang
 from berth.state.store import Store
 
 REFUSAL_SECONDS = 300.0
@@ -35,23 +33,12 @@ class Removals:
         self.refused: dict[str, float] = {}
         """Pods that could not be preempted, and until when they are left alone."""
 
-    def exemption(self, pod: Pod, trigger: Trigger | None = None) -> str | None:
-        """Why the pod may not be evicted for this taint, or with none, preempted."""
+    def exemption(self, pod: Pod) -> str | None:
+        """Why the pod may not be preempted."""
         if not self._settings.covers(pod.namespace):
-            return "it is outside Berth's namespaces"
-        if trigger is not None:
-            # Budgets and the rate limit could stop a drain halfway through a group.
-            if trigger.taint.effect != NO_EXECUTE and goes_with_its_gang(pod, self._cluster):
-                return "its PodGroup may only be disrupted whole, and a drain evicts one pod at a time"
-            return exemption(pod, trigger)
+            return OUTSIDE
         lately = pod.uid in self.refused and self._timers.now < self.refused[pod.uid]
         return "it could not be deleted a moment ago" if lately else None
-
-    def may_move(self, pod: Pod, also_evict: AlsoEvict) -> bool:
-        """A move evicts one pod at a time, as a drain does."""
-        return not (
-            self.exemption(pod) or why_it_stays(pod, also_evict) or goes_with_its_gang(pod, self._cluster)
-        )
 
     def spares_any(self) -> bool:
         return any(self._timers.now < until for until in self.refused.values())

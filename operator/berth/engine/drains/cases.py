@@ -6,24 +6,33 @@ A pod has one case for each policy that would evict it, and one for the NoExecut
                             ▲   │                     │
                a change, or │   ▼                     │ refused
                a timer      └─ blocked ◄──────────────┘
+
+Cases that wait for the same workload or budget are woken one by one, until one must go on waiting.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from itertools import count
 
+from berth.engine.disruption.pacing import Pacing
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.timers import Timers
 from berth.model.eviction import DrainRule, Trigger
 from berth.model.pod import Pod
+from berth.model.taint import NO_EXECUTE
+from berth.state.index import Index
 
 
 class State(Enum):
     COUNTING = auto()
     IN_LINE = auto()
+    PACED = auto()
+    """It waits for an earlier pod's replacement to be ready."""
+    STALLED = auto()
+    """The same, when that will not happen by itself."""
     NO_BUDGET = auto()
     NO_ROOM = auto()
     REFUSED = auto()
@@ -34,15 +43,22 @@ class State(Enum):
 
     @property
     def waiting(self) -> bool:
-        return self in (State.COUNTING, State.IN_LINE, State.EVICTING)
+        return self in (State.COUNTING, State.IN_LINE, State.PACED, State.EVICTING)
 
     @property
     def blocked(self) -> bool:
         return not self.waiting and self is not State.DONE
 
 
+_HINDERED = (State.PACED, State.STALLED, State.NO_BUDGET)
+Behind = tuple[State, str]
+"""A state, and the subject of the `Hindrance` that put cases in it."""
+
+
 @dataclass(slots=True, eq=False)
 class Case:
+    """One pod's reason to leave its node."""
+
     pod: Pod
     trigger: Trigger
     due: float
@@ -52,6 +68,8 @@ class Case:
     refusals: int = 0
     arrival: int = 0
     exempt_until: float = float("-inf")
+    behind: Behind | None = None
+    """What it waits for, or was woken for."""
 
     @property
     def rule(self) -> DrainRule | None:
@@ -70,6 +88,11 @@ class Case:
     def dry(self) -> bool:
         return self.rule is not None and self.rule.spec.dry_run
 
+    @property
+    def is_gentle(self) -> bool:
+        """Whether it may wait for room and for replacements. A NoExecute taint says that pods must go now."""
+        return self.rule is not None and self.trigger.taint.effect != NO_EXECUTE
+
     def after(self, seconds: int | None) -> float:
         """Time in which the pod could not have been evicted, as under a dry run, is not time waited."""
         began = max(self.due, self.exempt_until, self.rule.since if self.rule else self.due)
@@ -80,13 +103,17 @@ class Case:
 class _Line:
     """One policy's cases that are due, lowest priority first."""
 
+    rule: DrainRule | None
     cases: Heap[tuple[int, int], Case] = field(default_factory=Heap)
-    last_turn: float = float("-inf")
-    gap: float = 0.0
 
 
 class Cases:
-    def __init__(self, timers: Timers) -> None:
+    def __init__(self, timers: Timers, pacing: Pacing) -> None:
+        self.on_change: Callable[[Case], None] = lambda case: None
+        self._pacing = pacing
+        self._counts: Counter[tuple[str, State]] = Counter()
+        """By policy."""
+        self._behind: Index[Behind, Case] = Index()
         self._all: dict[str, Case] = {}
         self._by_pod: dict[str, dict[str, Case]] = {}
         self._by_state: dict[State, dict[str, Case]] = {state: {} for state in State}
@@ -108,7 +135,10 @@ class Cases:
         return len(self._by_state[state])
 
     def counts(self, policy: str) -> Counter[State]:
-        return Counter(case.state for case in self._all.values() if case.policy == policy)
+        return Counter({state: self._counts[policy, state] for state in State})
+
+    def any_behind(self, subject: str) -> bool:
+        return any(self._behind.under((state, subject)) for state in _HINDERED)
 
     def is_open(self, case: Case) -> bool:
         return self._all.get(case.key) is case
@@ -122,41 +152,58 @@ class Cases:
         del self._all[case.key], self._by_pod[case.pod.uid][case.policy]
         if not self._by_pod[case.pod.uid]:
             del self._by_pod[case.pod.uid]
+        self._wake_first(case.behind)
+        self.on_change(case)
 
-    def move(self, case: Case, state: State, until: float = float("inf")) -> None:
-        """By `until`, it goes back in line whatever happens."""
+    def move(self, case: Case, state: State, until: float = float("inf"), subject: str = "") -> None:
+        """By `until`, or when `wake` names the subject, it goes back in line."""
         self._unfile(case)
         case.state = state
         self._by_state[state][case.key] = case
+        self._counts[case.policy, state] += 1
         if until < float("inf"):
             self._timers.at(case, until, partial(self.move, case, State.IN_LINE))
         if state is State.IN_LINE:
-            line = self._lines.setdefault(case.policy, _Line())
-            # Evenly spaced, so that a restart cannot double a minute's evictions.
-            line.gap = 60 / case.rule.spec.max_per_minute if case.rule else 0.0
-            line.cases.push(case, (case.pod.priority, case.arrival))
+            line = self._lines.setdefault(case.policy, _Line(case.rule))
+            line.rule = case.rule
+            # A dry run waits for no replacement, so it hands out room by its order alone.
+            line.cases.push(case, (-case.pod.priority if case.dry else case.pod.priority, case.arrival))
+        else:
+            before, case.behind = case.behind, (state, subject) if subject else None
+            if case.behind is not None:
+                self._behind.add(case.behind, case)
+            if before != case.behind:
+                self._wake_first(before)
+        self.on_change(case)
+
+    def wake(self, subject: str) -> None:
+        """This workload, budget or namespace may now allow an eviction, or hinder it for another reason."""
+        for state in _HINDERED if self._behind else ():
+            self._wake_first((state, subject))
 
     def turns(self, now: float) -> Iterator[Case]:
         """The next case of each policy whose rate allows one. The caller must move it."""
         for policy, line in list(self._lines.items()):
-            if line.cases.entries and now >= line.last_turn + line.gap:
-                yield line.cases.pop()
-            elif line.cases.entries:
-                # The timer has only to bring about a step.
-                self._timers.no_later((self, policy), line.last_turn + line.gap, lambda: None)
-            elif now >= line.last_turn + 60:
+            due = self._pacing.next_turn(line.rule) if line.rule else now
+            if not line.cases.entries:
                 del self._lines[policy]
+            elif now >= due:
+                yield line.cases.pop()
+            else:
+                # The timer has only to bring about a step.
+                self._timers.no_later((self, policy), due, lambda: None)
 
-    def spend_turn(self, case: Case, now: float) -> None:
-        self._lines.setdefault(case.policy, _Line()).last_turn = now
-
-    def refund_turn(self, case: Case) -> None:
-        """Otherwise a few pods that are always refused would use up the policy's rate."""
-        if line := self._lines.get(case.policy):
-            line.last_turn -= line.gap
+    def _wake_first(self, behind: Behind | None) -> None:
+        if behind is not None and (case := self._behind.first(behind)):
+            self.move(case, State.IN_LINE)
 
     def _unfile(self, case: Case) -> None:
-        self._by_state[case.state].pop(case.key, None)
+        if self._by_state[case.state].pop(case.key, None):
+            self._counts[case.policy, case.state] -= 1
+            if not self._counts[case.policy, case.state]:
+                del self._counts[case.policy, case.state]
+        if case.behind is not None:
+            self._behind.discard(case.behind, case)
         self._timers.cancel(case)
         if line := self._lines.get(case.policy):
             line.cases.discard(case)

@@ -1,13 +1,13 @@
-"""Brings one node's cases up to date with its taints, its pods and the policies."""
+"""Brings a node's or a pod's cases up to date with its taints, its pods and the policies."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from berth.engine.core import Core
 from berth.engine.decisions import EvictionNews, KeepClock
+from berth.engine.disruption.exemptions import why_a_drain_leaves
 from berth.engine.drains.cases import Case, Cases, State
 from berth.engine.drains.clock import CONDITION, TaintClock, stamp
-from berth.engine.drains.replacements import Replacements
+from berth.engine.drains.room import RoomFinder
 from berth.model.eviction import (
     DO_NOT_DISRUPT,
     DrainRule,
@@ -22,17 +22,15 @@ from berth.model.groupings import Namespace
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.taint import Taint
+from berth.state.reservations import Purpose
 
 _PUT_BACK = "its controller put it on this node after another was evicted, and would do so again"
 
 
 class Review:
-    def __init__(
-        self, core: Core, cases: Cases, replacements: Replacements, serves: Callable[[Pod], bool]
-    ) -> None:
+    def __init__(self, core: Core, cases: Cases, room: RoomFinder, serves: Callable[[Pod], bool]) -> None:
         self._core, self._cluster = core, core.cluster
-        self._exemption = core.removals.exemption
-        self._cases, self._replacements, self._serves = cases, replacements, serves
+        self._cases, self._room, self._serves = cases, room, serves
         self.clock = TaintClock()
         self._written: dict[str, tuple[str, str]] = {}
         """For each pod, the condition that was last asked for, and the one that it had then."""
@@ -40,25 +38,30 @@ class Review:
         """By node, taint and controller, the pods that were there at the controller's first eviction."""
 
     def node(self, name: str, now: float) -> None:
-        node, rules = self._cluster.nodes.get(name), list(self._cluster.objects.all(DrainRule))
-        drained = self._drained.pop(name, {})
+        node, drained = self._cluster.nodes.get(name), self._drained.pop(name, {})
         if kept := {key: pods for key, pods in drained.items() if node and key[0] in node.taints}:
             self._drained[name] = kept
         for pod in self._cluster.pods.on(name):
-            if pod.terminating or self._cluster.reservations.get(pod.uid):
-                continue
-            found = self._triggers(pod, node, rules) if node and self._serves(pod) else []
-            self._update(pod, found, now)
-            if self._serves(pod):
-                self._keep_clock(pod, found)
+            self.pod(pod, now)
+
+    def pod(self, pod: Pod, now: float) -> None:
+        if pod.terminating or self._cluster.reservations.get(pod.uid):
+            return
+        node, is_served = self._cluster.nodes.get(pod.node_name), self._serves(pod)
+        found = self._triggers(pod, node) if node and is_served else []
+        self._update(pod, found, now)
+        if is_served:
+            self._keep_clock(pod, found)
 
     def evicted(self, case: Case) -> None:
         pod = case.pod
         if pod.owner is not None:
-            present = frozenset(other.uid for other in self._cluster.pods.on(pod.node_name))
-            self._drained.setdefault(pod.node_name, {}).setdefault(
-                (case.trigger.taint, pod.owner.uid), present
-            )
+            drained, key = self._drained.setdefault(pod.node_name, {}), (case.trigger.taint, pod.owner.uid)
+            if key not in drained:
+                neighbours = self._cluster.pods.on(pod.node_name)
+                drained[key] = frozenset(
+                    o.uid for o in neighbours if o.owner and o.owner.uid == pod.owner.uid
+                )
 
     def forget(self, uid: str) -> None:
         self._written.pop(uid, None)
@@ -70,31 +73,11 @@ class Review:
             case.told = message
             self._core.outbox.append(EvictionNews(case.pod, reason, message))
 
-    def remains(self, node: Node) -> str | None:
-        """What is still on a node that a policy drains. It names no pods, since anyone may read it."""
-        rules = self._cluster.objects.all(DrainRule)
-        names = sorted(r.name for r in rules if not r.spec.dry_run and any(map(r.governing, node.taints)))
-        if not names:
-            return None
-        counts = Counter(map(self._standing, self._cluster.pods.on(node.name)))
-        listed = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
-        return f"EvictionPolicy {', '.join(names)} drains this node. Pods that remain: {listed or 'none'}."
+    def _exemption(self, pod: Pod, trigger: Trigger) -> str | None:
+        return why_a_drain_leaves(pod, trigger, self._cluster, self._core.settings)
 
-    def _standing(self, pod: Pod) -> str:
-        states = [case.state for case in self._cases.of(pod.uid).values() if not case.dry]
-        if pod.terminating or State.DONE in states:
-            return "terminating"
-        if belongs_to_node(pod):
-            return "of DaemonSets or static"
-        if not self._serves(pod):
-            return f"of the scheduler {pod.spec.scheduler_name}"
-        if not states:
-            return "that tolerate the taint or that no policy chooses"
-        return (
-            "waiting" if any(s.waiting for s in states) else "exempt" if State.EXEMPT in states else "blocked"
-        )
-
-    def _triggers(self, pod: Pod, node: Node, rules: list[DrainRule]) -> list[Trigger]:
+    def _triggers(self, pod: Pod, node: Node) -> list[Trigger]:
+        rules = list(self._cluster.objects.all(DrainRule))
         namespace = self._cluster.objects.get(Namespace, pod.namespace)
         if namespace is None and any(rule.choice.namespaces.requirements for rule in rules):
             return []
@@ -118,15 +101,18 @@ class Review:
         for case in before.values():
             self._cases.close(case)
             others = {other.state for other in self._cases.of(pod.uid).values() if not other.dry}
-            if case.dry or not {case.state, *others} & {State.EVICTING, State.DONE}:
-                self._replacements.release(pod.uid, case.dry)
+            if case.dry:
+                self._room.release(pod.uid, Purpose.REHEARSED)
+            elif not {case.state, *others} & {State.EVICTING, State.DONE} and case.refusals:
+                # An eviction that was in doubt is not tried again.
+                self._core.replacements.cancel(pod.uid)
             if case.state not in (State.DONE, State.EXEMPT):
                 self.tell(case, "EvictionCancelled", f"Will no longer be evicted for {cause(case)}.")
 
     def _adopt(self, known: Case | None, fresh: Case, now: float) -> None:
         if known is not None and known.dry != fresh.dry:
             self._cases.close(known)
-            self._replacements.release(known.pod.uid, dry=True)
+            self._room.release(known.pod.uid, Purpose.REHEARSED)
             known = None
         case, spared = known or fresh, self._spared(fresh)
         if known is None:

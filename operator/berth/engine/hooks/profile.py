@@ -52,6 +52,13 @@ class Profile:
         judges = (*self.prechecks, *self.filters, *(plugin for plugin, _ in self.scorers))
         return all(type(plugin) in (*BY_NODE, *BY_LOAD, *BY_NEIGHBOURS) for plugin in judges)
 
+    @cached_property
+    def has_own_plugins(self) -> bool:
+        """Whether it has a user's plugin that may look at other pods, or reserve something."""
+        return any(
+            isinstance(plugin, Guarded) for plugin in (*self.admitters, *self.pod_filters, *self.binders)
+        )
+
     @property
     def node_filters(self) -> list[Plugin]:
         """Those that are asked again about a pod that has had its node for a while.

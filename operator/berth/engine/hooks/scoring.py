@@ -6,22 +6,36 @@ from random import Random
 
 import numpy as np
 
+from berth.engine.hooks.packing import in_use_instead_of, packing_rule
 from berth.engine.hooks.profile import Profile
 from berth.model.pod import Pod
+from berth.model.rebalance import RebalanceRule
 from berth.plugins import Cluster, Ints, Mask, Plugin
+from berth.state.store import Store
+
+PACKING, _PACKING_SCORE = "Consolidate", 50_000
+"""It outweighs the usual scores. An emptied node's penalty outweighs it in turn."""
 
 
 class Ranking:
     """Every plugin's weighted score. Valid until the cluster next changes."""
 
     def __init__(
-        self, pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, advised: Ints | None = None
+        self, pod: Pod, profile: Profile, cluster: Store, feasible: Mask, advised: Ints | None = None
     ) -> None:
         self._feasible = feasible
         self.scores: dict[str, Ints | int] = {}
         self.ask(pod, profile.trimmed_for(pod).scorers, cluster)
         if advised is not None:
             self.scores["Extenders"] = advised
+        elif cluster.objects.version(RebalanceRule) and (rule := packing_rule(pod, cluster)):
+            self._pack(pod, profile, rule, cluster)
+
+    def _pack(self, pod: Pod, profile: Profile, rule: RebalanceRule, cluster: Store) -> None:
+        # With no empty node to choose, the usual scores are all there is to it.
+        if (self._feasible & (cluster.pods.tenants() == 0)).any():
+            packed = in_use_instead_of(int(self.best()[0]), pod, profile, rule, cluster, self._feasible)
+            self.scores[PACKING] = packed * _PACKING_SCORE
 
     def ask(self, pod: Pod, scorers: Iterable[tuple[Plugin, int]], cluster: Cluster) -> None:
         """Takes these plugins' scores, in place of any that they gave before."""
@@ -54,7 +68,7 @@ class Ranking:
 
 
 def choose(
-    pod: Pod, profile: Profile, cluster: Cluster, feasible: Mask, random: Random, advised: Ints | None = None
+    pod: Pod, profile: Profile, cluster: Store, feasible: Mask, random: Random, advised: Ints | None = None
 ) -> tuple[int, dict[str, int]]:
     """The row of a best node, and its scores. At least one node must be feasible."""
     return Ranking(pod, profile, cluster, feasible, advised).pick(random)

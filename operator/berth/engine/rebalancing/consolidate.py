@@ -12,9 +12,11 @@ from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Transaction
 from berth.model.eviction import DO_NOT_DISRUPT, belongs_to_node
 from berth.model.pod import Pod
+from berth.model.rebalance import Refuge
 from berth.plugins import Cluster
 
 _KEPT_BY_AUTOSCALERS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT)
+_QUIET_SECONDS = 600.0
 
 
 def consolidations(relocator: Relocator) -> Iterator[Steps[Plan | None]]:
@@ -40,6 +42,8 @@ def _empty(relocator: Relocator, name: str) -> Steps[Plan | None]:
     node, pods = cluster.nodes.get(name), _tenants(name, cluster)
     if node is None or any(node.annotations.get(key) == "true" for key in _KEPT_BY_AUTOSCALERS):
         return None
+    if _waits_for_drains(relocator, name):
+        return None
     if not (relocator.may_leave(name) and all(map(relocator.is_movable, pods))):
         return None
     with Transaction(cluster) as transaction:
@@ -47,6 +51,15 @@ def _empty(relocator: Relocator, name: str) -> Steps[Plan | None]:
             sorted(pods, key=lambda pod: -shares(pod, cluster)), transaction
         )
     return Plan(relocator, moves, "to empty that node", _still_empties) if moves else None
+
+
+def _waits_for_drains(relocator: Relocator, name: str) -> bool:
+    """Nodes are often drained one after another, so a pod that is moved now may land on the next."""
+    refuges, now = relocator.core.cluster.objects, relocator.core.timers.now
+    quiet_from = max((each.since for each in refuges.all(Refuge)), default=float("-inf")) + _QUIET_SECONDS
+    if now < quiet_from:
+        relocator.look_again_at(quiet_from)
+    return now < quiet_from or refuges.get(Refuge, name) is not None
 
 
 def _still_empties(plan: Plan, source: str) -> bool:

@@ -1,7 +1,6 @@
-"""Which nodes' measured load has stayed high, and which nodes could take more.
+"""Which nodes' measured load has stayed high, and whose pods must be measured one by one.
 
-A sample shows a move only later. Until then its source is not judged again, and its target is taken to
-carry what the pod was measured to use.
+A sample shows a move only later, and until then its source is not judged again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,16 +9,16 @@ from functools import partial
 import numpy as np
 
 from berth.engine.core import Core
+from berth.engine.disruption.load import amounts
 from berth.model.load import STALE_SECONDS, NodeSample
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
 from berth.model.rebalance import AddedLoad, PodSample, RebalanceRule
-from berth.plugins import Mask
 
-
-def amounts(sample: NodeSample | PodSample | AddedLoad) -> dict[str, int]:
-    return {CPU: sample.cpu, MEMORY: sample.memory}
+_MOST_ASKED = 64
+"""Each of these nodes costs one request for each of its pods. Half are kept for the goals that are urgent."""
+_ASKED_SECONDS = 120.0
 
 
 def overload(node: Node, sample: NodeSample, percent: int) -> dict[str, float]:
@@ -38,6 +37,10 @@ class Heat:
         self._seen: object = None
         self.hot: dict[str, list[RebalanceRule]] = {}
         """The nodes that have been hot for long enough, and for which policies."""
+        self.asked: set[str] = set()
+        """The nodes from which a pod could perhaps be moved, if it were known what that pod alone uses."""
+        self.asks = 0
+        """Counts the moves that have failed for want of that."""
 
     def observe(self, rules: Sequence[RebalanceRule]) -> bool:
         """Returns whether there was anything new to see."""
@@ -56,40 +59,23 @@ class Heat:
                     self.hot.setdefault(sample.name, []).append(rule)
         return True
 
-    def could_take(self, pod: Pod, percent: int, unmeasured: bool) -> Mask:
-        """The nodes that would stay within the limit. `unmeasured` is the answer for those with no sample."""
-        cluster, nodes, own = self._cluster, self._cluster.nodes, self.load_of(pod, "")
-        cool = np.ones(len(nodes), np.bool_)
-        for name, amount in amounts(own).items():
-            load = cluster.usage.estimated(name) + amount
-            for added in cluster.objects.all(AddedLoad):
-                if added.cause != own.cause and (row := nodes.row(added.node)) is not None:
-                    load[row] += amounts(added)[name]
-            cool &= load <= nodes.allocatable(name) * (percent / 100)
-        return np.where(cluster.usage.sampled, cool, unmeasured)
-
-    def load_of(self, pod: Pod, target: str) -> AddedLoad:
-        """A pod with no sample of its own may be the cause of its node's whole load, measured or not yet."""
-        get = self._cluster.objects.get
-        sample = get(PodSample, pod.uid) or get(NodeSample, pod.node_name)
-        cause, (cpu, memory) = (sample.uid, (sample.cpu, sample.memory)) if sample else (pod.uid, (0, 0))
-        for added in () if isinstance(sample, PodSample) else self._cluster.objects.all(AddedLoad):
-            if added.node == pod.node_name:
-                cpu, memory = cpu + added.cpu, memory + added.memory
-        return AddedLoad(name := f"{cause} on {target}", "", name, cause, target, cpu, memory)
-
-    def moved(self, pod: Pod, target: str) -> None:
-        core, added = self._core, self.load_of(pod, target)
-        if self._cluster.objects.get(NodeSample, pod.node_name) is None:
+    def ask_for_pod_samples(self, pod: Pod, is_urgent: bool) -> None:
+        node, timers = pod.node_name, self._core.timers
+        if self._cluster.objects.get(PodSample, pod.uid) is not None:
             return
-        self._unsettled[pod.node_name] = (
-            {pod.uid, *self._unsettled.get(pod.node_name, ((), 0))[0]},
-            core.timers.now,
-        )
-        self.hot.pop(pod.node_name, None)
-        core.ledger.put(added)
-        core.timers.at(added.uid, core.timers.now + STALE_SECONDS, partial(core.ledger.delete, added.uid))
-        core.timers.no_later(self, core.timers.now + STALE_SECONDS, self._settle)
+        self.asks += 1
+        if node not in self.asked and len(self.asked) < (_MOST_ASKED if is_urgent else _MOST_ASKED // 2):
+            self.asked.add(node)
+            timers.at((self, node), timers.now + _ASKED_SECONDS, partial(self.asked.discard, node))
+
+    def moved_off(self, pod: Pod) -> None:
+        node, timers = pod.node_name, self._core.timers
+        if self._cluster.objects.get(NodeSample, node) is None:
+            return
+        earlier, _ = self._unsettled.get(node, ((), 0))
+        self._unsettled[node] = {pod.uid, *earlier}, timers.now
+        self.hot.pop(node, None)
+        timers.no_later(self, timers.now + STALE_SECONDS, self._settle)
 
     def _hot_samples(self, rule: RebalanceRule) -> Iterator[NodeSample]:
         cluster, nodes, percent = self._cluster, self._cluster.nodes, rule.spec.hot_above_percent

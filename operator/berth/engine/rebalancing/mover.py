@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from berth.engine.core import Core
 from berth.engine.decisions import EvictionNews, Fault, MoveOut
+from berth.engine.rebalancing.in_progress import MoveInProgress, MovesInProgress
 from berth.engine.rebalancing.plans import Move, OffLimits, Plan
-from berth.engine.rebalancing.relocation import replacement_uid
-from berth.engine.rebalancing.trips import Trip, Trips
+from berth.engine.rebalancing.relocation import planned_uid
 from berth.engine.transactions.transaction import Transaction
 from berth.model.frozen import EMPTY
 from berth.model.pod import Pod
@@ -32,20 +32,19 @@ class Mover:
         self._core, self._cluster, self._timers = core, core.cluster, core.timers
         self._off_limits, self._on_end = off_limits, on_end
         self.plans: dict[Plan, None] = {}
-        self.making_room: dict[str, Plan] = {}
-        """By the UID of a pod that waits for it."""
+        self.making_room: set[str] = set()
+        """The UIDs of the pods that wait for a plan, and so do not preempt."""
         self.moved: Counter[str] = Counter()
         """By the policy's UID."""
-        self.trips = Trips(core, self._went_astray)
+        self._in_progress = MovesInProgress(core, self._move_ended)
         self._recorded: Mapping[str, list[RecordedMove]] = {}
-        self._next_turn: dict[str, float] = {}
         self._resumed = False
         core.removals.on_end[MoveOut] = self._ended
 
     def begin(self, plan: Plan) -> None:
         self.plans[plan] = None
         self._off_limits.sources |= plan.sources
-        self.making_room |= dict.fromkeys(plan.nominees, plan)
+        self.making_room.update(plan.nominees)
         for move in plan.moves:
             self._hold(plan, move)
         self.look_soon()
@@ -62,7 +61,7 @@ class Mover:
     def under_way(self, policy: str) -> list[RecordedMove]:
         if not self._resumed:
             return self._recorded.get(policy, [])
-        return [trip.record for trip in self.trips if trip.policy == policy]
+        return [each.record for each in self._in_progress if each.policy == policy]
 
     def recorded(self, moves: Mapping[str, list[RecordedMove]]) -> None:
         """What the API server has, by policy."""
@@ -71,22 +70,19 @@ class Mover:
 
     def resume(self) -> None:
         self._resumed = True
-        self.trips.resume(self._recorded)
-        self.look_soon()
+        self._in_progress.resume(self._recorded)
 
     def is_wanted(self, out: MoveOut) -> bool:
         """Asked before the request, which may have been queued for a while."""
-        trip = self.trips.of(out.pod)
-        return trip is not None and trip.plan in self.plans
+        begun = self._in_progress.of(out.pod)
+        return begun is not None and begun.plan in self.plans
 
     def look_soon(self, delay: float = 0.1) -> None:
-        if self.plans or self.trips:
+        if self.plans:
             due = self._timers.now + delay * (not self._core.settings.unhurried)
             self._timers.no_later(self, due, self._look)
 
     def _look(self) -> None:
-        for trip in [trip for trip in self.trips if trip.evicting]:
-            self.trips.follow(trip)
         now = self._timers.now
         for plan in list(self.plans):
             plan.stuck_for += max(0, now - plan.stuck_since)
@@ -94,7 +90,7 @@ class Mover:
                 self._end(plan, failed=True)
             else:
                 plan.stuck_since = float("inf") if self._try_to_go_on(plan) else now
-        if self.plans or self.trips:
+        if self.plans:
             self._timers.no_later(self, now + 1, self._look)
 
     def _try_to_go_on(self, plan: Plan) -> bool:
@@ -125,35 +121,37 @@ class Mover:
             # Its controller will replace it wherever there is room, perhaps on the very node.
             self._end(plan)
             return True
-        trip = self.trips.of(pod)
-        if self.trips.holds_up(move) or now < plan.retry_at or not plan.relocator.can_spare(pod):
+        begun = self._in_progress.of(pod)
+        can_spare = self._core.pacing.can_spare_for_a_move(pod, move.rule.spec.also_evict)
+        if self._in_progress.holds_up(move) or now < plan.retry_at or not can_spare:
             return False
-        if trip is None:
-            others = (each for each in self.trips if each.policy == policy and not each.evicting)
-            if (due := self._next_turn.get(policy, now)) > now or any(others):
+        if begun is None:
+            due = now if self._core.settings.unhurried else self._core.pacing.next_turn(move.rule)
+            if due > now or any(each.policy == policy and not each.is_evicting for each in self._in_progress):
                 self._timers.no_later(self, due if due > now else now + 1, self._look)
                 return True
-        elif trip.record not in self._recorded.get(policy, ()):
+        elif begun.record not in self._recorded.get(policy, ()):
             return False
         if not self._is_proven(plan, move):
-            self._put_off(plan, trip)
+            self._put_off(plan, begun)
             return False
-        if trip is None:
-            self.trips.add(trip := Trip(RecordedMove.of(pod, move.target, now), policy, plan, move))
+        if begun is None:
+            begun = MoveInProgress(RecordedMove.of(pod, move.target, now), policy, plan, move)
+            self._in_progress.add(begun)
             if not self._core.settings.unhurried:
                 return False
-        self._evict(trip, plan, move)
+        self._evict(begun, plan, move._replace(pod=pod))
         return True
 
-    def _put_off(self, plan: Plan, trip: Trip | None) -> None:
+    def _put_off(self, plan: Plan, begun: MoveInProgress | None) -> None:
         """The plan took its earlier moves to be over, and they may not be yet."""
-        if trip is not None:
-            self.trips.forget(trip)
+        if begun is not None:
+            self._in_progress.forget(begun)
         if not self._is_under_way(plan) and not self._awaits_departure(plan):
             self._end(plan, failed=True)
 
     def _is_under_way(self, plan: Plan) -> bool:
-        return any(trip.plan is plan for trip in self.trips)
+        return any(each.plan is plan for each in self._in_progress)
 
     def _awaits_departure(self, plan: Plan) -> bool:
         """Not of a preempted pod whose deletion was refused, which stays."""
@@ -166,9 +164,10 @@ class Mover:
             plan.is_worthwhile(plan, move.pod.node_name) and all(self._has_room(plan, m) for m in plan.moves)
         ):
             return False
-        coming = (uid for trip in self.trips for uid in (trip.heir, replacement_uid(trip.record.uid)))
+        awaited = filter(None, (self._core.replacements.of(each.record.uid) for each in self._in_progress))
+        coming = (uid for each in awaited for uid in (each.uid, each.row_uid))
         with Transaction(cluster) as transaction:
-            transaction.release(replacement_uid(move.pod.uid))
+            transaction.release(planned_uid(move.pod.uid))
             for doomed in map(cluster.get, list(self._core.removals.doomed)):
                 if isinstance(doomed, Pod):
                     transaction.put(replace(doomed, terminating=True))
@@ -193,53 +192,52 @@ class Mover:
             if has.get(name)
         )
 
-    def _evict(self, trip: Trip, plan: Plan, move: Move) -> None:
-        core, now = self._core, self._timers.now
-        trip.evicting = True
+    def _evict(self, begun: MoveInProgress, plan: Plan, move: Move) -> None:
+        core = self._core
         del plan.moves[0]
         plan.leaving.append(move.pod)
-        self._next_turn[trip.policy] = now + 60 / move.rule.spec.max_per_minute * (
-            not core.settings.unhurried
-        )
+        core.pacing.spend_turn(move.rule)
+        core.ledger.release(planned_uid(move.pod.uid))
+        core.replacements.expect(begun.record, plan.relocator.replacement(move.pod))
+        begun.is_evicting = True
         core.removals.request(
             MoveOut(move.pod, move.target, move.rule.uid, plan.relocator.goal, plan.message(move))
         )
-        self.trips.keep_room(trip, plan.relocator.replacement(move.pod))
-        if any("Relieve" in rule.spec.goals for rule in plan.relocator.rules):
-            plan.relocator.heat.moved(move.pod, move.target)
+        core.moved_load.add(move.pod, move.target)
+        plan.relocator.heat.moved_off(move.pod)
         self.look_soon()
 
     def _ended(self, out: MoveOut, refusal: str | None, in_doubt: bool) -> None:
-        trip = self.trips.of(out.pod)
+        begun = self._in_progress.of(out.pod)
         if refusal is None:
             self._core.outbox.append(EvictionNews(out.pod, "Moved", f"Moved {out.message}."))
             self.moved[out.policy_uid] += 1
-        if trip is None or trip.record.uid != out.pod.uid or trip.plan is None or trip.move is None:
+        if begun is None or begun.plan is None or begun.move is None:
             return
-        plan = trip.plan
         if refusal is None:
-            plan.stuck_for = 0
+            begun.plan.stuck_for = 0
         if refusal is not None and not in_doubt:
-            self._refused(trip, plan, trip.move, refusal)
-        elif not trip.heir:
-            self.trips.expect_replacement(trip)
+            self._refused(begun.plan, begun.move, refusal)
+        else:
+            self._core.replacements.start_clock(out.pod.uid)
         self.look_soon()
 
-    def _refused(self, trip: Trip, plan: Plan, move: Move, refusal: str) -> None:
-        self.trips.forget(trip)
-        self._core.ledger.release(replacement_uid(move.pod.uid))
+    def _refused(self, plan: Plan, move: Move, refusal: str) -> None:
+        self._core.replacements.cancel(move.pod.uid)
         if plan in self.plans:
             plan.moves.insert(0, move)
-            plan.leaving.remove(move.pod)
+            plan.leaving[:] = [pod for pod in plan.leaving if pod.uid != move.pod.uid]
             plan.retry_at = self._timers.now + max(1, plan.stuck_for)
             self._hold(plan, move)
             news = f"Not yet moved {plan.message(move)}: {refusal}."
             self._core.outbox.append(EvictionNews(move.pod, "EvictionBlocked", news))
 
-    def _went_astray(self, trip: Trip) -> None:
-        self._off_limits.rest(trip.record.controller, _DISTRUST_SECONDS)
-        if trip.plan in self.plans:
-            self._end(trip.plan, failed=True)
+    def _move_ended(self, begun: MoveInProgress, went_astray: bool) -> None:
+        if went_astray:
+            self._off_limits.rest(begun.record.controller, _DISTRUST_SECONDS)
+            if begun.plan in self.plans:
+                self._end(begun.plan, failed=True)
+        self.look_soon()
 
     def _hold(self, plan: Plan, move: Move) -> None:
         """With no labels or rules, since the pod itself still counts for spread and affinity."""
@@ -250,12 +248,13 @@ class Mover:
     def _end(self, plan: Plan, failed: bool = False) -> None:
         del self.plans[plan]
         self._off_limits.sources -= plan.sources
-        for trip in [trip for trip in self.trips if trip.plan is plan and not trip.evicting]:
-            self.trips.forget(trip)
+        for begun in self._in_progress:
+            if begun.plan is plan and not begun.is_evicting:
+                self._in_progress.forget(begun)
         for move in plan.moves:
-            self._core.ledger.release(replacement_uid(move.pod.uid))
+            self._core.ledger.release(planned_uid(move.pod.uid))
         for uid in plan.nominees:
-            del self.making_room[uid]
+            self.making_room.discard(uid)
             self._core.queue.wake(uid)
         # No other plan is made for its nominees meanwhile, so preemption has its turn.
         for key in (*plan.sources, *plan.nominees) if failed else ():

@@ -33,8 +33,10 @@ from berth.engine.rebalancing.repair import repairs
 from berth.engine.transactions.search import Search, Steps, finish
 from berth.engine.transactions.transaction import Placement, Transaction
 from berth.model.groupings import Budget
+from berth.model.kind import CATCHING_UP, Unavailable
+from berth.model.load import NodeSample
 from berth.model.pod import Pod
-from berth.model.rebalance import Goal, RebalanceRule, Vacated, checked_rule
+from berth.model.rebalance import Goal, PodSample, RebalanceRule, Vacated, checked_rule
 from berth.model.record import Record
 from berth.state.changes import event_between
 
@@ -47,6 +49,7 @@ _ROUNDS: dict[Goal, Callable[[Relocator], _Tasks]] = {
 _SHARE = 0.1
 """Of the time, for rounds while pods are being placed, and for one round after another in any case."""
 _PAUSE, _SECONDS_PER_HOPEFUL = 1.0, 0.01
+_SAMPLING_SECONDS = 5.0
 _BACKLOG_MINUTES = 5
 """A policy with more than this to do at its rate makes no more room, and preemption has its turn."""
 _VACATED_SECONDS = 900.0
@@ -80,7 +83,9 @@ class Rebalancer:
         """Waiting pods that moves could help, were the cluster a little different."""
         self._patient: WeakSet[Waiting] = WeakSet()
         """Those whose plan was too long to wait for. If one asks again, preemption has not helped it."""
-        self._busy_until = 0.0
+        self._held_off: WeakSet[Waiting] = WeakSet()
+        """Those that have waited once already for what the pods in their way use to be read."""
+        self._busy_until, self._pod_samples_seen = 0.0, 0
         off_limits.on_release = self._outdate
         core.ledger.listeners.append(self._changed)
         self._take_rules()
@@ -112,6 +117,10 @@ class Rebalancer:
         self._hopeful.add(asker)
         if any(member.pod.uid in self.relocator.off_limits.resting for member in members):
             return None
+        if self._awaits_samples():
+            self._hold_off(asker, members)
+            return None
+        asks = self.heat.asks
         for relocator, dry in self._relocators("MakeRoom"):
             if self._is_backed_up(relocator.rules):
                 continue
@@ -129,7 +138,27 @@ class Rebalancer:
                     self._patient.add(asker)
                     self._outdate()
                     break
+            elif self.heat.asks != asks and not dry:
+                self._hold_off(asker, members)
         return None
+
+    def _awaits_samples(self) -> bool:
+        """Whether the first samples of the nodes are being read. Until then every node looks idle."""
+        return (self._cluster.objects.unavailable(NodeSample) or "").endswith(CATCHING_UP)
+
+    def _hold_off(self, asker: Waiting, members: Sequence[Member]) -> None:
+        """Preemption waits a moment, since moves may do once the samples have been read."""
+        if asker in self._held_off or self._core.settings.unhurried:
+            return
+        self._held_off.add(asker)
+        uids = [member.pod.uid for member in members]
+        self.mover.making_room.update(uids)
+
+        def go_on() -> None:
+            self.mover.making_room.difference_update(uids)
+            self._core.queue.wake(asker.pod.uid)
+
+        self._timers.at((self, asker), self._timers.now + _SAMPLING_SECONDS, go_on)
 
     def _is_backed_up(self, rules: Sequence[RebalanceRule], more: Sequence[Move] = ()) -> bool:
         planned = self.mover.planned() + Counter(move.rule.name for move in more)
@@ -189,6 +218,8 @@ class Rebalancer:
             self._core.outbox.append(Fault(None, error))
 
     def _round(self, lane: _Lane) -> Iterator[Steps[None]]:
+        if self._awaits_samples():
+            return
         for relocator, dry in self._relocators(lane.goal):
             for task in _ROUNDS[lane.goal](relocator):
                 yield self._try(lane, task, dry)
@@ -220,7 +251,8 @@ class Rebalancer:
             self.mover.look_soon()
             if new is None and isinstance(old, Pod):
                 self.dry_runs.forget(old.uid)
-            if isinstance(new or old, Budget) or event_between(old, new).change:
+            got_ready = isinstance(old, Pod) and isinstance(new, Pod) and new.ready > old.ready
+            if got_ready or isinstance(new or old, Budget | Unavailable) or event_between(old, new).change:
                 self._outdate()
 
     def _take_rules(self) -> None:
@@ -244,8 +276,11 @@ class Rebalancer:
     def _watch_the_heat(self) -> None:
         """Samples come unannounced."""
         rules = [rule for rule in self._rules if "Relieve" in rule.spec.goals]
-        if rules:
+        if self._rules:
             self._timers.at((self, Heat), self._timers.now + _PAUSE, self._watch_the_heat)
+        seen, self._pod_samples_seen = self._pod_samples_seen, self._cluster.objects.version(PodSample)
+        if seen != self._pod_samples_seen and self.heat.asked:
+            self._outdate()
         if self.heat.observe(rules) and self.heat.hot:
             self._start_soon(next(lane for lane in self._lanes if lane.goal == "Relieve"))
 

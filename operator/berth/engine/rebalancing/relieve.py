@@ -1,8 +1,9 @@
-"""Relieve: each plan lowers the load above the limit on one node, and takes no other node above it."""
+"""Relieve: each plan brings one node's load under the limit, and takes no other node above it."""
 
 from collections.abc import Iterator, Mapping
 
-from berth.engine.rebalancing.heat import amounts, overload
+from berth.engine.disruption.load import amounts
+from berth.engine.rebalancing.heat import overload
 from berth.engine.rebalancing.plans import Move, Plan
 from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.transactions.search import Steps
@@ -33,7 +34,7 @@ def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[P
         if (own := get(PodSample, pod.uid))
         and (rule := relocator.rule_for(pod))
         and rule.name == policy
-        and relocator.can_spare(pod)
+        and relocator.is_movable(pod)
     }
     over, moves = overload(node, sample, percent), list[Move]()
     with Transaction(cluster) as transaction:
@@ -54,9 +55,10 @@ def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[P
         latest = get(NodeSample, source)
         return latest is not None and bool(overload(node, latest, percent))
 
-    return (
-        Plan(relocator, moves, f"to bring that node's load under {percent}%", is_still_hot) if moves else None
-    )
+    # Moves that would leave the node hot restart pods for nothing.
+    if over or not moves:
+        return None
+    return Plan(relocator, moves, f"to bring that node's load under {percent}%", is_still_hot)
 
 
 def _gain(use: Mapping[str, float], over: Mapping[str, float], node: Node) -> float:

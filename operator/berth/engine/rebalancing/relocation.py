@@ -8,7 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.core import Core
+from berth.engine.disruption.exemptions import may_be_moved
 from berth.engine.hooks.filtering import assess
+from berth.engine.hooks.preferences import no_worse_than
 from berth.engine.hooks.profile import Profile
 from berth.engine.rebalancing.breaches import Inspection, count_breaches, lasting_company, shared_rules
 from berth.engine.rebalancing.heat import Heat
@@ -18,18 +20,20 @@ from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
 from berth.model.eviction import undisturbed_until
-from berth.model.groupings import Budget, StatefulSet
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.quantity import CPU, MEMORY
 from berth.model.rebalance import Goal, RebalanceRule
 from berth.model.storage import Claim
-from berth.model.successor import controller_of, keeps_its_name, replacement_of, with_new_claims
+from berth.model.successor import keeps_its_name, next_scheduler, replacement_of, with_new_claims
 from berth.model.volumes import ClaimUse
 from berth.plugins import Cluster, Mask
 from berth.plugins.node_draining import no_escape
+from berth.state.reservations import Purpose
 
 _TARGETS_SEEN, _TARGETS_TRIED = 256, 8
 _MADE_UP = "move of "
+_KEPT_FOR_DRAINS = (Purpose.SPOKEN_FOR, Purpose.EARMARKED)
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ class Relocator:
             or cluster.reservations.get(pod.uid) is not None
             or (pod.owner is not None and pod.owner.uid in self.off_limits.resting)
             or _shares_a_disk(pod, cluster)
-            or not removals.may_move(pod, rule.spec.also_evict)
+            or removals.exemption(pod)
+            or not may_be_moved(pod, rule.spec.also_evict, cluster, self.core.settings)
             or self.profile_of(pod) is None
         ):
             return None
@@ -87,15 +92,9 @@ class Relocator:
         return rule
 
     def is_movable(self, pod: Pod) -> bool:
-        return self.rule_for(pod) is not None and self.can_spare(pod)
-
-    def can_spare(self, pod: Pod) -> bool:
-        """Whether its workload can do without it now. The API server evicts no pod that has two budgets."""
-        objects = self.core.cluster.objects
-        if isinstance(controller := controller_of(pod, objects.get), StatefulSet) and not controller.is_whole:
-            return False
-        budgets = objects.selecting(Budget, pod.namespace, pod.labels)
-        return len(budgets) < 2 and all(self.core.removals.budgets.allowed(each) > 0 for each in budgets)
+        """Whether a policy may move it, and its workload can do without it now."""
+        rule = self.rule_for(pod)
+        return rule is not None and self.core.pacing.can_spare_for_a_move(pod, rule.spec.also_evict)
 
     def move_all(
         self, pods: Iterable[Pod], transaction: Transaction, avoid: Collection[str] = ()
@@ -129,7 +128,9 @@ class Relocator:
 
     def replacement(self, pod: Pod) -> Pod:
         coming = replacement_of(pod, self.core.cluster.objects.get)
-        return replace(coming, uid=replacement_uid(pod.uid), phase="Pending")
+        if (name := next_scheduler(pod, self.core.cluster.objects.get)) != coming.spec.scheduler_name:
+            coming = replace(coming, spec=replace(coming.spec, scheduler_name=name))
+        return replace(coming, uid=planned_uid(pod.uid), phase="Pending")
 
     def _relocate(self, pod: Pod, transaction: Transaction, avoid: Collection[str], to: str) -> str | None:
         cluster = self.core.cluster
@@ -141,9 +142,10 @@ class Relocator:
         must_mend = self.goal == "Repair" and not Inspection(cluster).misplacement(pod)
         most_breaches = count_breaches(rules, cluster) - must_mend
         # Most controllers replace a pod while it terminates, and the new one must fit beside it.
-        transaction.remove(pod.uid) if keeps_its_name(pod) else transaction.put(
-            replace(pod, terminating=True)
-        )
+        if keeps_its_name(pod):
+            transaction.remove(pod.uid)
+        else:
+            transaction.put(replace(pod, terminating=True))
         for claim in claims:
             transaction.put(claim)
         if profile.refusal(coming, cluster):
@@ -152,25 +154,49 @@ class Relocator:
         open_nodes &= lasting_company(coming, cluster)
         if to:
             open_nodes &= cluster.nodes.named(to)
-        for node in islice(self._targets(pod, coming, profile, open_nodes, avoid), _TARGETS_TRIED):
+        open_nodes = self._harmless(pod, coming, profile, open_nodes, transaction)
+        for node in islice(self._targets(coming, profile, open_nodes, avoid), _TARGETS_TRIED):
             checkpoint = transaction.checkpoint()
             transaction.remove(pod.uid)
             transaction.suppose(coming, node, profile)
-            if self.load_limit is not None:
-                transaction.put(self.heat.load_of(pod, node.name))
+            if (added := self.core.moved_load.of(pod, node.name)).cpu or added.memory:
+                transaction.put(added)
             if count_breaches(rules, cluster) <= most_breaches:
                 return node.name
             transaction.rollback(checkpoint)
         return None
 
+    def _harmless(
+        self, pod: Pod, coming: Pod, profile: Profile, nodes: Mask, transaction: Transaction
+    ) -> Mask:
+        """Those of these nodes to which the move would make nothing worse."""
+        cluster = self.core.cluster
+        demands = profile.fit.demands(coming, cluster)
+        nodes = nodes & ~cluster.held.crowded(demands, lambda purpose, _: purpose in _KEPT_FOR_DRAINS)
+        if self.goal == "Consolidate":
+            nodes &= cluster.pods.tenants() > 0
+        if (source := cluster.nodes.row(pod.node_name)) is None or not np.count_nonzero(nodes):
+            return nodes & False
+        checkpoint = transaction.checkpoint()
+        transaction.lift(pod.uid)
+        nodes = no_worse_than(source, coming, profile, cluster, nodes)
+        transaction.rollback(checkpoint)
+        return self._bearing_its_load(pod, nodes) if cluster.usage.sampled.any() else nodes
+
+    def _bearing_its_load(self, pod: Pod, nodes: Mask) -> Mask:
+        cluster, load = self.core.cluster, self.core.moved_load
+        bearable = load.bearable_on(pod, [MEMORY], 100)
+        if (limit := self.load_limit) is not None:
+            cool = load.bearable_on(pod, [CPU, MEMORY], limit)
+            bearable &= np.where(cluster.usage.sampled, cool, self.goal == "Consolidate")
+        if np.count_nonzero(nodes) and not np.count_nonzero(nodes & bearable):
+            self.heat.ask_for_pod_samples(pod, is_urgent=self.goal != "Consolidate")
+        return nodes & bearable
+
     def _targets(
-        self, pod: Pod, coming: Pod, profile: Profile, open_nodes: Mask, avoid: Collection[str]
+        self, coming: Pod, profile: Profile, open_nodes: Mask, avoid: Collection[str]
     ) -> Iterator[Node]:
         cluster, table = self.core.cluster, self.core.cluster.reservations
-        if self.goal == "Consolidate":
-            open_nodes &= cluster.pods.tenants() > 0
-        if (limit := self.load_limit) is not None:
-            open_nodes &= self.heat.could_take(pod, limit, unmeasured=self.goal == "Consolidate")
         if not np.count_nonzero(open_nodes):
             return
         for node in islice(best_first(coming, profile, open_nodes, self.goal, cluster), _TARGETS_SEEN):
@@ -195,5 +221,6 @@ def _shares_a_disk(pod: Pod, cluster: Cluster) -> bool:
     return False
 
 
-def replacement_uid(uid: str) -> str:
+def planned_uid(uid: str) -> str:
+    """That of the replacement of a pod that is yet to be evicted."""
     return f"{_MADE_UP}{uid}"

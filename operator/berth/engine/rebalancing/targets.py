@@ -14,6 +14,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, is_extended
 from berth.model.rebalance import Goal
 from berth.plugins import Cluster, Ints, Mask
+from berth.state.store import Store
 
 Floats = np.typing.NDArray[np.float64]
 _SIZES = 32
@@ -23,7 +24,7 @@ _ABOUT_LOAD = frozenset(
 )
 
 
-def best_first(pod: Pod, profile: Profile, open_nodes: Mask, goal: Goal, cluster: Cluster) -> Iterator[Node]:
+def best_first(pod: Pod, profile: Profile, open_nodes: Mask, goal: Goal, cluster: Store) -> Iterator[Node]:
     """By the pod's scores. A goal that packs heeds only its preferences, and then leaves the least unused."""
     tightly, names = goal in ("MakeRoom", "Consolidate"), {CPU, MEMORY, *pod.requests}
     if tightly:

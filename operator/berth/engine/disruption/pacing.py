@@ -1,0 +1,118 @@
+"""When a drain or a move may evict a pod: at its policy's rate, and once its workload can spare it."""
+
+from typing import NamedTuple
+
+from berth.engine.disruption.budgets import Budgets
+from berth.engine.disruption.replacements import Replacements
+from berth.engine.queue.timers import Timers
+from berth.model.eviction import AlsoEvict, DrainRule
+from berth.model.groupings import StatefulSet
+from berth.model.pod import Pod
+from berth.model.rebalance import RebalanceRule
+from berth.model.successor import controller_of, is_replica
+from berth.state.store import Store
+
+Rule = DrainRule | RebalanceRule
+_SHARE_DOWN = 4
+"""A workload with no budget may have one pod in so many down, as in a Deployment's own rollout."""
+
+
+class Hindrance(NamedTuple):
+    """Why a pod may not be evicted yet."""
+
+    why: str
+    subject: str
+    """What must change: the UID of a workload or of a budget, or the name of a namespace."""
+    passes: bool = False
+    """Whether it ends by itself, as replacements become ready."""
+
+
+class Pacing:
+    def __init__(self, cluster: Store, timers: Timers, budgets: Budgets, replacements: Replacements) -> None:
+        self._cluster, self._timers, self._budgets, self._replacements = (
+            cluster,
+            timers,
+            budgets,
+            replacements,
+        )
+        self._last_turn: dict[str, float] = {}
+        """By the policy's UID."""
+
+    def next_turn(self, rule: Rule) -> float:
+        """Turns are evenly spaced, so that a restart cannot double a minute's evictions."""
+        return self._last_turn.get(rule.uid, float("-inf")) + 60 / rule.spec.max_per_minute
+
+    def spend_turn(self, rule: Rule) -> None:
+        self._last_turn[rule.uid] = self._timers.now
+        self._timers.at((self, rule.uid), self._timers.now + 60, lambda: self._last_turn.pop(rule.uid, None))
+
+    def refund_turn(self, rule: Rule) -> None:
+        """Otherwise a few pods that are always refused would use up the policy's rate."""
+        self._last_turn.pop(rule.uid, None)
+
+    def budget_hindrance(self, pod: Pod) -> Hindrance | None:
+        if (budget := self._budgets.spent(pod)) is None:
+            return None
+        return Hindrance(f"PodDisruptionBudget {budget.name} allows no disruption now", budget.uid)
+
+    def drain_hindrance(self, pod: Pod, heeds_budgets: bool) -> Hindrance | None:
+        """What holds a drain up, besides a budget. A workload with one has said how much it can spare."""
+        if missing := self._missing_replacement(pod):
+            return missing
+        if heeds_budgets and self._budgets.selecting(pod):
+            return None
+        if pod.owner is None or not pod.ready:
+            return None
+        workloads = self._cluster.workloads
+        census, workload = workloads.census_of(pod), workloads.key_of(pod)
+        awaited = len(self._replacements.of_workload(workload))
+        if census.wanted is None:
+            wanted = max(census.placed, census.ready + awaited)
+            down = census.placed - census.ready + self._replacements.count_unbound(workload)
+        else:
+            # An eviction whose outcome is unknown shows only as an awaited replacement.
+            wanted, down = census.wanted, max(census.wanted - census.ready, awaited)
+        # A StatefulSet's pods often form a quorum, and one that is not ready holds up the later ones.
+        most = 1 if pod.owner.kind == "StatefulSet" else max(1, wanted // _SHARE_DOWN)
+        if down < most:
+            return None
+        if troubled := next(iter(self._replacements.troubled_in(workload)), None):
+            return Hindrance(troubled.why, workload)
+        rule = f"{most} of its {wanted} pods may be down at once"
+        if awaited:
+            return Hindrance(
+                f"its workload waits for a replacement to be ready, and only {rule}", workload, True
+            )
+        return Hindrance(f"its workload is short of ready pods, and only {rule}", workload)
+
+    def can_spare_for_a_move(self, pod: Pod, also_evict: AlsoEvict) -> bool:
+        """A move is never needed, so it takes a pod only from a workload that is healthy and at rest."""
+        cluster, budgets = self._cluster, self._budgets.selecting(pod)
+        # The API server evicts no pod that has two budgets.
+        if len(budgets) > 1 or any(self._budgets.allowed(each) <= 0 for each in budgets):
+            return False
+        controller, census = controller_of(pod, cluster.objects.get), cluster.workloads.census_of(pod)
+        if (
+            census.is_rolling
+            or (isinstance(controller, StatefulSet) and not controller.is_whole)
+            or self._missing_replacement(pod)
+        ):
+            return False
+        if "LastReplica" in also_evict or not is_replica(pod):
+            return True
+        others_ready, others_wanted = census.ready - pod.ready, max(census.wanted or 0, census.placed) - 1
+        return others_ready >= max(1, others_wanted)
+
+    def _missing_replacement(self, pod: Pod) -> Hindrance | None:
+        """What refuses one workload's pods, such as Pod Security, usually holds for its whole namespace."""
+        if missing := self._replacements.missing_in(pod.namespace):
+            return Hindrance(missing.why, pod.namespace)
+        workload, controller = (
+            self._cluster.workloads.key_of(pod),
+            controller_of(pod, self._cluster.objects.get),
+        )
+        if controller is not None:
+            refusal = controller.refusal.rstrip(".")
+            return Hindrance(f"its controller cannot create pods: {refusal}", workload) if refusal else None
+        missing = next((each for each in self._replacements.troubled_in(workload) if each.is_missing), None)
+        return Hindrance(missing.why, workload) if missing else None

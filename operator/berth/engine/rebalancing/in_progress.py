@@ -1,0 +1,96 @@
+"""Moves that are under way, from their record in the policy's status until the replacement is ready."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from berth.engine.core import Core
+from berth.engine.decisions import MovesChanged
+from berth.engine.disruption.replacements import Replacement, Trouble
+from berth.engine.hooks.promises import ties
+from berth.engine.rebalancing.plans import Move, Plan
+from berth.model.pod import Pod
+from berth.model.rebalance import RecordedMove
+from berth.model.successor import replacement_of
+
+_FAILURES = (Trouble.NOT_MADE, Trouble.NO_NODE, Trouble.NOT_READY)
+
+
+@dataclass(eq=False)
+class MoveInProgress:
+    record: RecordedMove
+    policy: str
+    plan: Plan | None = None
+    """None if an earlier leader began it. So is `move`."""
+    move: Move | None = None
+    is_evicting: bool = False
+
+
+class MovesInProgress:
+    def __init__(self, core: Core, on_end: Callable[[MoveInProgress, bool], None]) -> None:
+        """`on_end` is told of each move that is over, and whether its replacement went astray."""
+        self._core, self._cluster, self._on_end = core, core.cluster, on_end
+        self._by_uid: dict[str, MoveInProgress] = {}
+        core.replacements.listeners.append(self._replacement_changed)
+
+    def __iter__(self) -> Iterator[MoveInProgress]:
+        return iter(list(self._by_uid.values()))
+
+    def of(self, pod: Pod) -> MoveInProgress | None:
+        return self._by_uid.get(pod.uid)
+
+    def add(self, begun: MoveInProgress) -> None:
+        self._by_uid[begun.record.uid] = begun
+        self._core.outbox.append(MovesChanged())
+
+    def forget(self, begun: MoveInProgress) -> None:
+        del self._by_uid[begun.record.uid]
+        self._core.outbox.append(MovesChanged())
+
+    def holds_up(self, move: Move) -> bool:
+        """Whether another pod is on its way that has the same workload, or shares a required rule."""
+        pod, cluster = move.pod, self._cluster
+        if self._core.replacements.of_workload(cluster.workloads.key_of(pod)):
+            return True
+        for other in (each.move.pod for each in self if each.move and each.move is not move):
+            same_controller = pod.owner is not None and pod.owner == other.owner
+            if same_controller or any(ties(pod, other, cluster)) or any(ties(other, pod, cluster)):
+                return True
+        return False
+
+    def resume(self, recorded: Mapping[str, list[RecordedMove]]) -> None:
+        """Takes over from an earlier leader. What that had not evicted yet is planned afresh."""
+        cluster, replacements = self._cluster, self._core.replacements
+        for policy, records in recorded.items():
+            for record in records:
+                old = cluster.get(record.uid)
+                if isinstance(old, Pod) and not old.terminating:
+                    continue
+                self._by_uid[record.uid] = MoveInProgress(record, policy, is_evicting=True)
+                coming = (
+                    replacement_of(old, cluster.objects.get) if isinstance(old, Pod) else record.stand_in()
+                )
+                replacement = replacements.expect(record, coming)
+                replacements.start_clock(record.uid)
+                if new := next(filter(record.is_followed_by, cluster.pods.on(record.target)), None):
+                    replacements.identify(replacement, new)
+        if self._by_uid:
+            self._steer_waiting_pods()
+
+    def _steer_waiting_pods(self) -> None:
+        """The youngest first, since an older one was waiting anyway."""
+        core = self._core
+        for waiting in sorted(core.queue, key=lambda each: -(each.pod.created or 0)):
+            if not waiting.pod.gated and (row := core.replacements.room_for(waiting.pod)):
+                waiting.tried = True
+                core.ledger.hold(waiting.pod, row.node, row.purpose, row.terms)
+
+    def _replacement_changed(self, replacement: Replacement) -> None:
+        begun = self._by_uid.get(replacement.record.uid)
+        if begun is None or not begun.is_evicting:
+            return
+        has_failed = replacement.trouble in _FAILURES and not replacement.is_over
+        if replacement.is_over or has_failed:
+            self.forget(begun)
+            # An earlier leader may have seen its move through, and had no time to say so.
+            is_to_blame = has_failed and bool(replacement.uid or begun.plan)
+            self._on_end(begun, is_to_blame or replacement.node not in ("", begun.record.target))

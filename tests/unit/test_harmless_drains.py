@@ -1,0 +1,196 @@
+"""Under default settings, a drain causes no outage that waiting would avoid."""
+
+import cProfile
+import pstats
+from itertools import pairwise
+
+import pytest
+
+from berth.engine.drains.cases import State
+from berth.model.eviction import DrainRule
+from berth.model.node import ZONE
+from berth.testing import node, pod
+from tests.support.moves import Fleet, controller, replicas
+from tests.support.parts import apart, drain, owned, term, tolerating
+
+TAINTS = ["maintenance:NoSchedule"]
+DRAINED = node("a", cpu=64, taints=TAINTS)
+ROOMY = node("b", cpu=64)
+REFUSED = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "it is forbidden"}
+
+
+def fewest_ready(fleet, owner, seconds=3600):
+    seen = []
+    fleet.run(seconds, until=lambda: seen.append(fleet.ready(owner)))
+    return min(seen)
+
+
+def states(fleet):
+    return +fleet.cluster.scheduler.evictor.cases.counts("drain")
+
+
+def told(fleet):
+    return [message for _, reason, message in fleet.news if reason == "EvictionBlocked"][-1]
+
+
+def test_by_default_no_pod_leaves_until_there_is_room_for_it():
+    fleet = Fleet(DRAINED, *replicas("web", *"aaaa"), drain())
+    assert (fewest_ready(fleet, "web"), states(fleet)) == (4, {State.NO_ROOM: 4})
+    fleet.put(ROOMY)
+    assert (fewest_ready(fleet, "web"), fleet.in_use()) == (3, {"b"})
+
+
+@pytest.mark.parametrize("is_read", [True, False], ids=["a controller that Berth reads", "another"])
+@pytest.mark.parametrize(("count", "down"), [(1, 1), (3, 1), (7, 1), (8, 2), (20, 5)])
+def test_with_no_budget_a_quarter_of_a_workload_is_down_at_most_or_one(count, down, is_read):
+    known = [controller("web", count)] if is_read else []
+    fleet = Fleet(
+        DRAINED, ROOMY, *known, *replicas("web", *"a" * count), drain(maxPerMinute=6000), warm_up=40
+    )
+    assert (count - fewest_ready(fleet, "web"), fleet.in_use()) == (down, {"b"})
+
+
+def test_a_stateful_set_loses_one_pod_at_a_time():
+    fleet = Fleet(DRAINED, ROOMY, *replicas("db", *"a" * 8, kind="StatefulSet"), drain(maxPerMinute=6000))
+    assert (fewest_ready(fleet, "db"), fleet.in_use()) == (7, {"b"})
+
+
+def test_the_revisions_of_a_deployment_are_one_workload():
+    revisions = [controller(name, 2, deployment="web") for name in ("old", "new")]
+    pods = *replicas("old", "a", "a"), *replicas("new", "a", "a")
+    fleet = Fleet(DRAINED, ROOMY, *revisions, *pods, drain(maxPerMinute=6000), warm_up=40).run()
+    assert len(fleet.drained) == 4
+    assert all(later[0] - earlier[0] >= 40 for earlier, later in pairwise(fleet.drained))
+
+
+def test_a_budget_takes_the_place_of_the_quarter():
+    fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa"), drain(maxPerMinute=6000), budgets={"web": 3})
+    assert (fewest_ready(fleet, "web"), fleet.in_use()) == (1, {"b"})
+
+
+@pytest.mark.parametrize("spec", [{"requireReplacement": False}, {"replacementWaitSeconds": 10}])
+def test_a_drain_that_does_not_wait_for_room_still_takes_only_a_quarter(spec):
+    fleet = Fleet(DRAINED, *replicas("web", *"aaaa"), drain(**spec))
+    assert (fewest_ready(fleet, "web"), states(fleet)) == (3, {State.STALLED: 3})
+    assert told(fleet).endswith("the replacement of pod web-0 has no node.")
+    fleet.put(ROOMY)
+    assert (fewest_ready(fleet, "web"), fleet.in_use()) == (3, {"b"})
+
+
+def test_force_and_no_execute_wait_for_nothing():
+    fleet = Fleet(DRAINED, *replicas("web", *"aaaa"), drain(forceAfterSeconds=100)).run(200)
+    assert [when for when, _ in fleet.drained] == [100, 101, 102, 103]
+    sick = node("a", taints=["maintenance:NoExecute"])
+    assert len(Fleet(sick, *replicas("web", *"aaaa"), drain(effect="NoExecute")).run(5).drained) == 4
+
+
+@pytest.mark.parametrize("budgets", [None, {"web": 4}], ids=["no budget", "a budget that allows all"])
+def test_a_drain_stops_and_says_why_when_a_replacement_is_refused(budgets):
+    lone = controller("lone", 1), *replicas("lone", "a")
+    fleet = Fleet(
+        DRAINED, ROOMY, controller("web", 4), *replicas("web", *"aaaa"), *lone, drain(), budgets=budgets
+    )
+    fleet.mutate = lambda pod: None
+    fleet.run(until=lambda: fleet.drained).put(controller("web", 4, conditions=[REFUSED]))
+    assert (len(fleet.run(100_000).drained), states(fleet)) == (1, {State.STALLED: 4})
+    assert told(fleet).endswith("the replacement of pod web-0 cannot be created: it is forbidden.")
+    fleet.mutate = lambda pod: pod
+    fleet.put(controller("web", 4), owned(pod("web-4", cpu=1, labels={"app": "web"})))
+    assert (fleet.run().in_use(), fleet.ready("web"), fleet.ready("lone")) == ({"b"}, 4, 1)
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job", "RayCluster"])
+def test_a_replacement_that_never_comes_holds_its_workload_up_for_good(kind):
+    fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa", kind=kind), drain())
+    fleet.mutate = lambda pod: None
+    assert states(fleet.run(30)) == {State.PACED: 3}
+    assert (len(fleet.run(100_000).drained), states(fleet)) == (1, {State.STALLED: 3})
+    assert told(fleet).endswith("no replacement has been created for pod web-0.")
+
+
+def test_the_next_leader_takes_no_second_pod():
+    fleet = Fleet(DRAINED, ROOMY, controller("web", 4), *replicas("web", *"aaaa"), drain())
+    fleet.mutate = lambda pod: None
+    fleet.run(30).restart()
+    assert (len(fleet.run().drained), states(fleet)) == (1, {State.STALLED: 3})
+
+
+def test_a_replacement_that_never_gets_ready_stops_the_drain():
+    fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa"), drain(), warm_up=10**7)
+    assert (len(fleet.run().drained), states(fleet)) == (1, {State.STALLED: 3})
+    assert told(fleet).endswith("the replacement of pod web-0 has not become ready.")
+
+
+def test_a_drain_goes_on_when_the_workload_is_scaled_down_instead():
+    fleet = Fleet(DRAINED, ROOMY, controller("web", 4), *replicas("web", *"aaaa"), drain())
+    fleet.mutate = lambda pod: None
+    fleet.run(600).put(controller("web", 3))
+    fleet.mutate = lambda pod: pod
+    assert (fleet.run().in_use(), fleet.ready("web")) == ({"b"}, 3)
+    assert not list(fleet.cluster.scheduler.cluster.reservations)
+
+
+@pytest.mark.parametrize("slots", [["b", "b"], ["b", "c"]])
+@pytest.mark.parametrize("budgets", [None, {"api": 0}], ids=["paced", "held by a budget"])
+@pytest.mark.parametrize("is_late", [False, True], ids=["room from the start", "room that comes later"])
+def test_the_most_important_pods_get_the_room(slots, budgets, is_late):
+    batch = [each for name in ("one", "two") for each in replicas(name, "a", kind="Job")]
+    fleet = Fleet(DRAINED, *batch, *replicas("api", "a", "a", priority=100), drain(), budgets=budgets)
+    fleet.run(60 if is_late else 0, until=lambda: not is_late)
+    fleet.put(*(node(name, cpu=slots.count(name)) for name in set(slots)))
+    assert [name for _, name in fleet.run().drained] == ([] if budgets else ["api-0", "api-1"])
+
+
+def test_room_for_an_important_pod_heeds_its_rules():
+    api = replicas("api", "a", "a", priority=100, spec=apart(term({"app": "api"}, ZONE)))
+    nodes = node("b", cpu=2, labels={ZONE: "x"}), node("c", cpu=1, labels={ZONE: "y"})
+    batch = [each for name in ("one", "two") for each in replicas(name, "a")]
+    fleet = Fleet(DRAINED, *nodes, *api, *batch, drain()).run()
+    assert (sorted(map(fleet.where, ["api-0+", "api-1+"])), len(fleet.drained)) == (["b", "c"], 3)
+
+
+def test_room_that_is_earmarked_keeps_no_new_pod_out_and_is_then_found_again():
+    pods = *replicas("api", "a", priority=100), *replicas("one", "a"), *replicas("two", "a")
+    fleet = Fleet(DRAINED, node("b", cpu=1), *pods, drain(), budgets={"api": 0}).run(60)
+    fleet.put(pod("new", cpu=1))
+    assert fleet.run(60).where("new") == "b"
+    fleet.put(node("c", cpu=2))
+    assert len(fleet.run().drained) == 1
+
+
+def test_the_pods_that_nothing_will_move_are_counted():
+    theirs = replicas("theirs", "a", "a", scheduler="default-scheduler")
+    tolerant = pod(
+        "agent", on="a", scheduler="other", spec={"tolerations": [tolerating("maintenance", effect="")]}
+    )
+    daemon = replicas("daemon", "a", kind="DaemonSet", scheduler="default-scheduler")
+    scheduler = (
+        Fleet(DRAINED, node("c", taints=TAINTS), *theirs, tolerant, *daemon, drain()).run().cluster.scheduler
+    )
+    remainder = scheduler.evictor.remainder(scheduler.cluster.objects.get(DrainRule, "drain"))
+    assert remainder == ({"a": 3, "c": 0}, {"default-scheduler": 2})
+
+
+def calls_for_each_eviction(count, services, priorities, lag):
+    """Python's function calls in the engine, which unlike its time are the same in every run."""
+    old, new = ([f"{age}-{i}" for i in range(count // 25)] for age in ("old", "new"))
+    nodes = *(node(name, cpu=32, taints=TAINTS) for name in old), *(node(name, cpu=32) for name in new)
+    groups = [(f"app{i}", (old * 25)[i::services], i % priorities) for i in range(services)]
+    pods = [each for name, on, priority in groups for each in replicas(name, *on, priority=priority)]
+    fleet = Fleet(*nodes, *pods, drain(maxPerMinute=60_000))
+    fleet.lag = lag
+    with cProfile.Profile() as profile:
+        fleet.run(until=lambda: len(fleet.drained) == count)
+    assert len(fleet.drained) == count
+    stats = pstats.Stats(profile).stats
+    return sum(row[0] for (path, _, _), row in stats.items() if "/operator/berth/" in path) / count
+
+
+@pytest.mark.parametrize(
+    ("services", "priorities", "lag"),
+    [(lambda count: count, 1, 10**6), (lambda count: count, 3, 10**6), (lambda count: 1, 1, 30)],
+    ids=["replacements that do not come", "and three priorities", "one large workload"],
+)
+def test_an_eviction_costs_no_more_for_the_many_before_it(services, priorities, lag):
+    few, many = (calls_for_each_eviction(count, services(count), priorities, lag) for count in (100, 500))
+    assert many < 1.3 * few
