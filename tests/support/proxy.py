@@ -38,16 +38,24 @@ class Request(NamedTuple):
         return self.method != "GET" and not self.path.endswith("selfsubjectaccessreviews")
 
 
+class Page(NamedTuple):
+    """A gateway's own reply."""
+
+    status: int
+    body: bytes
+    headers: dict[str, str]
+
+
 @dataclass
 class Rule:
-    """`fault` is an HTTP status, or one of:
+    """`fault` is an HTTP status, a `Page`, or one of:
 
     reset: the request is dropped.  lose: it is applied, and its reply dropped.
     hold: it waits until the rule is lifted.  silence: a watch stays open and carries nothing.
     lag: a watch's events are queued until the rule is lifted. If it ends first, it ends without them.
     """
 
-    fault: int | str
+    fault: int | str | Page
     applies: Callable[[Request], object]
     times: float
     hits: int = 0
@@ -92,7 +100,7 @@ class Proxy:
         path.write_text(yaml.safe_dump(config))
         return path
 
-    def inject(self, fault: int | str, applies: Callable[[Request], object], times: float = 1) -> Rule:
+    def inject(self, fault: int | str | Page, applies: Callable[[Request], object], times: float = 1) -> Rule:
         rule = Rule(fault, applies, times)
         self._rules = [*(other for other in self._rules if other.hits < other.times), rule]
         return rule
@@ -146,6 +154,8 @@ class Proxy:
         fault = rule.fault if rule else None
         if rule:
             rule.hits += 1
+        if isinstance(fault, Page):
+            return web.Response(status=fault.status, body=fault.body, headers=fault.headers)
         if isinstance(fault, int):
             status = {"kind": "Status", "code": fault, "reason": "Injected", "message": "an injected fault"}
             headers = {"Retry-After": str(rule.retry_after)} if fault == 429 else {}

@@ -17,7 +17,7 @@ import msgspec
 import structlog
 
 from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.replies import from_admission, may_have_applied
 from berth.kube.writer import Failure, Rank, Write
 from berth.model import wire
@@ -108,7 +108,7 @@ class Binding(Write):
             return msgspec.json.decode(
                 await client.request("GET", pod_path(self._pod), attempts=1), type=wire.Pod
             )
-        except (ApiError, msgspec.DecodeError) as error:
+        except (ApiError, *UNREADABLE) as error:
             if isinstance(error, ApiError) and error.status == 404:
                 return None
             raise Unreachable(f"cannot read the pod: {error}") from error

@@ -16,7 +16,7 @@ from yarl import URL
 
 from berth.kube import posts, retry
 from berth.kube.credentials import Credentials
-from berth.kube.errors import ApiError, Unreachable, api_error
+from berth.kube.errors import ApiError, Unreachable, api_error, is_json_object
 from berth.kube.posts import Pool
 from berth.kube.throttle import Throttle
 from berth.model.errors import BerthError
@@ -145,6 +145,7 @@ class Client:
         self.outcomes["POST", reply.status] += 1
         if reply.status >= 300:
             await self._refused(api_error(reply.body, reply.status, reply.retry_after))
+        self._check_write(reply.body)
 
     async def _connect(self, pool: Pool) -> posts.Connection:
         connection = await pool.connect(_CONNECT_SECONDS)
@@ -176,10 +177,18 @@ class Client:
     ) -> bytes:
         try:
             response = await self._open(method, target, data, kind, _timeout(seconds), urgent)
-            return await response.read()
+            body = await response.read()
         except _NETWORK_ERRORS as error:
             self.outcomes[method, 0] += 1
             raise self._unreachable(error) from error
+        if method != "GET":
+            self._check_write(body)
+        return body
+
+    def _check_write(self, reply: bytes) -> None:
+        """A gateway may send its own page with a 200, which does not show that the write took effect."""
+        if reply and not is_json_object(reply):
+            raise Unreachable(f"{self.credentials.server} does not answer like a Kubernetes API server")
 
     async def _open(
         self,

@@ -4,6 +4,9 @@ import msgspec
 
 from berth.model.errors import BerthError
 
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+"""What decoding a reply raises: for bad syntax or shape, bytes that are not UTF-8, or deep nesting."""
+
 
 class ApiError(BerthError):
     """The API server answered with an error."""
@@ -52,7 +55,7 @@ def api_error(body: bytes | msgspec.Raw, status: int = 0, retry_after: str | Non
     """The error for a Status object, or for whatever a proxy sent in its place."""
     try:
         parsed = msgspec.json.decode(body, type=_Status)
-    except ValueError:
+    except UNREADABLE:
         parsed = _Status(message=bytes(body)[:200].decode(errors="replace"))
     delay = float(retry_after) if retry_after and retry_after.isdecimal() else None
     # Only its cause says which budget refused an eviction.
@@ -62,6 +65,19 @@ def api_error(body: bytes | msgspec.Raw, status: int = 0, retry_after: str | Non
     error = ApiError(status or parsed.code, parsed.reason or "Error", message, delay)
     error.throttled &= not budgets
     return error
+
+
+class _AnyObject(msgspec.Struct):
+    pass
+
+
+def is_json_object(body: bytes) -> bool:
+    try:
+        # As text, since msgspec does not check the encoding of the fields that it skips.
+        msgspec.json.decode(body.decode(), type=_AnyObject)
+    except UNREADABLE:
+        return False
+    return True
 
 
 def is_transient(error: BaseException) -> bool:

@@ -16,7 +16,7 @@ import structlog
 from berth.engine.decisions import AskAboutNodes, AskAboutVictims, NodeAdvice, VictimAdvice
 from berth.kube.binding import pod_path
 from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.replies import leaves_doubt
 from berth.kube.tls import client_context
 from berth.model import wire
@@ -111,7 +111,7 @@ class ExtenderCalls:
         status, data = await self._post(extender, verb, body)
         try:
             reply = msgspec.json.decode(data)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except UNREADABLE as error:
             if status == 200:
                 raise ExtenderError(
                     extender, verb, f"its reply is not JSON: {error}", in_doubt=True
@@ -205,7 +205,7 @@ class ExtenderCalls:
         try:
             items = msgspec.json.decode(body, type=_RawList).items
             return {msgspec.json.decode(item, type=wire.Object).metadata.name: item for item in items}
-        except msgspec.DecodeError as error:
+        except UNREADABLE as error:
             raise Unreachable(f"cannot read the nodes: {error}") from error
 
     async def _tls_for(self, extender: Extender) -> ssl.SSLContext | bool:

@@ -21,7 +21,7 @@ import structlog
 
 from berth.kube import retry
 from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable, api_error
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable, api_error
 from berth.kube.listing import LARGE, Listing, Metadata, Page, decode
 from berth.kube.replies import is_ahead_of_the_server
 
@@ -235,7 +235,7 @@ class Informer(Generic[T]):
         event: _Event[Any]
         try:
             event = self._decode_event(line)
-        except ValueError:
+        except UNREADABLE:
             raw = decode(line, _Event[msgspec.Raw])
             whole = raw.type in ("ADDED", "MODIFIED")
             event = _Event(
@@ -262,7 +262,7 @@ class Informer(Generic[T]):
     def _read_page(self, body: bytes) -> Page[Any]:
         try:
             return self._decode_page(body)
-        except ValueError:
+        except UNREADABLE:
             page = decode(body, Page[msgspec.Raw])
             return Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
 
@@ -270,7 +270,7 @@ class Informer(Generic[T]):
         """An object that does not fit `wire` fails alone, and its owner keeps the last readable version."""
         try:
             return msgspec.json.decode(raw, type=self._wire)
-        except ValueError as error:
+        except UNREADABLE as error:
             identity = decode(raw, _Identity)
             name = f"{identity.metadata.namespace}/{identity.metadata.name}".lstrip("/")
             log.error("Skipping an object that cannot be read", path=self._path, name=name, error=str(error))

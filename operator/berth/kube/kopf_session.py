@@ -13,6 +13,7 @@ import aiohttp
 import msgspec
 
 from berth.kube.client import JSON, Client
+from berth.kube.errors import UNREADABLE, is_json_object
 
 _LIST_AGAIN = b'{"type": "ERROR", "object": {"code": 410}}'
 
@@ -46,15 +47,23 @@ async def _recoverable(
         if response.status == 200 and request.url.query.get("watch"):
             response.content = cast(aiohttp.StreamReader, _Watch(response.content))
             return response
-        await response.read()
+        body = await response.read()
     except aiohttp.ClientError as error:
         raise aiohttp.ClientConnectionError(str(error)) from error
     # In discovery, at /apis/GROUP/VERSION, a 404 is how kopf learns that a group's last CRD has gone.
     group_is_gone = response.status == 404 and request.url.parts[-3:-2] == ("apis",)
-    readable = response.status == 200 and response.content_type == JSON
-    if readable or group_is_gone or response.status in (401, 429):
+    if (group_is_gone or response.status in (200, 401, 429)) and _kopf_can_read(response, body):
         return response
     raise aiohttp.ClientConnectionError(f"the API server answered {response.status}")
+
+
+def _kopf_can_read(response: aiohttp.ClientResponse, body: bytes) -> bool:
+    # A gateway may give a date here, and kopf takes it for a number.
+    if not response.headers.get("Retry-After", "0").isdecimal():
+        return False
+    if response.content_type == JSON:
+        return is_json_object(body)
+    return response.status != 200 and body.isascii()
 
 
 class _Event(msgspec.Struct):
@@ -80,6 +89,6 @@ class _Watch:
 
 def _is_ordinary(line: bytes) -> bool:
     try:
-        return msgspec.json.decode(line, type=_Event).type != "ERROR"
-    except ValueError:
+        return msgspec.json.decode(line.decode(), type=_Event).type != "ERROR"
+    except UNREADABLE:
         return False

@@ -20,7 +20,7 @@ import msgspec
 import structlog
 
 from berth.kube.client import Client, collection_path
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.retry import asked_wait
 from berth.model.errors import BerthError
 
@@ -170,5 +170,5 @@ class Elector:
         )
         try:
             return msgspec.json.decode(reply, type=dict[str, Any])
-        except msgspec.DecodeError as error:
+        except UNREADABLE as error:
             raise Unreachable(f"cannot read the Lease: {error}") from error

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.replies import is_ahead_of_the_server
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Page(msgspec.Struct, Generic[T]):
 def decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
-    except ValueError as error:
+    except UNREADABLE as error:
         raise Unreachable(f"the reply is not from a Kubernetes API server: {error}") from error
 
 

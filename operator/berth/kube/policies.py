@@ -7,7 +7,7 @@ import msgspec
 import structlog
 
 from berth.kube.client import Client, collection_path
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.listing import confirm_absent
 from berth.kube.writer import Failure, Rank, Write
 from berth.model.policy import API_VERSION, StoredPolicy, WirePolicy, parse_policy
@@ -56,7 +56,7 @@ class KnownPolicies:
         try:
             reply = msgspec.json.decode(await self._client.request("GET", path), type=_List)
             self._listed_at = int(reply.metadata.resource_version)
-        except ValueError as error:
+        except UNREADABLE as error:
             raise Unreachable(f"cannot read the {self._plural}: {error}") from error
         except ApiError as error:
             if error.status != 404:

@@ -11,7 +11,7 @@ import msgspec
 
 from berth.kube.client import Client, collection_path
 from berth.kube.discovery import Discovery
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.listing import Page
 from berth.kube.samples import cause_of, list_samples
 from berth.kube.version import read_version
@@ -85,7 +85,7 @@ async def list_all(client: Client, source: Source, namespace: str = "") -> list[
         body = await client.request("GET", path, params=params, seconds=70, attempts=3)
         try:
             page = msgspec.json.decode(body, type=Page[source.wire])  # type: ignore[name-defined]
-        except msgspec.DecodeError as error:
+        except UNREADABLE as error:
             raise Unreachable(f"cannot read the {source.plural}: {error}") from error
         items += page.items or ()
         if not page.metadata.next_page:

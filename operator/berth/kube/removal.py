@@ -9,7 +9,7 @@ import msgspec
 from berth.engine.decisions import PREEMPTED, Evict, MoveOut, Preempt, Removal
 from berth.kube.binding import pod_path
 from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.replies import is_gone, may_have_applied
 from berth.kube.retry import asked_wait
 from berth.kube.writer import Failure, Rank, Write, Writer
@@ -97,7 +97,7 @@ class RemovalWrite(Write):
         body = await client.request("GET", "/api/v1/nodes", params=params, attempts=1)
         try:
             nodes = msgspec.json.decode(body, type=_Nodes).items
-        except msgspec.DecodeError as error:
+        except UNREADABLE as error:
             raise Unreachable(f"cannot read the node: {error}") from error
         if isinstance(removal, MoveOut):
             return any(is_allowed_on(pod.spec, parse_node(node)) for node in nodes)

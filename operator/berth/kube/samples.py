@@ -12,7 +12,7 @@ import msgspec
 import structlog
 
 from berth.kube.client import Client, collection_path
-from berth.kube.errors import ApiError, Unreachable
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.listing import Page, decode
 from berth.model.errors import BerthError
 from berth.model.kind import NOT_SERVED
@@ -36,7 +36,7 @@ async def list_samples(client: Client) -> list[WireSample]:
         try:
             parse_sample(sample := msgspec.json.decode(raw, type=WireSample))
             samples.append(sample)
-        except (ValueError, BerthError) as error:
+        except (BerthError, *UNREADABLE) as error:
             log.debug("Skipping a sample that cannot be read", error=str(error))
         if count % _BATCH == 0:
             await asyncio.sleep(0)
