@@ -5,7 +5,7 @@ kopf owns the life cycle, and these are its handlers:
     start-up    check the rights; serve the probes; start the election, the informers and the engine
     login       lend kopf the credentials that the rest of Berth uses
     (running)   each kind of policy has a handler, in its own file under `berth.service`
-    (admission) if asked for, the webhook's two handlers, in `berth.service.admission`
+    (admission) if asked for, the webhook's handlers, in `berth.service.admission`
     clean-up    finish the writes that are decided, and release the Lease
 """
 

@@ -1,6 +1,5 @@
 """The ways to install Berth give the same objects, and the real Helm manages them on a real API server."""
 
-import asyncio
 import base64
 import json
 import shutil
@@ -13,9 +12,6 @@ import pytest
 import yaml
 
 from berth.files.policy_files import KINDS
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.webhook_trust import share_certificate
 from berth.sandbox import Sandbox
 from berth.sandbox.binaries import find_binaries
 from berth.testing import node
@@ -23,7 +19,7 @@ from tests.support.command import berth_command
 from tests.support.harness import Cluster
 from tests.support.helm import VERSIONS, Helm, HelmFailed
 from tests.support.paths import CHART, MANIFESTS, ROOT
-from tests.support.waiting import wait_for
+from tests.support.webhook import certificate_of
 
 DEFINITION = "CustomResourceDefinition"
 WEBHOOK = "webhook: {enabled: true}"
@@ -222,18 +218,9 @@ def test_helm_installs_upgrades_and_uninstalls(tmp_path):
         # Berth's account can fill in the certificate, and an upgrade leaves it there.
         again = ("upgrade", "berth", CHART, "-n", "scheduling", "--set=webhook.enabled=true")
         helm(*again)
-        account = fresh.service_account_kubeconfig("scheduling", "berth")
-        asked = ("auth", "can-i", "--kubeconfig", account, "patch")
-        for target in ("secret/berth-webhook", "mutatingwebhookconfiguration/berth"):
-            wait_for(lambda target=target: fresh.kubectl(*asked, target, check=False).startswith("yes"))
-        shared = asyncio.run(certificate_of(account))
+        shared = certificate_of(cluster, "scheduling")
         helm(*again, "--set=image.tag=last")
-        [webhook] = cluster.get("MutatingWebhookConfiguration", "berth")["webhooks"]
-        assert base64.b64decode(webhook["clientConfig"]["caBundle"]) == shared.pair.certificate
-        assert asyncio.run(certificate_of(account)) == shared
+        for webhook in cluster.get("MutatingWebhookConfiguration", "berth")["webhooks"]:
+            assert base64.b64decode(webhook["clientConfig"]["caBundle"]) == shared.pair.certificate
+        assert certificate_of(cluster, "scheduling") == shared
         assert cluster.find("Queue", "q")
-
-
-async def certificate_of(kubeconfig):
-    async with Client(load_credentials(str(kubeconfig), None)) as client:
-        return await share_certificate(client, "scheduling")

@@ -16,6 +16,7 @@ from berth.testing import node, pod
 from tests.support.command import berth_command
 from tests.support.harness import Cluster
 from tests.support.operators import BERTH, Operators
+from tests.support.other_webhook import SCHEDULER, SHARED_GPU, other_schedulers_webhook
 from tests.support.paths import MANIFESTS
 from tests.support.policies import INVALID, policy
 from tests.support.webhook import (
@@ -80,6 +81,24 @@ class TestOneReplica:
         for manifest in (daemon, plain_pod(labels={LABEL: "none"}), plain_pod(spec={"nodeName": "a"})):
             assert scheduler_given(hooked, "adopted", manifest) == DEFAULT
         assert scheduler_given(hooked, "adopted", pod("p", spec={"schedulerName": "other"})) == "other"
+
+    @pytest.mark.parametrize("name", ["a-webhook", "hami-webhook", "zzzz"])
+    def test_another_schedulers_webhook_gets_its_pods_whatever_its_name(self, hooked, tmp_path, name):
+        def sharing(**fields):
+            return plain_pod(resources={SHARED_GPU: 1}, **fields)
+
+        with other_schedulers_webhook(hooked, name, tmp_path):
+            hooked.wait_for(lambda: scheduler_given(hooked, "default", sharing()) == SCHEDULER)
+            assert scheduler_given(hooked, "adopted", sharing()) == SCHEDULER
+            assert scheduler_given(hooked, "adopted") == "berth"
+            assert scheduler_given(hooked, "adopted", pod("p", resources={SHARED_GPU: 1})) == "berth"
+
+    def test_an_adopted_pod_says_so_and_keeps_its_own_annotations(self, hooked):
+        path = "/api/v1/namespaces/adopted/pods?dryRun=All"
+        for own in ({}, {"a": "b"}):
+            manifest = plain_pod(annotations=own, namespace="adopted")
+            made = hooked.sandbox.api.request("POST", path, manifest)
+            assert made["metadata"]["annotations"] == own | {"berth.dev/adopted": "berth"}
 
     def test_the_label_may_name_a_policys_scheduler(self, hooked):
         hooked.create_namespace("packed", {LABEL: "pack"})
@@ -213,6 +232,18 @@ def test_replicas_share_and_renew_a_certificate_and_pods_are_still_scheduled_whe
     assert made["spec"]["schedulerName"] == DEFAULT
     assert cluster.wait_bound("p") == "a"
     cluster.create(policy("Queue", INVALID["Queue"]))
+
+
+def test_pods_are_adopted_under_the_last_releases_webhook_configuration(cluster, berth):
+    port = free_port()
+    install_webhook(cluster, port)
+    [adopt, *_] = cluster.get("MutatingWebhookConfiguration", "berth")["webhooks"]
+    cluster.patch(
+        "MutatingWebhookConfiguration", "berth", {"webhooks": [adopt | {"reinvocationPolicy": "Never"}]}
+    )
+    label(cluster, cluster.namespace, "berth")
+    berth("--webhook-address", f"127.0.0.1:{port}")
+    wait_given(cluster, "berth")
 
 
 def test_with_no_certificate_berth_schedules_but_is_not_ready(cluster, berth):

@@ -1,12 +1,17 @@
 """The shipped webhook, pointed at a replica on loopback."""
 
+import asyncio
 import json
 
 import yaml
 
+from berth.kube.client import Client
+from berth.kube.credentials import load_credentials
+from berth.kube.webhook_trust import Shared, share_certificate
 from berth.testing import pod
 from tests.support.harness import Cluster, Manifest
 from tests.support.paths import MANIFESTS
+from tests.support.waiting import wait_for
 
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
@@ -29,8 +34,24 @@ def install_webhook(cluster: Cluster, port: int) -> None:
 
 
 def route_to(cluster: Cluster, port: int) -> None:
-    change = [{"op": "replace", "path": "/webhooks/0/clientConfig/service/port", "value": port}]
-    cluster.kubectl("patch", ",".join(CONFIGURATIONS), "berth", "--type=json", "-p", json.dumps(change))
+    for kind in CONFIGURATIONS:
+        names = [each["name"] for each in cluster.get(kind, "berth")["webhooks"]]
+        change = {"webhooks": [{"name": name, "clientConfig": {"service": {"port": port}}} for name in names]}
+        cluster.kubectl("patch", kind, "berth", "-p", json.dumps(change))
+
+
+def certificate_of(cluster: Cluster, namespace: str) -> Shared:
+    """Makes or reads the certificate and fills in each caBundle, as a replica in that namespace would."""
+    account = cluster.sandbox.service_account_kubeconfig(namespace, "berth")
+    asked = ("auth", "can-i", "--kubeconfig", account, "patch")
+    for target in ("secret/berth-webhook", "mutatingwebhookconfiguration/berth"):
+        wait_for(lambda target=target: cluster.sandbox.kubectl(*asked, target, check=False).startswith("yes"))
+
+    async def share() -> Shared:
+        async with Client(load_credentials(str(account), None)) as client:
+            return await share_certificate(client, namespace)
+
+    return asyncio.run(share())
 
 
 def plain_pod(name: str = "p", **fields: object) -> Manifest:

@@ -1,8 +1,12 @@
-"""The objects from which the API server fills in a new pod, as far as that bears on scheduling."""
+"""What admission fills in on a new pod, and from which objects, as far as that bears on scheduling."""
 
 from msgspec import field
 
 from berth.model import wire
+
+DEFAULT_SCHEDULER = "default-scheduler"
+ADOPTED = "berth.dev/adopted"
+"""The annotation on a pod whose scheduler name Berth's webhook has set. Its value is that name."""
 
 
 class PriorityClass(wire.Object):

@@ -1,5 +1,12 @@
 """The webhook's handlers: `adopt` gives Berth a labelled namespace's pods, and `check` judges policies.
 
+Other schedulers' webhooks take only a pod that names no scheduler yet, and the API server calls webhooks in
+the order of their names. So that Berth chooses last whatever the names are, a pod passes through three calls:
+
+    adopt ──► defer, which undoes that ──► the later webhooks ──► adopt again, if the pod is still free
+
+The API server makes the last call because `defer` changed the pod. If `defer` fails, the pod stays adopted.
+
 kopf turns any exception into a refusal, so each handler catches what it did not mean to raise.
 """
 
@@ -15,15 +22,14 @@ from berth.files.policy_files import KINDS, checked_policy
 from berth.kube.client import Client
 from berth.kube.listing import Page, decode
 from berth.model import wire
+from berth.model.admission import ADOPTED, DEFAULT_SCHEDULER
+from berth.model.adoption import LABEL, OPT_OUT
 from berth.model.errors import BerthError
 from berth.model.groupings import Namespace
 from berth.model.policy import API_VERSION
 from berth.plugins.catalog import PluginUnavailable
 from berth.service.options import Options
 from berth.service.scheduling import Scheduling
-
-LABEL = "berth.dev/scheduler"
-_OPT_OUT = "none"
 
 log = structlog.get_logger(__name__)
 
@@ -47,7 +53,7 @@ def register_admission(scheduling: Scheduling, client: Client, options: Options)
             namespace = body["metadata"]["namespace"]
             if not scheduling.ready or namespace in ("kube-system", options.system_namespace):
                 return
-            if not _is_free(body) or (name := await name_for(namespace)) in (None, _OPT_OUT):
+            if not _is_free(body) or (name := await name_for(namespace)) in (None, OPT_OUT):
                 return
             # In either case nobody would place the pod.
             if not options.engine.covers(namespace):
@@ -56,6 +62,14 @@ def register_admission(scheduling: Scheduling, client: Client, options: Options)
                 warnings.append(f"{LABEL}: Berth serves no name {name!r}; default-scheduler gets the pod")
             else:
                 patch.spec["schedulerName"] = name
+                patch.metadata.annotations[ADOPTED] = name
+
+    @kopf.on.mutate("v1", "pods", id="defer", operations=["CREATE"])
+    async def defer(body: kopf.Body, patch: kopf.Patch, **_: Any) -> None:
+        with _failing_open():
+            if body.metadata.annotations.get(ADOPTED) == body.spec["schedulerName"]:
+                patch.spec["schedulerName"] = DEFAULT_SCHEDULER
+                patch.metadata.annotations[ADOPTED] = None
 
     @kopf.on.validate(API_VERSION, kopf.EVERYTHING, id="check", operations=["CREATE", "UPDATE"])
     async def check(body: kopf.Body, warnings: list[str], **request: Any) -> None:
@@ -78,9 +92,9 @@ def _is_free(pod: Mapping[str, Any]) -> bool:
     metadata, spec = pod["metadata"], pod["spec"]
     return (
         # The API server has filled this in by now, so a pod that names it looks like one that names none.
-        spec.get("schedulerName") == "default-scheduler"
+        spec.get("schedulerName") == DEFAULT_SCHEDULER
         and not spec.get("nodeName")
-        and (metadata.get("labels") or {}).get(LABEL) != _OPT_OUT
+        and (metadata.get("labels") or {}).get(LABEL) != OPT_OUT
         and all(owner["kind"] != "DaemonSet" for owner in metadata.get("ownerReferences") or ())
     )
 
