@@ -30,7 +30,7 @@ extraArgs: []
 # Python plugins: each file's text, by its name. As in: --set-file 'plugins.cool_nodes\.py=cool_nodes.py'
 plugins: {}
 
-# Policies and Queues. Helm creates and updates them, but never deletes one.
+# Policies and Queues. One that is taken off this list is deleted. An uninstall leaves them.
 #   - kind: SchedulingPolicy
 #     name: pack
 #     spec:
