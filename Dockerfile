@@ -1,4 +1,5 @@
-# Any image with Python 3.11 or newer, its venv module, and libstdc++, which NumPy needs.
+# An image with Python 3.11 or newer, its venv module, libstdc++ for NumPy, and glibc 2.28 or newer.
+# Not Alpine: cel-expr-python has no wheel for musl.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
