@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from berth.cli.explain import explain
+from berth.cli.hand_back import hand_back
 from berth.cli.manifests import manifests
 from berth.cli.output import note
 from berth.cli.policy import policy
@@ -29,6 +30,7 @@ app.command()(simulate)
 app.command()(snapshot)
 app.add_typer(policy, name="policy")
 app.command()(manifests)
+app.command()(hand_back)
 app.command()(sandbox)
 
 
