@@ -217,6 +217,7 @@ def test_helm_installs_upgrades_and_uninstalls(tmp_path):
 
         # Berth's account can fill in the certificate, and an upgrade leaves it there.
         again = ("upgrade", "berth", CHART, "-n", "scheduling", "--set=webhook.enabled=true")
+        again += ("--reset-then-reuse-values",)
         helm(*again)
         shared = certificate_of(cluster, "scheduling")
         helm(*again, "--set=image.tag=last")
