@@ -11,7 +11,7 @@ NODES = 60
 SICK = {"key": "sick", "effect": "NoExecute"}
 DRAIN = {"key": "drain", "effect": "NoSchedule"}
 REPLACE = {"key": "replace", "effect": "NoSchedule"}
-"""A drain with `requireReplacement`."""
+"""A drain with the default settings. That for `DRAIN` does not wait for room."""
 BRISK = {"terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
 EXEMPTIONS = ["Unmanaged", "LocalStorage", "GangMembers", "DoNotDisrupt"]
 CONFINED = {"team": "red"}
@@ -24,10 +24,16 @@ TEAMS = {"vision": (40, 56), "speech": (24, None), "search": (16, 16)}
 SPARE = {"key": "spare", "effect": "NoSchedule"}
 
 
-def queue(name: str, guaranteed: int, limit: int | None = None) -> dict:
+def queue(name: str, guaranteed: int = 0, limit: int | None = None) -> dict:
     """It chooses by a pod's label, since the soak has one namespace."""
     selectors = {"namespaceSelector": {}, "podSelector": {"matchLabels": {"queue": name}}}
-    return parts.team(name, {"cpu": guaranteed}, limit and {"cpu": limit}, **selectors)[1]
+    return parts.team(name, guaranteed and {"cpu": guaranteed}, limit and {"cpu": limit}, **selectors)[1]
+
+
+def in_queue(name: str, *pods: dict) -> list[dict]:
+    for each in pods:
+        each["metadata"]["labels"] = each["metadata"].get("labels", {}) | {"queue": name}
+    return list(pods)
 
 
 def permanent_taints(name: str) -> list[dict]:
@@ -90,10 +96,13 @@ def furniture():
     yield policy(
         "confined", podSelector={"matchLabels": CONFINED}, nodeSelector={"matchLabels": {"pool": "a"}}
     )
-    yield parts.drain("drain", DRAIN["key"], alsoEvict=["Unmanaged"], maxPerMinute=1200)
-    yield parts.drain("replace", REPLACE["key"], requireReplacement=True, maxPerMinute=1200)
+    yield parts.drain(
+        "drain", DRAIN["key"], alsoEvict=["Unmanaged"], requireReplacement=False, maxPerMinute=1200
+    )
+    yield parts.drain("replace", REPLACE["key"], maxPerMinute=1200)
     yield from (queue(name, *amounts) for name, amounts in TEAMS.items())
     yield queue("latecomer", 8)
+    yield queue("guest")
     yield from _replica_sets()
 
 

@@ -218,9 +218,8 @@ class _Soak:
         if self._record.has_devices:
             self._cluster.add(*(load.gpu_slice(name, 1) for name in spares))
             spec = spec | devices.claiming(templates=["one"])
-        self._cluster.add(
-            parts.pod_group("borrower", 2), *parts.members("borrower", 8, 8, priority=9, spec=spec)
-        )
+        members = load.in_queue("guest", *parts.members("borrower", 8, 8, priority=9, spec=spec))
+        self._cluster.add(parts.pod_group("borrower", 2), *members)
 
     def _claim_a_guarantee(self) -> None:
         """It needs the node of one member of that gang, which has the higher priority."""

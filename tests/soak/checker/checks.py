@@ -30,7 +30,7 @@ class Check(Enum):
 
     # At each removal.
     UNMARKED = "it was deleted with no DisruptionTarget"
-    PREEMPTED_FOR_NOBODY = "it was preempted while no pod of higher priority or of another queue waited"
+    PREEMPTED_FOR_NOBODY = "it was preempted while no pod of higher priority or of another Queue waited"
     PREEMPTOR_RANK = "its preemptor did not outrank it"
     PREEMPTOR_FORBIDDEN = "its preemptor's policy forbids preemption"
     PREEMPTOR_MISFIT = "its preemptor could not have used the node even if it were empty"
@@ -55,6 +55,7 @@ class Check(Enum):
     NOT_PREEMPTING = "it could preempt, and is still pending"
     GANG_NOT_PREEMPTING = "its quorum could preempt, and is still pending"
     NOT_RECLAIMING = "it is within its guarantee and could reclaim, and is still pending"
+    NOT_RECLAIMING_GANG = "it is within its guarantee and could reclaim a whole gang, and is still pending"
     NOT_EVICTED = "it is due for a NoExecute taint, and still there"
     NOT_DRAINED = "it is due for a drain, and still there"
     POLICY_IGNORED = "its last edit is not reported as in force"

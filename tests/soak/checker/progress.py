@@ -51,21 +51,23 @@ class Progress:
             return _PROBES.get(f.labels(pod).get(f.PROBE), Check.GANG_STRANDED if is_gang else lone)
         if not f.may_preempt(view.policy_of(pod)):
             return None
-        if surely_fits(
-            view,
-            quorum,
-            without=lambda p: f.priority(p) < quorum.priority and not quotas.are_rivals(view, pod, p),
-        ):
+        if surely_fits(view, quorum, without=quotas.surely_outranks(view, quorum)):
             return Check.GANG_NOT_PREEMPTING if is_gang else Check.NOT_PREEMPTING
         if queue and quotas.is_within(quotas.guarantee, view, queue, quorum):
-            borrowed = quotas.borrowed(view)
-            if surely_fits(view, quorum, without=lambda other: f.uid(other) in borrowed):
+            if self._could_reclaim(quorum, with_gangs=False):
                 return Check.NOT_RECLAIMING
+            if self._could_reclaim(quorum, with_gangs=True):
+                return Check.NOT_RECLAIMING_GANG
         return None
 
+    def _could_reclaim(self, quorum, with_gangs):
+        borrowed = quotas.borrowed(self._view, with_gangs)
+        return surely_fits(self._view, quorum, without=lambda other: f.uid(other) in borrowed)
+
     def _is_behind_a_gang(self, pod):
+        own = quotas.queue_of(self._view, pod)
         return any(
-            gang.priority >= f.priority(pod) or quotas.are_rivals(self._view, pod, gang.pods[0])
+            gang.priority >= f.priority(pod) or quotas.queue_of(self._view, gang.pods[0]) != own
             for gang in self.stuck
         )
 
@@ -85,7 +87,9 @@ class Progress:
         budgets = view.budgets_of(pod) if spec.get("respectDisruptionBudgets", True) else ()
         if f.is_exempt(pod, taint, spec) or any(view.spare(budget) < 1 for budget in budgets):
             return False
-        if not spec.get("requireReplacement"):
+        if f.owner(pod) and not budgets and not all(map(f.is_healthy, view.siblings(pod))):
+            return False
+        if not spec["requireReplacement"]:
             return True
         safe = [
             node for node in view.every("Node") if all(t["key"] == PERMANENT_TAINT for t in f.taints(node))

@@ -1,5 +1,6 @@
 """What a Queue allows and promises. The load's ration CPUs, choose pods by label and are never edited."""
 
+from collections import defaultdict
 from math import inf
 
 from tests.soak.checker import fields as f
@@ -12,8 +13,28 @@ def queue_of(view, pod):
 
 
 def are_rivals(view, pod, other):
-    """Between such pods, shares count and priority does not."""
-    return queue_of(view, pod) != queue_of(view, other)
+    """Whether they are in two different Queues, between which shares count and priority does not."""
+    queues = {queue_of(view, pod), queue_of(view, other)}
+    return len(queues) == 2 and None not in queues
+
+
+def surely_outranks(view, quorum):
+    """A test for the running pods that the quorum may preempt by its priority alone."""
+    own = queue_of(view, quorum.pods[0])
+    lowest_queued = min((f.priority(p) for p in view.every("Pod") if queue_of(view, p)), default=inf)
+    borrows = own is not None and not is_within(guarantee, view, own, quorum)
+    # A pod in no Queue takes no guarantee. A gang that borrows goes whole, so it is left out here.
+    spare = borrowed(view, with_gangs=False) if own is None else ()
+
+    def outranks(other):
+        theirs = queue_of(view, other)
+        if f.priority(other) >= quorum.priority:
+            return False
+        if theirs is None:
+            return not (borrows and lowest_queued < f.priority(other))
+        return theirs == own or f.uid(other) in spare
+
+    return outranks
 
 
 def guarantee(view, queue):
@@ -39,16 +60,19 @@ def is_within(bound, view, queue, quorum=None):
     return sum(map(f.cpu, holders(view, queue))) + sum(more) <= most
 
 
-def borrowed(view):
-    """The UIDs of some pods, in no gang, that could all go and leave every guarantee whole."""
+def borrowed(view, with_gangs):
+    """The UIDs of some pods that could all go and leave every guarantee whole. A gang goes only whole."""
     found = set()
-    for queue in (None, *view.all["Queue"]):
-        pods = holders(view, queue)
+    for queue in view.all["Queue"]:
+        pods, jobs = holders(view, queue), defaultdict(list)
         excess = sum(map(f.cpu, pods)) - guarantee(view, queue)
         for pod in pods:
-            if not f.gang_of(pod) and 0 < f.cpu(pod) <= excess:
-                excess -= f.cpu(pod)
-                found.add(f.uid(pod))
+            if with_gangs or not f.gang_of(pod):
+                jobs[f.gang_of(pod) or f.uid(pod)].append(pod)
+        for job in jobs.values():
+            if 0 < (cpus := sum(map(f.cpu, job))) <= excess:
+                excess -= cpus
+                found.update(map(f.uid, job))
     return found
 
 

@@ -1,4 +1,4 @@
-"""What must hold when one team's pod is removed for another's. It is judged on the whole history."""
+"""What must hold when a Queue's pod is removed for one from outside it. It is judged on the whole history."""
 
 from math import inf
 from typing import NamedTuple
@@ -32,7 +32,8 @@ class Reclaims:
 
     def preempted(self, event):
         victim, preemptor = event["involvedObject"]["uid"], event["message"].split()[3]
-        if quotas.are_rivals(self._view, self._pod(victim), self._pod(preemptor)):
+        queue = quotas.queue_of(self._view, self._pod(victim))
+        if queue and queue != quotas.queue_of(self._view, self._pod(preemptor)):
             self.victims.add(victim)
 
     def judge(self, calm_since):
@@ -40,7 +41,7 @@ class Reclaims:
         for victim in self.victims & self._left.keys():
             pod, departure = self._pod(victim), self._left[victim]
             queue = quotas.queue_of(self._view, pod)
-            if queue and (kept := self._most_kept(queue, departure)) < quotas.guarantee(self._view, queue):
+            if (kept := self._most_kept(queue, departure)) < quotas.guarantee(self._view, queue):
                 yield Problem(Check.GUARANTEE_TAKEN, f.name(pod), f"{queue} kept at most {kept} CPUs.")
             if departure.at >= calm_since and departure.peers - self._left.keys():
                 rest = self._view.quorum(f.gang_of(pod))

@@ -57,12 +57,14 @@ class Removals:
         own = quotas.queue_of(self._view, pod)
         recent = (standing for standing, last in self._past.last_waited.items() if at - last < RECENT)
         waiting = ((quotas.queue_of(self._view, p), f.priority(p)) for p in self._view.on[None].values())
-        if not any(priority > f.priority(pod) or queue != own for queue, priority in (*recent, *waiting)):
+        if not any(
+            priority > f.priority(pod) or (own and queue and queue != own)
+            for queue, priority in (*recent, *waiting)
+        ):
             yield Check.PREEMPTED_FOR_NOBODY
 
     def _may_displace(self, pod, other):
-        reclaims = f.is_berths(other) and quotas.are_rivals(self._view, pod, other)
-        return reclaims or f.priority(pod) > f.priority(other)
+        return quotas.are_rivals(self._view, pod, other) or f.priority(pod) > f.priority(other)
 
     def _no_execute(self, pod, at):
         for taint, _, since in self._past.taints(f.node_of(pod), at):

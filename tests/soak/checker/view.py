@@ -84,5 +84,8 @@ class View:
         guarded = (pod for pod in self.every("Pod") if f.selects(budget["spec"]["selector"], pod))
         return sum(map(f.is_healthy, guarded)) - budget["spec"]["minAvailable"]
 
+    def siblings(self, pod):
+        return [other for other in self.every("Pod") if f.owner(other) == f.owner(pod)]
+
     def budgets_of(self, pod):
         return [budget for budget in self.every("Budget") if f.selects(budget["spec"]["selector"], pod)]

@@ -81,8 +81,8 @@ def misses_that_a_claim_is_freed():
 # Removing pods.
 
 
-def misses_the_residents_queue():
-    return seams.missing(seams.TeamQueue, "vision")
+def overlooks_the_residents_guarantee():
+    return seams.misreading_one(seams.TeamQueue, "vision", guaranteed=lambda old: type(old)({}))
 
 
 def overlooks_gang_labels():

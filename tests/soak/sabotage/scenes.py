@@ -45,7 +45,9 @@ def _edit(cluster, kind, name, spec):
 
 
 def _drain(**spec):
-    return parts.drain(key=load.DRAIN["key"], **{"alsoEvict": ["Unmanaged"], "maxPerMinute": 6000} | spec)
+    """Unless told otherwise it needs no room, so most scenes can do with one node."""
+    hasty = {"alsoEvict": ["Unmanaged"], "requireReplacement": False, "maxPerMinute": 6000}
+    return parts.drain(key=load.DRAIN["key"], **hasty | spec)
 
 
 def _pools():
@@ -109,8 +111,14 @@ a_policy = still(node("a"), policy("plain"))
 
 _CLAIMANT = load.queue("speech", 2), pod("p", cpu=2, labels={"queue": "speech"})
 a_pod_over_its_limit = still(node("a"), load.queue("speech", 1, 1), _CLAIMANT[1])
-a_borrower = still(node("a"), _resident(priority=5), *_CLAIMANT)
-a_borrowing_gang = still(node("a"), parts.pod_group("g", 2), *parts.members("g", 2, 2, on="a"), *_CLAIMANT)
+a_borrower = still(node("a"), load.queue("guest"), *load.in_queue("guest", _resident(priority=5)), *_CLAIMANT)
+a_borrowing_gang = still(
+    node("a"),
+    load.queue("guest"),
+    parts.pod_group("g", 2),
+    *load.in_queue("guest", *parts.members("g", 2, 2, on="a")),
+    *_CLAIMANT,
+)
 a_resident_within_its_guarantee = still(
     node("a"), load.queue("vision", 4), _resident(labels={"queue": "vision"}), *_CLAIMANT
 )

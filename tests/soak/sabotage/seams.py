@@ -75,6 +75,11 @@ def misreading(kind, **fields):
     return _reading(kind, _setting(kind, fields))
 
 
+def misreading_one(kind, name, **fields):
+    change = _setting(kind, fields)
+    return _reading(kind, lambda record: change(record) if record.name == name else record)
+
+
 def misreading_specs(only_pending=False, **fields):
     change = _setting(Pod, {"spec": _setting(Spec, fields)})
     return _reading(Pod, lambda pod: pod if only_pending and pod.node_name else change(pod))
