@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-quick test-upgrade test-versions image-test test-cluster lint demo soak conformance record-release
-.PHONY: bench bench-sharing bench-failover bench-engine bench-gpu bench-queues bench-moves
+.PHONY: bench bench-sharing bench-failover bench-engine bench-gpu bench-queues bench-moves bench-drains
 .PHONY: release wheel chart image
 
 # GOGC has the control plane spend memory instead of CPU.
@@ -56,6 +56,9 @@ bench-queues: .venv/installed
 
 bench-moves: .venv/installed
 	@$(BIN)/python -m tests.benchmarks.rebalancing $(ARGS)
+
+bench-drains: .venv/installed
+	@$(BIN)/python -m tests.benchmarks.drains $(ARGS)
 
 soak: .venv/installed
 	@$(BIN)/python -m tests.soak $(ARGS)

@@ -15,6 +15,7 @@ from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts
 from tests.support.devices import (
     DRIVER,
+    allocated,
     claimant,
     device,
     device_class,
@@ -23,8 +24,10 @@ from tests.support.devices import (
     request,
     resource_claim,
     resource_slice,
+    user,
 )
 from tests.support.effort import names, stepped, watched
+from tests.support.moves import moving_lone_pods, running
 
 OWN = f"device.attributes['{DRIVER}']"
 _SERIALS = count()
@@ -198,3 +201,21 @@ def test_a_pattern_of_unicode_classes_is_charged_for_its_size():
         > limits.MOST_COST_ON_A_DEVICE
         > cel.cost_of(r"'a'.matches('\\pL')")
     )
+
+
+@pytest.mark.parametrize("purpose", ["drain", "move", "remedy"])
+def test_a_running_pod_is_judged_in_slices_too(purpose, monkeypatch):
+    runs = watched(monkeypatch, cel, "selects")
+    claim = resource_claim("c", request("r", f"{OWN}.uuid >= 0"))
+    made, own = (
+        running(claimant("p", "c", on="n0", cpu=1), "web"),
+        allocated(claim, "n0", "d0", pods=[user("p")]),
+    )
+    taints = ["maintenance:NoSchedule"] if purpose == "drain" else []
+    cluster = make_cluster(*hosts(100), node("n0", cpu=5, taints=taints), made, own, parts.drain())
+    cluster.put(running(pod("peer", on="n1", scheduler="other"), "web"))
+    cluster.put(moving_lone_pods("Consolidate" if purpose == "move" else "Repair"))
+    cluster.put(pod("big", cpu=5 if purpose == "remedy" else 0))
+    _, amounts = stepped(cluster, runs)
+    assert 0 < max(amounts) <= 80
+    assert purpose == "remedy" or sum(amounts) == 800

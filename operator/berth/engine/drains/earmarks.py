@@ -4,11 +4,9 @@ Before a pod is evicted, each more important one that is due gets an earmark whe
 keeps out only evictions, so one that waits long for its budget leaves no new pod pending.
 """
 
-from contextlib import suppress
-
 from berth.engine.core import Core
 from berth.engine.drains.cases import Case, State
-from berth.engine.drains.room import RoomFinder
+from berth.engine.drains.room import RoomFinder, StillPreparing
 from berth.engine.queue.heap import Heap
 from berth.model.errors import BerthError
 from berth.model.quantity import PODS
@@ -48,10 +46,13 @@ class Earmarks:
         if not self._is_making:
             return True
         other = self._unasked.pop()
-        self._roomless[other] = None
-        with suppress(BerthError):
+        try:
             coming = self._room.hold_tentatively(other.pod, Purpose.EARMARKED)
-            del self._roomless[other]
+        except StillPreparing:
+            self._ask_again(other)
+        except BerthError:
+            self._roomless[other] = None
+        else:
             self._node_of[other] = coming.node_name
             self._on_node.add(coming.node_name, other)
             self._resources.update(coming.requests)

@@ -13,7 +13,7 @@ from berth.engine.drains.clock import CONDITION
 from berth.engine.drains.earmarks import SECONDS_PER_RETRY, Earmarks
 from berth.engine.drains.progress import Remainder, Summaries, remainder_of
 from berth.engine.drains.review import Review, cause
-from berth.engine.drains.room import RoomFinder
+from berth.engine.drains.room import RoomFinder, StillPreparing
 from berth.engine.hooks.profile import Profile
 from berth.model.errors import BerthError
 from berth.model.eviction import DrainRule
@@ -135,6 +135,9 @@ class Evictor:
             return
         try:
             self._keep_room(case, rule)
+        except StillPreparing:
+            self.cases.move(case, State.IN_LINE)
+            return
         except BerthError as lack:
             patience = case.after(rule.spec.replacement_wait_seconds)
             if rule.spec.require_replacement and case.is_gentle and not forced and now < patience:
@@ -217,7 +220,7 @@ class Evictor:
                 continue
             for pod in list(filter(self._has_no_replacement_yet, self._cluster.pods.on(node.name))):
                 coming = pod.on("")
-                with suppress(BerthError):
+                with suppress(BerthError, StillPreparing):
                     coming = self._room.find(pod, Purpose.REPLACEMENT)
                 self._expect(pod, coming, policy)
 
@@ -245,7 +248,7 @@ class Evictor:
             for case in self.cases.of(pod.uid).values():
                 self.cases.close(case)
             self._review.forget(pod.uid)
-            self._room.release(pod.uid, Purpose.REHEARSED)
+            self._room.forget(pod.uid)
             self._stale_pods.pop(pod.uid, None)
         elif is_tainted or pod.condition(CONDITION):
             self._stale_pods[pod.uid] = None

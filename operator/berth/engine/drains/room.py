@@ -19,6 +19,7 @@ from berth.engine.hooks.preferences import no_worse_than
 from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.promises import ties
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.transactions.search import Search, if_any
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
 from berth.model.pod import Pod
@@ -38,10 +39,15 @@ _TENTATIVE = (Purpose.EARMARKED, Purpose.REHEARSED)
 _REFUGE_SECONDS = 3600.0
 
 
+class StillPreparing(Exception):
+    """The pod is costly to judge, and that has had its slice of time. Ask again at the next step."""
+
+
 class RoomFinder:
     def __init__(self, core: Core, profile_of: Callable[[Pod], Profile | None]) -> None:
         self._profile_of = profile_of
         self._core, self._cluster, self._random = core, core.cluster, Random(core.settings.seed)
+        self._preparing: dict[str, Search] = {}
         self._originals: dict[str, str] = {}
         """By the UID of a tentative row, that of the pod that would leave."""
 
@@ -51,6 +57,7 @@ class RoomFinder:
         successor = replace(successor, uid=_row_uid(pod.uid, purpose), phase="Pending")
         if (profile := self._profile_of(successor)) is None or successor.spec.unsupported:
             raise BerthError("Berth could not place its replacement")
+        self._prepare(pod.uid, successor, profile)
         counts = partial(_is_in_the_way, pod.priority, purpose is Purpose.REHEARSED)
         return successor.on(self._best_node(pod, successor, profile, counts))
 
@@ -64,6 +71,19 @@ class RoomFinder:
     def release(self, uid: str, purpose: Purpose) -> None:
         if self._originals.pop(row_uid := _row_uid(uid, purpose), None):
             self._core.ledger.release(row_uid)
+
+    def forget(self, uid: str) -> None:
+        self.release(uid, Purpose.REHEARSED)
+        self._preparing.pop(uid, None)
+
+    def _prepare(self, uid: str, successor: Pod, profile: Profile) -> None:
+        if (search := self._preparing.pop(uid, None)) is None:
+            if (steps := if_any(profile.preparation(successor, self._cluster))) is None:
+                return
+            search = Search(steps, self._cluster, 0)
+        if not search.advance(self._core.stopwatch):
+            self._preparing[uid] = search
+            raise StillPreparing
 
     def _best_node(self, pod: Pod, successor: Pod, profile: Profile, counts: Counts) -> str:
         cluster = self._cluster

@@ -169,7 +169,7 @@ class Rebalancer:
         pod, cluster = member.pod, self._cluster
         if pod.gang or member.profile.extenders_for(pod) or self.relocator.profile_of(pod) is None:
             return None
-        supposing = replace(self.relocator, rules=[_ANY_POD])
+        supposing = replace(self.relocator, rules=[_ANY_POD], is_hurried=not self._core.settings.unhurried)
         with Transaction(cluster) as transaction:
             clearing = Clearing(supposing, tries=2, compared=1, most_moves=3)
             placement = finish(clearing.rescue(member, verdict, transaction))

@@ -46,8 +46,8 @@ def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[P
             if _gain(use, over, node) < min(_LEAST_GAIN, _gain(over, over, node)):
                 break
             del uses[pod.uid]
-            if move := relocator.move(pod, transaction):
-                moves.append(move)
+            if found := (yield from relocator.move_all([pod], transaction)):
+                moves += found
                 over = {resource: n - use[resource] for resource, n in over.items() if n > use[resource]}
             yield False
 

@@ -16,7 +16,7 @@ from berth.engine.rebalancing.breaches import Inspection, count_breaches, lastin
 from berth.engine.rebalancing.heat import Heat
 from berth.engine.rebalancing.plans import Move, OffLimits
 from berth.engine.rebalancing.targets import best_first
-from berth.engine.transactions.search import Steps
+from berth.engine.transactions.search import Steps, if_any
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
 from berth.model.eviction import undisturbed_until
@@ -51,6 +51,8 @@ class Relocator:
     """The winner first."""
     rehearsed: set[str] = field(default_factory=set)
     """For a dry run, the nodes that its earlier plans would have changed."""
+    is_hurried: bool = False
+    """Whether the search cannot pause. It then leaves out the pods that are costly to judge."""
 
     @property
     def load_limit(self) -> int | None:
@@ -102,11 +104,23 @@ class Relocator:
         """None if one of them cannot go. The caller then rolls back."""
         moves = []
         for pod in pods:
-            if (move := self.move(pod, transaction, avoid)) is None:
+            if not (yield from self._prepare(pod)) or (move := self.move(pod, transaction, avoid)) is None:
                 return None
             moves.append(move)
             yield False
         return moves
+
+    def _prepare(self, pod: Pod) -> Steps[bool]:
+        """Does in slices what is costly about judging its replacement. False if there is no time for that."""
+        coming = self.replacement(pod)
+        profile = self.profile_of(coming)
+        try:
+            steps = if_any(profile.preparation(coming, self.core.cluster)) if profile else None
+            if steps is not None and not self.is_hurried:
+                yield from steps
+        except BerthError:
+            return False
+        return steps is None or not self.is_hurried
 
     def move(
         self, pod: Pod, transaction: Transaction, avoid: Collection[str] = (), to: str = ""
