@@ -24,7 +24,6 @@ from tests.support.devices import (
     request,
     resource_claim,
     resource_slice,
-    user,
 )
 from tests.support.effort import names, stepped, watched
 from tests.support.moves import moving_lone_pods, running
@@ -209,7 +208,7 @@ def test_a_running_pod_is_judged_in_slices_too(purpose, monkeypatch):
     claim = resource_claim("c", request("r", f"{OWN}.uuid >= 0"))
     made, own = (
         running(claimant("p", "c", on="n0", cpu=1), "web"),
-        allocated(claim, "n0", "d0", pods=[user("p")]),
+        allocated(claim, "n0", "d0", pods=[{"metadata": {"name": "p", "uid": "Pod/default/p"}}]),
     )
     taints = ["maintenance:NoSchedule"] if purpose == "drain" else []
     cluster = make_cluster(*hosts(100), node("n0", cpu=5, taints=taints), made, own, parts.drain())

@@ -121,6 +121,14 @@ def test_a_replacement_that_never_gets_ready_stops_the_drain():
     assert told(fleet).endswith("the replacement of pod web-0 has not become ready.")
 
 
+def test_a_pod_that_never_stops_is_reported_and_keeps_no_room_for_ever():
+    pods = replicas("db", "a", "a", kind="StatefulSet")
+    fleet = Fleet(DRAINED, node("b", cpu=1), *pods, drain(), grace=10**7).run(1)
+    fleet.put(pod("new", cpu=1))
+    assert (fleet.run(600).where("new"), fleet.run(600).where("new")) == (None, "b")
+    assert told(fleet).endswith("pod db-0 was evicted, and has not stopped.")
+
+
 def test_a_drain_goes_on_when_the_workload_is_scaled_down_instead():
     fleet = Fleet(DRAINED, ROOMY, controller("web", 4), *replicas("web", *"aaaa"), drain())
     fleet.mutate = lambda pod: None

@@ -217,15 +217,23 @@ class Replacements:
         old = self._cluster.get(replacement.record.uid)
         if isinstance(old, Pod) and self._cluster.quotas.is_leaving(old):
             # The clock starts again when it has gone.
-            still_stopping = partial(self._set_trouble, trouble=replacement.trouble or Trouble.STILL_STOPPING)
-            self._after(_READY_SECONDS, still_stopping, replacement)
+            self._after(_READY_SECONDS, self._still_stopping, replacement)
         elif old is not None or not replacement.record.controller or self._is_unwanted(replacement):
             self._end(replacement)
         else:
-            if row := self._cluster.reservations.get(replacement.row_uid):
-                self._ledger.hold(row.pod, row.node, Purpose.SPOKEN_FOR)
+            self._let_other_pods_in(replacement)
             self._after(_SPOKEN_FOR_SECONDS, self._never_made, replacement)
             self._set_trouble(replacement, Trouble.NOT_MADE)
+
+    def _still_stopping(self, replacement: Replacement) -> None:
+        # On a node that has died, a pod never stops. A moved pod will, so it keeps its room.
+        if replacement.drain:
+            self._let_other_pods_in(replacement)
+        self._set_trouble(replacement, replacement.trouble or Trouble.STILL_STOPPING)
+
+    def _let_other_pods_in(self, replacement: Replacement) -> None:
+        if row := self._cluster.reservations.get(replacement.row_uid):
+            self._ledger.hold(row.pod, row.node, Purpose.SPOKEN_FOR)
 
     def _never_made(self, replacement: Replacement) -> None:
         """A controller that Berth does not read may have been scaled down, so it is given up on."""
