@@ -1,8 +1,10 @@
 # Defaults that differ on purpose from those of the release in surface.yaml. Recording a release ends the need
-# for each, so empty the list then. An item looks like this:
+# for each, so leave only [] here then.
 #
-#   - entry: berth run --gang-wait      # as surface.yaml names it
-#     was: 60
-#     now: 120
-#     changelog: "`--gang-wait` is now 120 seconds"     # words of CHANGELOG.md that name the flag or field
-[]
+#   entry       the flag or field, as surface.yaml names it
+#   was, now    the release's default, and today's
+#   changelog   words that CHANGELOG.md must hold, which name the flag or field
+- entry: EvictionPolicy/v1alpha1.spec.requireReplacement
+  was: false
+  now: true
+  changelog: "`requireReplacement` now defaults to `true`"

@@ -13,6 +13,7 @@ _DEMANDS = {"required", "rules", "typed"}
 # Traits that may come, and then must stay as they are.
 _GIFTS = {"default", "nullable", "repeats", "variable", "x-kubernetes-preserve-unknown-fields"}
 _RESTRICTIONS = {"format", "pattern"}
+_INT_OR_STRING = "x-kubernetes-int-or-string"
 
 
 def losses(promised: Surface, present: Surface) -> list[str]:
@@ -31,9 +32,20 @@ def _narrowings(old: object, new: object) -> Iterator[str]:
         if old != new:
             yield f"was {old!r}, and is {new!r}"
         return
+    if old.get(_INT_OR_STRING) and not new.keys() & {_INT_OR_STRING, "type", "anyOf"}:
+        old, new = _for_integers_and_strings(old), _for_integers_and_strings(new)
     for trait in sorted(old.keys() | new.keys()):
         if not _keeps(trait, old.get(trait), new.get(trait)):
             yield f"{trait} was {old.get(trait)!r}, and is {new.get(trait)!r}"
+
+
+def _for_integers_and_strings(traits: dict) -> dict:
+    """A field that took only these may drop its type. Rules about other values then narrow nothing."""
+    idle = {_INT_OR_STRING, "anyOf", "maxItems", "maxProperties"}
+    refused = traits.get("not", {})
+    if refused.keys() == {"enum"} and all(isinstance(each, bool | list | dict) for each in refused["enum"]):
+        idle.add("not")
+    return {trait: value for trait, value in traits.items() if trait not in idle}
 
 
 def _keeps(trait: str, old, new) -> bool:

@@ -148,6 +148,26 @@ def test_a_narrowed_schema_is_reported_and_a_widened_one_is_not(field, change, r
 @pytest.mark.parametrize(
     ("new", "narrower"),
     [
+        ({"minimum": 0}, False),
+        ({"minimum": 0, "maxItems": 0, "not": {"enum": [True, []]}}, False),
+        ({"minimum": 1}, True),
+        ({"minimum": 0, "not": {"enum": [True, 1]}}, True),
+        ({"minimum": 0, "type": "string"}, True),
+        ({"minimum": 0, "anyOf": [{"type": "string"}]}, True),
+    ],
+)
+def test_a_field_for_an_integer_or_a_string_may_drop_its_type_if_it_still_takes_both(new, narrower):
+    old = {
+        "x-kubernetes-int-or-string": True,
+        "anyOf": [{"type": "integer"}, {"type": "string"}],
+        "minimum": 0,
+    }
+    assert bool(losses({"schemas": {"f": old}}, {"schemas": {"f": new}})) == narrower
+
+
+@pytest.mark.parametrize(
+    ("new", "narrower"),
+    [
         ("(a, b=1, *rest, c=2, d=3)", False),
         ("(a=0, b=1, *rest, c=2, **more)", False),
         ("(*args, **kwargs)", False),
