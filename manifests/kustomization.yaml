@@ -4,6 +4,7 @@ resources:
   - crds
   - namespace.yaml
   - rbac.yaml
+  - placeholders.yaml
   - reader.yaml
   - flowschemas.yaml
   - deployment.yaml

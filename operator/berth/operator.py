@@ -32,7 +32,7 @@ from berth.service.kopf_settings import configure_kopf
 from berth.service.logs import configure_logs
 from berth.service.options import Options
 from berth.service.probes import serve_probes
-from berth.service.rights import check_rights
+from berth.service.rights import check_rights, missing_for_placeholders
 from berth.service.scheduling import Scheduling
 
 log = structlog.get_logger(__name__)
@@ -77,6 +77,7 @@ async def start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
         )
         # Nothing is logged before these pass, so a failure to start is one line.
         lacking = await check_rights(client, options)
+        unseen = await missing_for_placeholders(client, options)
         if options.elects:
             await check_namespace(client, options.system_namespace)
         memo.update(client=client, scheduling=scheduling, is_ready=is_ready, opened=opened.pop_all())
@@ -91,6 +92,12 @@ async def start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
     )
     if lacking:
         log.warning("Going on without some rights; the pods that need them will wait", missing=lacking)
+    if unseen:
+        log.warning(
+            "Going on without placeholders, so kube-scheduler may take room that Berth keeps",
+            missing=unseen,
+            granted_by="manifests/placeholders.yaml",
+        )
     if options.max_qps:
         client.throttle = Throttle(options.max_qps)
     scheduling.start()

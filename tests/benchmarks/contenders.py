@@ -1,7 +1,7 @@
 """The schedulers that are compared. All serve the name `berth`, so that they see the very same pods."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +12,11 @@ PEER = "unthrottled"
 """The contender that ratios are taken against."""
 
 
-def start_berth(sandbox: Sandbox) -> Process:
+def start_berth(sandbox: Sandbox, env: Mapping[str, str] | None = None) -> Process:
     kubeconfig = sandbox.service_account_kubeconfig("berth-system", "berth")
     command = [Path(sys.executable).with_name("berth"), "run", "--no-leader-elect"]
     command += ["--kubeconfig", kubeconfig, "--http-address", f"127.0.0.1:{free_port()}"]
-    return sandbox.spawn("berth", command)
+    return sandbox.spawn("berth", command, env)
 
 
 def start_ceiling(sandbox: Sandbox) -> Process:

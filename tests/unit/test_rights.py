@@ -7,7 +7,7 @@ import pytest
 from berth.engine.settings import Settings
 from berth.kube.errors import Unreachable
 from berth.service.options import Options
-from berth.service.rights import check_rights, needed
+from berth.service.rights import check_rights, missing_for_placeholders, needed
 
 OPTIONS = Options(Settings(), None, None, None, leader_elect=True)
 
@@ -44,3 +44,10 @@ def test_a_server_that_does_not_answer_is_not_asked_about_the_rest():
     with pytest.raises(Unreachable):
         asyncio.run(check_rights(client, OPTIONS))
     assert client.asked == 4
+
+
+def test_a_right_that_placeholders_need_is_named_with_its_namespace_and_is_not_fatal():
+    client = Reviewer(lambda right: right["resource"] != "serviceaccounts")
+    options = Options(Settings(placeholder_namespace="own"), None, None, None, leader_elect=True)
+    assert asyncio.run(check_rights(client, options)) == []
+    assert asyncio.run(missing_for_placeholders(client, options)) == ["get serviceaccounts in own"]

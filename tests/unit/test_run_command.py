@@ -13,7 +13,7 @@ from berth.cli.run import parse_address
 from berth.engine.settings import Settings
 from berth.model.errors import BerthError
 from berth.service.options import Options
-from berth.service.rights import RIGHTS
+from berth.service.rights import PLACEHOLDERS, RIGHTS
 from berth.service.scheduling import Scheduling
 from tests.support.command import berth_command
 from tests.support.paths import ROOT
@@ -34,16 +34,17 @@ def test_every_flag_has_a_variable_and_is_documented():
         assert option.envvar in page
 
 
-def test_the_shipped_role_grants_exactly_the_rights_that_are_checked():
+@pytest.mark.parametrize(("file", "rights"), [("rbac.yaml", RIGHTS), ("placeholders.yaml", PLACEHOLDERS)])
+def test_the_shipped_role_grants_exactly_the_rights_that_are_checked(file, rights):
     granted = {
         (verb, group, resource)
-        for manifest in yaml.safe_load_all((ROOT / "manifests/rbac.yaml").read_text())
+        for manifest in yaml.safe_load_all((ROOT / "manifests" / file).read_text())
         for rule in manifest.get("rules", ())
         for verb in rule["verbs"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
     }
-    assert granted == set(RIGHTS)
+    assert granted == set(rights)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-{{- range list "rbac.yaml" "reader.yaml" "flowschemas.yaml" }}
+{{- range list "rbac.yaml" "placeholders.yaml" "reader.yaml" "flowschemas.yaml" }}
 {{- range include "berth.objects" (list $ .) | fromJsonArray }}
 ---
 {{ toYaml . }}

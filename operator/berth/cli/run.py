@@ -55,7 +55,7 @@ def _options(
             metavar="SECONDS",
             min=0,
             max=300,
-            help="The longest that a pod gives way to another scheduler's. 0 never does.",
+            help="How long a pod gives way to another scheduler's new pods. 0 never does.",
         ),
     ] = Settings.contention_wait,
     gang_wait: Annotated[
@@ -112,6 +112,7 @@ def _options(
             preempts=preemption,
             namespaces=parse_names(namespace, "--namespace") if namespace else None,
             contention_wait=contention_wait,
+            placeholder_namespace="" if dry_run else system_namespace,
             gang_wait=gang_wait,
         ),
         http_address=parse_address(http_address),

@@ -191,6 +191,22 @@ class HeldBack(msgspec.Struct, frozen=True):
     node: str
 
 
+class AddPlaceholder(msgspec.Struct, frozen=True):
+    """Create a placeholder for this pod before any later removal, or else call `placeholder_refused`."""
+
+    pod: Pod
+    name: str
+    node: str
+    requests: dict[str, int]
+    priority_class: str
+
+
+class RemovePlaceholder(msgspec.Struct, frozen=True):
+    """Delete the placeholder of this name."""
+
+    name: str
+
+
 class ResizeWaits(msgspec.Struct, frozen=True):
     """Say that Berth will not preempt for this running pod's resize, as kube-scheduler might."""
 
@@ -227,6 +243,8 @@ Decision = (
     | EvictionNews
     | DrainNews
     | HeldBack
+    | AddPlaceholder
+    | RemovePlaceholder
     | ResizeWaits
     | Oversized
     | Overcommitted

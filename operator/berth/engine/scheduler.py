@@ -19,6 +19,11 @@ from berth.engine.drains.evictor import Evictor
 from berth.engine.gangs.gangs import Gangs
 from berth.engine.gangs.roster import WaitingGang
 from berth.engine.hooks.profile import Profile, default_profile
+from berth.engine.other_schedulers.expected import ExpectedPods
+from berth.engine.other_schedulers.giving_way import GivingWay
+from berth.engine.other_schedulers.next_in_line import NextInLine
+from berth.engine.other_schedulers.pending import OtherSchedulers
+from berth.engine.other_schedulers.placeholders import Placeholders
 from berth.engine.placement.cycle import Cycle
 from berth.engine.placement.overcommit import check_node
 from berth.engine.placement.oversized import check_size
@@ -30,6 +35,7 @@ from berth.engine.queues.teams import Teams
 from berth.engine.rebalancing.rebalancer import Rebalancer
 from berth.engine.settings import Settings
 from berth.model.groupings import Namespace
+from berth.model.placeholder import is_placeholder
 from berth.model.pod import Pod, as_counted_by
 from berth.model.rebalance import RecordedMove
 from berth.model.record import Record
@@ -55,7 +61,11 @@ class Scheduler:
         )
         self.cluster.serve(self.policies.served)
         self.rebalancer = Rebalancer(core, self._own_profile_of)
-        self._teams, self._cycle = Teams(core), Cycle(core, self.rebalancer)
+        self._others, expected = OtherSchedulers(core), ExpectedPods(core)
+        self.placeholders = Placeholders(core, self._others, expected)
+        self._next_in_line = NextInLine(core, self._others, self.placeholders)
+        giving_way = GivingWay(core, self._others, expected, self.placeholders)
+        self._teams, self._cycle = Teams(core), Cycle(core, self.rebalancer, giving_way)
         self._gangs = Gangs(core, self._cycle, lambda pod: self.policies.choose(pod, self.cluster))
         self.evictor = Evictor(core, self._serves, self._profile_of)
         self._started = self._caught_up = False
@@ -66,6 +76,8 @@ class Scheduler:
         self._timers.now = now
         if not isinstance(record, Pod):
             self._put_object(record)
+        elif record.gated and is_placeholder(record, self.settings.placeholder_namespace):
+            self.placeholders.put(record)
         elif record.finished or (not record.node_name and (record.gated or record.terminating)):
             # The API server binds none of these, so even a Binding in flight holds no room.
             self.delete(record.uid, now)
@@ -78,7 +90,8 @@ class Scheduler:
 
     def delete(self, uid: str, now: float) -> None:
         self._timers.now = now
-        self._cycle.rivals.remove(uid, bound=False)
+        self._others.remove(uid)
+        self.placeholders.delete(uid)
         self._stop_waiting(uid)
         old = self._ledger.delete(uid)
         self.core.removals.gone(uid)
@@ -93,7 +106,7 @@ class Scheduler:
             self._teams.regroup_soon()
         if self.settings.evicts:
             self.evictor.review_all()
-        for pod in [pod for pod in self._cycle.rivals.pending.values() if self._serves(pod)]:
+        for pod in [pod for pod in self._others.pending.values() if self._serves(pod)]:
             self._put_pending(pod)
         for waiting in list(self.queue):
             self._choose_policy_again(waiting)
@@ -113,6 +126,7 @@ class Scheduler:
             evicted = self.evictor.step(self._caught_up)
             if not (self._caught_up and self.rebalancer.step(idle)) and not evicted and idle:
                 return None
+        self.placeholders.decide()
         decisions = outbox.copy()
         outbox.clear()
         return decisions
@@ -145,6 +159,10 @@ class Scheduler:
     def pre_bind_ended(self, writes: PreBind, refusal: str | None, now: float) -> None:
         self._timers.now = now
         self._cycle.binder.written(writes, refusal)
+
+    def placeholder_refused(self, name: str, now: float) -> None:
+        self._timers.now = now
+        self.placeholders.refused(name)
 
     def removal_ended(
         self, removal: Removal, uid: str, refusal: str | None, in_doubt: bool, now: float
@@ -197,7 +215,7 @@ class Scheduler:
         if pod.load.other is not None:
             pod = as_counted_by(version_of(self.cluster.objects.get), pod)
         old = self.cluster.get(pod.uid)
-        self._cycle.rivals.remove(pod.uid, bound=True)
+        self._others.remove(pod.uid, bound=pod)
         arrives = self._stop_waiting(pod.uid) or old is None
         self._ledger.put_bound(pod)
         self._tell_disruption(old, pod)
@@ -220,9 +238,9 @@ class Scheduler:
             self._stop_waiting(pod.uid)
             if not self._serves(pod):
                 self.core.replacements.room_for(pod, may_be_old=True)
-                self._cycle.rivals.put(pod)
+                self._others.put(pod)
                 return
-            self._cycle.rivals.remove(pod.uid, bound=False)
+            self._others.remove(pod.uid)
             waiting, kept = self.queue.add(pod), self.core.replacements.room_for(pod)
             waiting.tried, row = kept is not None, kept or shown_by(pod)
         self._ledger.hold(pod, row.node, row.purpose, row.terms) if row else self._ledger.nominate(pod, "")
@@ -242,7 +260,7 @@ class Scheduler:
             "SchedulingPolicy lists it. The pod waits until one does."
         )
         self._stop_waiting(waiting.pod.uid)
-        self._cycle.rivals.put(waiting.pod)
+        self._others.put(waiting.pod)
         self._ledger.release(waiting.pod.uid)
         self.core.report(waiting, NOT_SERVED, message)
 

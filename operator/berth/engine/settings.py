@@ -17,7 +17,10 @@ class Settings:
     """If given, no pod elsewhere is bound, evicted or preempted."""
 
     contention_wait: float = 5.0
-    """The longest, in seconds, that a pod is held back for room that another scheduler may be taking."""
+    """Seconds for which a pod gives way to another scheduler's new pods. With 0 it never gives way."""
+
+    placeholder_namespace: str = ""
+    """Where Berth makes the pods that show kube-scheduler what room it keeps. If empty, it makes none."""
 
     gang_wait: float = 300.0
     """Seconds after which the gang that has waited longest begins to keep freed room for itself."""

@@ -10,6 +10,7 @@ import structlog
 
 from berth.engine.decisions import (
     NOT_SERVED,
+    AddPlaceholder,
     AskAboutNodes,
     AskAboutVictims,
     Bind,
@@ -29,6 +30,8 @@ from berth.engine.decisions import (
     Oversized,
     PreBind,
     Preempt,
+    Removal,
+    RemovePlaceholder,
     Report,
     ResizeWaits,
     VictimAdvice,
@@ -40,7 +43,7 @@ from berth.kube.extender_binding import ExtenderBinding
 from berth.kube.extenders import ExtenderCalls
 from berth.kube.patches import PatchWriter
 from berth.kube.pods import PodWriter
-from berth.kube.removal import RemovalWriter
+from berth.kube.removal import OnEnd, RemovalWriter
 from berth.kube.taint_clock import ClockWrite
 from berth.kube.writer import Writer
 from berth.model.errors import BerthError
@@ -49,6 +52,7 @@ from berth.model.quantity import spelled
 from berth.service.dry_run import about_preemption, log_instead
 from berth.service.feed import Feed
 from berth.service.metrics import Metrics
+from berth.service.placeholders import PlaceholderPods
 from berth.whatif.queue_use import is_reclaimed, named
 
 log = structlog.get_logger(__name__)
@@ -69,6 +73,7 @@ class Actions:
         self._writer = writer
         self._pods = pods
         self._removals, self._patches = RemovalWriter(writer), PatchWriter(writer)
+        self.placeholders = PlaceholderPods(writer, feed, metrics)
         self._events = events
         self._extenders = extenders
         self.consulting: set[asyncio.Task[None]] = set()
@@ -89,6 +94,8 @@ class Actions:
             AskAboutVictims: self._ask,
             Fault: self._fault,
             HeldBack: self._held_back,
+            AddPlaceholder: self.placeholders.add,
+            RemovePlaceholder: lambda placeholder: self.placeholders.remove(placeholder.name),
             ResizeWaits: self._resize_waits,
             Oversized: lambda news: self._events.on_pod(news.pod, FAILED_SCHEDULING, news.message),
             Overcommitted: self._overcommitted,
@@ -139,6 +146,10 @@ class Actions:
         self._pods.mark_waiting(pod, report.reason, report.message, report.nominated_node)
         self._events.on_pod(pod, FAILED_SCHEDULING, report.message)
 
+    def _remove(self, removal: Removal, pod: Pod, is_wanted: Callable[[], bool], on_end: OnEnd) -> None:
+        """kube-scheduler must learn whose room it is before it learns that the room is free."""
+        self.placeholders.after_creations(partial(self._removals.submit, removal, pod, is_wanted, on_end))
+
     def _preempt(self, preempt: Preempt) -> None:
         pod, cluster = preempt.pod, self._feed.scheduler.cluster
         log.info("Preempting", **about_preemption(preempt, cluster))
@@ -148,7 +159,7 @@ class Actions:
                 taker, borrower = (named(cluster.quotas.queue_of(each)) for each in (pod, victim))
                 reclaim = f", to reclaim for {taker} what {borrower} borrowed"
             ended = partial(self._preempted, preempt, victim, reclaim)
-            self._removals.submit(preempt, victim, lambda: True, ended)
+            self._remove(preempt, victim, lambda: True, ended)
 
     def _preempted(
         self, preempt: Preempt, victim: Pod, reclaim: str, refusal: str | None, in_doubt: bool
@@ -214,7 +225,7 @@ class Actions:
             self._feed.tell(Scheduler.removal_ended, evict, evict.pod.uid, refusal, in_doubt)
 
         evictor = self._feed.scheduler.evictor
-        self._removals.submit(evict, evict.pod, lambda: evictor.is_wanted(evict, time.time()), ended)
+        self._remove(evict, evict.pod, lambda: evictor.is_wanted(evict, time.time()), ended)
 
     def _move_out(self, move: MoveOut) -> None:
         def ended(refusal: str | None, in_doubt: bool) -> None:
@@ -224,7 +235,7 @@ class Actions:
             self._feed.tell(Scheduler.removal_ended, move, move.pod.uid, refusal, in_doubt)
 
         mover = self._feed.scheduler.rebalancer.mover
-        self._removals.submit(move, move.pod, partial(mover.is_wanted, move), ended)
+        self._remove(move, move.pod, partial(mover.is_wanted, move), ended)
 
     def _eviction_news(self, news: EvictionNews) -> None:
         kind = "Warning" if news.reason in ("EvictionBlocked", "EvictionSkipped") else "Normal"

@@ -88,6 +88,14 @@ class Metrics:
         self._held = Counter(
             "berth_held_back", "Pods that gave way to another scheduler's.", registry=registry
         )
+        self.placeholders = Gauge(
+            "berth_placeholders",
+            "Pods that show kube-scheduler the room that Berth keeps.",
+            registry=registry,
+        )
+        self.placeholders_refused = Counter(
+            "berth_placeholders_refused", "Placeholders that could not be made.", registry=registry
+        )
         self._overcommits = Counter(
             "berth_overcommits", "Times a node was seen to be overfilled.", registry=registry
         )

@@ -11,6 +11,7 @@ from berth.kube.lease import NAME
 from berth.model.errors import BerthError
 from berth.model.kind import Kind
 from berth.model.kinds import KINDS
+from berth.model.placeholder import ACCOUNT
 from berth.service.options import Options
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -65,12 +66,21 @@ SCANNING = tuple(
 """For kopf to notice CRDs come and go. Not checked at start: without them, the periodic lists notice."""
 POD_SAMPLES = Right("get", "metrics.k8s.io", "pods")
 """Only for the goal Relieve. Not checked at start."""
+PLACEHOLDERS = (
+    Right("create", "", "pods"),
+    DELETING,
+    Right("patch", "", "pods/status"),
+    Right("get", "", "serviceaccounts"),
+)
+"""In Berth's own namespace, from `placeholders.yaml`. Without them, kube-scheduler cannot see kept room."""
 RIGHTS = (*READING, *WRITING, DELETING, EVICTING, *ELECTING, SECRETS, *SCANNING, POD_SAMPLES)
 _DISPENSABLE = {right for kind in KINDS if kind.optional for right in (*_reading(kind), *_writing(kind))}
 """A new image may run under an older role. Pods that need such a kind then wait, and policies are idle."""
 _DISPENSABLE |= {right for right in RIGHTS if right.resource.partition("/")[0] in _POLICIES[2:]}
 _ON_DEMAND = {right for kind in KINDS if kind.polled for right in _reading(kind)}
 """Not checked at start, since few clusters use them. The policy that needs one says if it is missing."""
+_NAMES = {"leases": NAME, "serviceaccounts": ACCOUNT}
+"""The one object of each kind that the shipped roles name."""
 _NAMESPACED = {(kind.group, kind.plural) for kind in KINDS if kind.namespaced}
 
 
@@ -110,6 +120,14 @@ async def check_rights(client: Client, options: Options) -> list[str]:
     return missing
 
 
+async def missing_for_placeholders(client: Client, options: Options) -> list[str]:
+    """Berth goes on without these, and still tries each placeholder, in case they are granted later."""
+    namespace = options.engine.placeholder_namespace
+    rights = [(right, namespace) for right in PLACEHOLDERS if namespace]
+    verdicts = zip(rights, await _review(client, rights), strict=True)
+    return [f"{right} in {namespace}" for (right, _), allowed in verdicts if not allowed]
+
+
 async def _review(client: Client, rights: list[tuple[Right, str]]) -> list[bool]:
     verdicts = []
     for start in range(0, len(rights), _AT_ONCE):
@@ -126,7 +144,7 @@ async def _is_allowed(client: Client, right: Right, namespace: str) -> bool:
     attributes = {"verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource}
     attributes |= {
         "namespace": namespace,
-        "name": NAME if resource == "leases" and right.verb != "create" else "",
+        "name": _NAMES.get(resource, "") if right.verb != "create" else "",
     }
     body = {"spec": {"resourceAttributes": attributes}}
     server, source = client.credentials.server, client.credentials.source

@@ -111,6 +111,8 @@ class Scheduling:
         await _cancel([*self._deciding, *self._actions.consulting])
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS if self._may_write else 0):
+                if self._active and self._may_write:
+                    self._actions.placeholders.remove_all()
                 await self._writer.drain()
         left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
         if left:
@@ -145,6 +147,7 @@ class Scheduling:
             self._also_run("the PodGroups' status", self._pod_groups.publish())
             self._also_run("the PodGroups' conditions", self._group_conditions.publish())
             self._also_run("the gangs' events", announce_waiting_gangs(self._scheduler, self._events))
+            self._also_run("the placeholders", self._actions.placeholders.keep_renewing())
             self._also_run("the reminders", self._reminders.run())
             for reconciler in self._reconcilers:
                 reconciler.start_publishing()

@@ -161,6 +161,10 @@ class Reservations:
         """The nodes with room that yields to system pods alone."""
         return [node for node, kept in self._kept.items() if any(self._tier_of[uid].rationed for uid in kept)]
 
+    def yields_only_to_system_pods(self, uid: str) -> bool:
+        tier = self._tier_of.get(uid)
+        return tier is not None and (tier.rationed or tier.terms.promised)
+
     def promised_before(self, pod: Pod) -> Collection[Pod]:
         """The replacements of moved pods that this pod must leave a place for."""
         return () if pod.uid in self.promised or is_system(pod) else self.promised.values()

@@ -289,7 +289,7 @@ class Gangs:
         self, entry: Entry, leader: Waiting, attempt: Attempt, layout: Layout, stale: bool
     ) -> Steps[None]:
         places = ((entry.members[p.pod.uid], self._cluster.nodes.get(p.node)) for p in layout.placements)
-        if held := next((w for w, node in places if node and self._cycle.rivals.gives_way(w, node)), None):
+        if held := self._cycle.giving_way.holds_back_one_of([(w, node) for w, node in places if node]):
             if held is not leader:
                 self._stand_by(entry, leader)
             return

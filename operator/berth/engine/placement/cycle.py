@@ -20,10 +20,10 @@ from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, assess, run_filters
 from berth.engine.hooks.profile import Profile, is_node_local
 from berth.engine.hooks.scoring import choose
+from berth.engine.other_schedulers.giving_way import GivingWay
 from berth.engine.placement.binder import Binder
 from berth.engine.placement.diagnosis import Diagnoses
 from berth.engine.placement.extenders import EXTENDERS, Advice, Consultations
-from berth.engine.placement.rivals import Rivals
 from berth.engine.placement.runs import Runs
 from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.preemption.search import VictimSearch, may_preempt
@@ -48,12 +48,12 @@ _NODE_ADDED = Change.NODE_ADDED.value
 
 
 class Cycle:
-    def __init__(self, core: Core, rebalancer: Rebalancer) -> None:
-        self.rebalancer = rebalancer
+    def __init__(self, core: Core, rebalancer: Rebalancer, giving_way: GivingWay) -> None:
+        self.rebalancer, self.giving_way = rebalancer, giving_way
         self._core, self._cluster, self._random = core, core.cluster, Random(core.settings.seed)
         self._diagnoses, self._runs = Diagnoses(core, rebalancer), Runs(core.cluster, self._random)
-        self.rivals, self.consultations = Rivals(core), Consultations(core)
-        self.binder = Binder(core, self.rivals.may_yet_clash)
+        self.consultations = Consultations(core)
+        self.binder = Binder(core, giving_way.may_yet_clash)
         self.preemptor = Preemptor(core, self.binder.call_off)
 
     def attempt(self, waiting: Waiting) -> None:
@@ -116,7 +116,7 @@ class Cycle:
             and not advice.extenders
             and assess(pod, profile, cluster, [promised]).feasible[row]
         ):
-            return self.binder.bind(waiting, cluster.nodes[row], {})
+            return self._take(waiting, row, {})
         if (overtaken := self._core.queue.overtaken) is not None:
             return self._overtake(waiting, profile, overtaken)
         if row is None and (next_in_run := self._runs.go_on(pod, profile)):
@@ -127,7 +127,7 @@ class Cycle:
         if not np.count_nonzero(verdict.feasible):
             return self._core.search(waiting, self._reject(waiting, profile, verdict, advice))
         if row is not None and verdict.feasible[row]:
-            return self.binder.bind(waiting, cluster.nodes[row], {})
+            return self._take(waiting, row, {})
         if advice.extenders:
             advised = advice.scores(cluster)
             return self._take(
@@ -150,7 +150,7 @@ class Cycle:
 
     def _take(self, waiting: Waiting, row: int, scores: dict[str, int]) -> None:
         node = self._cluster.nodes[row]
-        if not self.rivals.gives_way(waiting, node):
+        if not self.giving_way.holds_back(waiting, node):
             self.binder.bind(waiting, node, scores)
 
     def _reject(self, waiting: Waiting, profile: Profile, verdict: Verdict, advice: Advice) -> Steps[None]:

@@ -29,6 +29,8 @@ class Ledger:
         self._cluster, self._queue, self._timers = cluster, queue, timers
         self._marks = Marks()
         self.listeners: list[Listener] = []
+        self.on_row: Callable[[str, Reservation | None], None] = lambda uid, row: None
+        """Called with a pod's UID and its new row. It must not change the cluster."""
         self.version = 0
 
     def put(self, record: Record) -> Record | None:
@@ -97,6 +99,7 @@ class Ledger:
             and (row and row.purpose) is not old.purpose
         ):
             self._timers.cancel((Reservation, uid))
+        self.on_row(uid, row)
         return old
 
     def _give_back(self, row: Reservation) -> None:

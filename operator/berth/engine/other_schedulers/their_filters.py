@@ -1,0 +1,130 @@
+"""Where kube-scheduler would accept one of its pods, and when that last changed."""
+
+from collections import deque
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from berth.engine.core import Core
+from berth.engine.hooks.filtering import assess
+from berth.engine.hooks.profile import Profile, default_profile
+from berth.engine.hooks.promises import PROMISES
+from berth.engine.other_schedulers.pending import Entry, OtherSchedulers
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.record import Record
+from berth.model.spec import Spec
+from berth.plugins import Mask, Plugin
+from berth.plugins.api import Kept
+from berth.plugins.crowded_terms import CrowdedTerms
+from berth.plugins.defaults import OWN_FILTERS
+from berth.plugins.guard import PluginError
+from berth.plugins.quota import QueueLimits
+from berth.state.changes import Change, Event, event_between
+
+_SECONDS_FOR_A_LOOK = 0.03
+"""How many pods there are to judge, and how costly, is up to tenants. Those left over are assumed to fit."""
+_EVENTS_KEPT = 32
+
+
+class TheirFilters:
+    """Berth's copies of kube-scheduler's filters, asked about the other schedulers' pods.
+
+    As in Berth's own queue, a plugin's rejection is remembered until a change concerns that plugin.
+    """
+
+    def __init__(self, core: Core, others: OtherSchedulers) -> None:
+        self._core, self._cluster, self._others = core, core.cluster, others
+        self._changes, self._look_ends = 0, 0.0
+        self._latest: deque[Event] = deque(maxlen=_EVENTS_KEPT)
+        """The pods that last came, went or began to terminate, newest first. Any other change empties it."""
+        self._changed_at = self._placed_at = float("-inf")
+        core.ledger.listeners.append(self._changed)
+        others.on_changed = self._forget_all
+
+    def begin_a_look(self) -> None:
+        """The answers are remembered, so the next look gets further if this one runs out of time."""
+        self._look_ends = self._core.stopwatch() + _SECONDS_FOR_A_LOOK
+
+    def last_change_for(self, spec: Spec) -> float:
+        """When the cluster last changed in a way that could wake such a pod."""
+        has_affinity = any(term.attracts and term.weight is None for term in spec.pod_terms)
+        if has_affinity or any(constraint.required for constraint in spec.spread):
+            return max(self._changed_at, self._placed_at)
+        return self._changed_at
+
+    def accept_any(self, entries: dict[str, Entry], node: Node) -> bool:
+        """`entries` are pods of one shape. Unless they have claims, the first stands for them all."""
+        row, first = self._cluster.nodes.row(node.name), next(iter(entries.values()))
+        assert row is not None
+        if not (first.pod.volumes.claims or first.pod.device_claims):
+            return self._accept(first, row)
+        return any(self._accept(entry, row) for entry in entries.values())
+
+    def _accept(self, entry: Entry, row: int) -> bool:
+        self._drop_what_has_changed(entry)
+        if any(nodes[row] for _, nodes in entry.rejections):
+            return False
+        if entry.judged_at == self._changes or self._core.stopwatch() > self._look_ends:
+            return True
+        try:
+            rejections = self._rejections(entry.pod)
+        except PluginError:
+            return False
+        if rejections is not None:
+            entry.rejections, entry.judged_at = rejections, self._changes
+        return not any(nodes[row] for _, nodes in entry.rejections)
+
+    def _drop_what_has_changed(self, entry: Entry) -> None:
+        missed, entry.checked_at = self._changes - entry.checked_at, self._changes
+        if missed > len(self._latest):
+            entry.rejections = []
+        for event in islice(self._latest, missed):
+            entry.rejections = [
+                (plugin, nodes)
+                for plugin, nodes in entry.rejections
+                if not (event.change in plugin.wakes_on and plugin.helped_by(event, entry.pod, self._cluster))
+            ]
+
+    def _rejections(self, pod: Pod) -> list[tuple[Plugin, Mask]] | None:
+        """None if there is no time to find out."""
+        cluster = self._cluster
+        # Berth cannot judge such a pod, but kube-scheduler can.
+        if pod.spec.unsupported or CrowdedTerms().admit(pod, cluster):
+            return []
+        for plugin in self._profile.trimmed_for(pod).admitters:
+            if not isinstance(plugin, QueueLimits) and plugin.admit(pod, cluster):
+                return [(plugin, np.ones(len(cluster.nodes), np.bool_))]
+        for _ in self._profile.preparation(pod, cluster):
+            if self._core.stopwatch() > self._look_ends:
+                return None
+        # kube-scheduler has none of Berth's own filters, and does not know of its reservations.
+        return [
+            (plugin, rejection.nodes.copy())
+            for plugin, rejections in assess(pod, self._profile, cluster, reserved=()).findings
+            for rejection in rejections
+            if not (plugin is PROMISES or type(plugin) in OWN_FILTERS or isinstance(rejection, Kept))
+        ]
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return default_profile()
+
+    def _changed(self, old: Record | None, new: Record | None) -> None:
+        if not self._others.by_name or not (event := event_between(old, new)).change:
+            return
+        if event.change not in (Change.POD_PLACED, Change.POD_REMOVED, Change.POD_TERMINATING):
+            self._forget_all()
+            return
+        self._changes += 1
+        self._latest.appendleft(event)
+        if event.change is Change.POD_PLACED:
+            self._placed_at = self._core.timers.now
+        else:
+            self._changed_at = self._core.timers.now
+
+    def _forget_all(self) -> None:
+        self._changes += 1
+        self._latest.clear()
+        self._changed_at = self._core.timers.now

@@ -1,0 +1,204 @@
+"""The pods that show kube-scheduler what room Berth keeps."""
+
+import pytest
+
+from berth.engine.decisions import AddPlaceholder, Evict, MoveOut, Preempt, RemovePlaceholder
+from berth.engine.other_schedulers.pending import PATIENCE
+from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
+from berth.testing import node, pod
+from tests.support.moves import moving_lone_pods, running
+from tests.support.parts import container, drain, members, owned, pod_group, team, terminating
+from tests.support.shared_nodes import SharedNodes, placeholder, rejected, theirs
+from tests.support.teams import GPU, filling, hosts, job
+
+VICTIM = theirs("victim", cpu=4, on="a")
+URGENT = pod("p", cpu=2, priority=10, spec={"priorityClassName": "urgent"})
+
+
+def removals(shared):
+    return [each for each in shared.decisions if isinstance(each, Preempt | Evict | MoveOut)]
+
+
+def test_a_nominee_is_shown_before_its_victim_goes_and_does_not_wait_for_the_replacement():
+    shared = SharedNodes(node("a"), owned(VICTIM), rejected("x", cpu=1), URGENT).run(1)
+    first, second = shared.decisions[:2]
+    assert (type(first), type(second)) == (AddPlaceholder, Preempt)
+    assert (first.node, first.requests, first.priority_class) == ("a", {"cpu": 2000}, "urgent")
+    shared.delete(VICTIM)
+    shared.put(theirs("replacement", cpu=4))
+    assert shared.run().bound == {"p": ("a", 1.0)}
+    assert len(shared.run(1).standing) == 1
+    shared.put(pod("p", cpu=2, on="a"))
+    assert (shared.run(1).standing, len(shared.asked_for()), len(removals(shared))) == ({}, 1, 1)
+
+
+def test_a_nominee_gives_way_to_a_pod_that_outranks_its_placeholder():
+    shared = SharedNodes(node("a"), VICTIM, rejected("x", priority=11), URGENT).run(1)
+    shared.delete(VICTIM)
+    assert shared.run(10).bound == {}
+
+
+def test_a_placeholder_that_came_after_the_room_was_free_protects_nothing():
+    shared = SharedNodes(node("a"), VICTIM, rejected("x"), URGENT).run()
+    shared.delete(VICTIM)
+    assert shared.run(PATIENCE - 1).bound == {}
+    assert list(shared.run(2).bound) == ["p"]
+
+
+def test_room_that_is_reclaimed_is_kept_from_pods_of_any_priority():
+    teams = *team("a", {GPU: 4}), *team("b")
+    shared = SharedNodes(*hosts(1), *teams, *filling("b", 1), theirs("web", on="n0"), job("a")).run()
+    assert [(each.requests, each.priority_class) for each in shared.asked_for()] == [({GPU: 1}, TOP_CLASS)]
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        [node("a", taints=["maintenance:NoSchedule"]), drain()],
+        [node("a"), moving_lone_pods("Consolidate")],
+    ],
+    ids=["drained", "moved"],
+)
+def test_the_room_for_a_replacement_is_shown_from_before_the_eviction_until_its_binding(cause):
+    old = running(pod("old", cpu=1, on="a"), "web")
+    shared = SharedNodes(*cause, node("b"), theirs("resident", cpu=3, on="b"), old)
+    [removal] = removals(shared.run(40))
+    assert shared.decisions.index(shared.asked_for()[-1]) < shared.decisions.index(removal)
+    assert [each["status"]["nominatedNodeName"] for each in shared.standing.values()] == ["b"]
+    asked = len(shared.asked_for())
+    shared.put(rejected("x", cpu=1), terminating(old), owned(pod("new", cpu=1), "web"))
+    assert (shared.run().bound["new"][0], len(shared.asked_for())) == ("b", asked)
+
+
+def test_a_nominee_that_needs_a_victims_host_port_keeps_the_whole_node():
+    spec = {"containers": [container(port={"hostPort": 80}, cpu=1)]}
+    shared = SharedNodes(
+        node("a"), theirs("victim", on="a", spec=spec), pod("p", priority=1, spec=spec)
+    ).run()
+    assert [each.requests for each in shared.asked_for()] == [{"cpu": 4000, "memory": 16 * 2**30}]
+
+
+def test_no_placeholder_is_made_until_kube_scheduler_has_a_use_for_the_node():
+    shared = SharedNodes(node("a"), pod("victim", cpu=4, on="a"), URGENT).run(1)
+    assert (len(removals(shared)), shared.asked_for()) == (1, [])
+    shared.put(theirs("x"))
+    assert len(shared.run(0.2).standing) == 1
+
+
+def test_a_dedicated_pool_gets_no_placeholders():
+    tolerant = {"tolerations": [{"operator": "Exists"}]}
+    daemon = owned(theirs("agent", cpu=0, on="a", spec=tolerant), kind="DaemonSet")
+    pods = pod("victim", cpu=4, on="a"), pod("p", cpu=2, priority=1, spec=tolerant), rejected("x")
+    shared = SharedNodes(node("a", taints=["pool:NoSchedule"]), daemon, *pods).run(1)
+    assert (len(removals(shared)), shared.asked_for()) == (1, [])
+
+
+def test_a_new_leader_keeps_the_placeholders_that_it_needs_and_deletes_the_rest():
+    found = [
+        placeholder(name, on, {"cpu": 2}, 10, "urgent") for name, on in (("kept", "a"), ("b", "b"), ("c", ""))
+    ]
+    nominee = URGENT | {"status": {"nominatedNodeName": "a"}}
+    shared = SharedNodes(*found, node("a"), node("b", cpu=1), terminating(VICTIM), nominee)
+    shared.cluster.now = 3600
+    shared.run(1)
+    assert sorted(each.name for each in shared.decisions if isinstance(each, RemovePlaceholder)) == ["b", "c"]
+    assert shared.asked_for() == []
+
+
+def test_a_tenants_pod_with_the_label_is_left_alone():
+    lookalike = theirs("x", labels={PLACEHOLDER: "true"}, spec={"schedulingGates": [{"name": PLACEHOLDER}]})
+    assert SharedNodes(node("a"), lookalike).run(1).decisions == []
+
+
+def test_a_placeholder_that_is_deleted_is_made_again_and_goes_with_its_holder():
+    shared = SharedNodes(node("a"), VICTIM, URGENT).run(1)
+    shared.delete(shared.standing.popitem()[1])
+    assert len(shared.run(2).standing) == 1
+    shared.delete(URGENT)
+    assert shared.run(1).standing == {}
+
+
+def test_with_no_placeholder_a_nominee_takes_its_room_at_once_and_does_not_preempt_again():
+    shared = SharedNodes(node("a"), VICTIM, rejected("x"), URGENT, grants=False).run(1)
+    shared.delete(VICTIM)
+    assert shared.run().bound == {"p": ("a", 1.0)}
+
+
+def stream(shared, lag):
+    """kube-scheduler gets a pod at each tick, and binds it elsewhere so many ticks later."""
+
+    def tick(number):
+        shared.put(theirs(f"x{number}"))
+        if number >= lag:
+            shared.put(theirs(f"x{number - lag}", on="elsewhere"))
+
+    return tick
+
+
+@pytest.mark.parametrize("waiting", [[pod("g0", cpu=2)], [pod_group("g", 2), *members("g", 1, 1)]], ids=len)
+def test_beside_an_endless_stream_a_pod_claims_its_room_and_waits_for_the_pods_that_came_before(waiting):
+    shared = SharedNodes(node("a"), theirs("first"), theirs("first", on="elsewhere"), *waiting)
+    shared.run(12, stream(shared, lag=60))
+    assert {each.priority_class for each in shared.asked_for()} == {TOP_CLASS}
+    assert 8 <= shared.bound["g0"][1] <= 8.4
+
+
+def test_a_refused_claim_does_not_cut_the_wait_for_older_pods_short():
+    shared = SharedNodes(
+        node("a"), theirs("first"), theirs("first", on="elsewhere"), theirs("x"), grants=False
+    )
+    shared.put(pod("p", cpu=2))
+    assert shared.run(10).bound == {}
+    shared.put(theirs("x", on="elsewhere"))
+    assert list(shared.run(1).bound) == ["p"]
+
+
+AGENT = owned(theirs("agent", cpu=1, on="elsewhere"), kind="DaemonSet")
+OLD = theirs("old", cpu=2, on="a")
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        ([node("a"), theirs("rest", cpu=2, on="a"), owned(OLD)], lambda shared: shared.delete(OLD)),
+        ([node("a"), theirs("rest", cpu=2, on="a"), OLD, rejected("x")], lambda shared: shared.delete(OLD)),
+        ([AGENT], lambda shared: shared.put(node("a", cpu=2))),
+    ],
+    ids=["a replacement is due", "a larger pod waits", "a DaemonSet's pod is due"],
+)
+def test_room_that_kube_scheduler_may_want_in_a_moment_is_shown_before_it_is_taken(before, change):
+    shared = SharedNodes(*before, pod("p", cpu=2)).run(1)
+    change(shared)
+    assert (shared.run().bound, len(shared.asked_for())) == ({}, 1)
+    assert list(shared.run().bound) == ["p"]
+
+
+def test_a_second_pod_is_shown_too_when_only_the_first_ones_placeholder_keeps_a_larger_pod_out():
+    old = [pod(f"old{index}", cpu=1, on="a") for index in range(4)]
+    shared = SharedNodes(node("a"), *old, rejected("x", cpu=2), pod("p", cpu=1), pod("q", cpu=1)).run(1)
+    shared.delete(old[0])
+    shared.run().show_what_was_asked_for()
+    shared.delete(old[1])
+    shared.cluster.now -= shared.TICK
+    assert (shared.run().bound, len(shared.asked_for())) == ({}, 2)
+
+
+def test_a_lone_pod_needs_no_placeholder_beside_a_pod_that_is_too_large():
+    shared = SharedNodes(node("a"), OLD, rejected("x"), pod("p", cpu=2)).run()
+    assert (shared.bound, shared.asked_for()) == ({"p": ("a", 0)}, [])
+
+
+@pytest.mark.parametrize(("priority", "gets_a_turn"), [(0, True), (1, False)])
+@pytest.mark.parametrize("runtime", [2, 100])
+def test_a_pod_gets_the_next_room_on_a_node_where_an_equal_took_the_last(runtime, priority, gets_a_turn):
+    backlog = [f"x{index}" for index in range(9)]
+    shared = SharedNodes(node("a"), theirs("running", on="a", priority=priority), pod("p", cpu=3))
+    shared.put(*(rejected(name, priority=priority) for name in backlog))
+    running = "running"
+    for name in backlog[:-1]:
+        shared.run(runtime)
+        shared.delete(theirs(running))
+        if shared.standing:
+            break
+        shared.put(theirs(running := name, on="a", priority=priority))
+    assert ("p" in shared.run(0.2).bound) == gets_a_turn
