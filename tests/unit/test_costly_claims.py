@@ -218,3 +218,13 @@ def test_a_running_pod_is_judged_in_slices_too(purpose, monkeypatch):
     _, amounts = stepped(cluster, runs)
     assert 0 < max(amounts) <= 80
     assert purpose == "remedy" or sum(amounts) == 800
+
+
+def test_a_change_to_a_node_that_leaves_its_devices_alone_needs_no_new_search(monkeypatch):
+    cluster = make_cluster(*hosts(1), resource_claim("c", request("x"), request("y")))
+    cluster.assess(claimant("p", "c"))
+    searches = watched(monkeypatch, allocator.Allocator, "_search")
+    cluster.put(pod("plain", on="n0"))
+    assert (cluster.assess(claimant("p", "c")).reasons, searches) == ({}, [])
+    cluster.put(allocated(resource_claim("other", request(count=7)), "n0", *(f"d{i}" for i in range(7))))
+    assert list(cluster.assess(claimant("p", "c")).reasons) == ["n0"]

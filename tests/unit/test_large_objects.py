@@ -6,7 +6,9 @@ from random import Random
 import pytest
 
 from berth.engine.decisions import Bind, Oversized, PreBind, Preempt, Report
+from berth.engine.preemption import victims
 from berth.model import selector
+from berth.model.gang import GANG_LABEL
 from berth.model.node import ZONE
 from berth.model.selector import PodMatcher, Requirement, Selector
 from berth.model.taint import Toleration
@@ -157,6 +159,10 @@ def test_selectors_that_are_no_longer_used_do_not_slow_every_pods_events(monkeyp
     checks = watched(monkeypatch, Matches, "_holds")
     cluster.put(pod("r", on="a"))
     assert len(checks) == 400
+    cluster.put(*(pod(f"elsewhere{i}", on="b") for i in range(501)))
+    checks.clear()
+    cluster.put(pod("later", on="b"))
+    assert len(checks) == 20
     assert list(
         cluster.assess(pod("p", spec=parts.apart(without("k0-0", namespaceSelector={})))).reasons
     ) == ["a"]
@@ -219,6 +225,26 @@ def test_a_budget_with_a_huge_selector_protects_its_pods_without_slowing_preempt
     assert ([each.node for each in of(Preempt, cluster.run())], len(checks)) == (["b"], 0)
 
 
+def crowded_out():
+    """The pod `p` needs all the 100 pods of the only node to go."""
+    running = (pod(f"r{i}", on="a", labels={"app": "x"}) for i in range(100))
+    return make_cluster(node("a"), *running, pod("p", priority=9, spec=parts.apart(parts.term({"app": "x"}))))
+
+
+def test_the_choice_of_victims_on_one_node_can_pause(monkeypatch):
+    decisions, amounts = stepped(crowded_out(), watched(monkeypatch, victims, "fits_on"))
+    assert [len(each.victims) for each in of(Preempt, decisions)] == [100]
+    assert max(amounts) <= 6
+
+
+@pytest.mark.parametrize("step", [50, 150], ids=["while it searches", "while it checks its plan"])
+def test_nobody_is_preempted_if_a_node_joins_during_such_a_pause(step):
+    cluster, steps = crowded_out(), count()
+    decisions, _ = stepped(cluster, [], lambda: next(steps) == step and cluster.put(node("b")))
+    decisions += cluster.run(after=100_000)
+    assert (of(Preempt, decisions), names(Bind, decisions)) == ([], ["p"])
+
+
 def test_many_claims_are_matched_with_local_volumes_in_slices(monkeypatch):
     nodes, claims = [f"n{i}" for i in range(100)], [f"c{i}" for i in range(8)]
     volumes = (parts.volume(f"{n}-{i}", on=n) for n in nodes for i in range(8 if n == "n50" else 7))
@@ -244,3 +270,24 @@ def test_a_pod_group_with_too_many_resources_is_refused():
     group = parts.pod_group("g", 1, minResources={f"a.io/r{i}": "1" for i in range(1000)})
     [report] = make_cluster(node("a"), group, *parts.members("g", 1)).run()
     assert report.message == "PodGroup g is over the limit of 64 resources in spec.minResources."
+
+
+@pytest.mark.parametrize(
+    ("size", "spec", "words"),
+    [
+        (
+            51,
+            lambda _: with_ports(range(1, 1001)),
+            "have 51,000 affinity terms, spread constraints, host ports",
+        ),
+        (9, lambda n: parts.apart(*(without(f"k{n}-{i}", "rack") for i in range(32))), "have 288 different"),
+    ],
+)
+def test_a_gangs_members_have_a_total_budget_and_go_once_they_are_within_it(size, spec, words):
+    members = [pod(f"m{n}", labels={GANG_LABEL: "g"}, spec=spec(n)) for n in range(size)]
+    cluster = make_cluster(node("a"), parts.pod_group("g", 1), *members, pod("p"))
+    decisions = cluster.run()
+    assert names(Bind, decisions) == ["p"]
+    assert [words in each.message for each in of(Report, decisions)] == [True] * size
+    cluster.delete(*members[1:])
+    assert cluster.binds(after=20) == {"m0": "a"}

@@ -138,7 +138,9 @@ def test_no_parked_pod_would_fit_or_could_preempt(seed, monkeypatch):
             if not scheduler.cluster.reservations.get(waiting.pod.uid):
                 search = VictimSearch(waiting.pod, scheduler.profile, scheduler.core)
                 plans = finish(search.plans(verdict, random))
-                assert not search.first_that_holds(plans), f"{waiting.pod.name} could preempt ({step})"
+                assert not finish(search.first_that_holds(plans)), (
+                    f"{waiting.pod.name} could preempt ({step})"
+                )
             checked += 1
     assert checked
 
@@ -164,10 +166,12 @@ def test_the_narrowed_search_finds_the_plan_that_trying_every_node_finds(seed):
     state, profile = cluster.scheduler.cluster, cluster.scheduler.profile
     newcomer = pod("new", cpu=3, priority=4)
     plans = [
-        by_filters(
-            record(newcomer), Lineup(name, state.pods.on(name), cluster.scheduler.core), row, profile, state
+        finish(
+            by_filters(
+                record(newcomer), Lineup(name, state.pods.on(name), cluster.scheduler.core), profile, state
+            )
         )
-        for row, name in enumerate(NODES)
+        for name in NODES
     ]
     best = min(plans, key=lambda plan: plan.cost)
     cluster.put(newcomer)

@@ -59,6 +59,10 @@ class InterPodAffinity(Fixable, Preparing):
         return (own, frozenset(theirs)) if own or theirs else None
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        theirs = cluster.pods.terms_about(pod)
+        if not pod.spec.pod_terms and not theirs:
+            return
+        yield from cluster.nodes.prepare_labels({t.topology_key for t in chain(pod.spec.pod_terms, theirs)})
         if wanted := _required(pod.spec.pod_terms, attracts=True):
             yield from cluster.pods.prepare_matching(*(term.pods for term in wanted))
         for term in pod.spec.pod_terms:

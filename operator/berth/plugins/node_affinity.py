@@ -9,6 +9,7 @@ from berth.plugins import Args, Change, Cluster, Event, Ints, Mask, Node, Pod, R
 from berth.plugins.api import Fix
 from berth.plugins.fixable import Distance, Fixable
 from berth.plugins.label_fixes import corrected_label, dropped_label
+from berth.plugins.preparation import Preparing
 
 MISMATCH = "node(s) didn't match Pod's node affinity/selector"
 
@@ -18,7 +19,7 @@ class NodeAffinityArgs(Args, frozen=True):
     """Applies to every pod, on top of its own."""
 
 
-class NodeAffinity(Fixable):
+class NodeAffinity(Fixable, Preparing):
     """Honours a pod's `nodeSelector` and node affinity."""
 
     weight = 2
@@ -33,6 +34,13 @@ class NodeAffinity(Fixable):
 
     def signature(self, pod: Pod, cluster: Cluster) -> Hashable:
         return pod.spec.required_nodes
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
+        required, preferred = pod.spec.required_nodes, pod.spec.preferred_nodes
+        if required is not ANY_NODE or preferred:
+            terms = *(required.terms or ()), *(term for _, term in preferred)
+            selectors = required.selector, *(term.labels for term in terms)
+            yield from cluster.nodes.prepare_labels(r.key for each in selectors for r in each.requirements)
 
     def precheck(self, pod: Pod, cluster: Cluster) -> str | Rejection | None:
         terms = pod.spec.required_nodes.terms

@@ -89,6 +89,7 @@ class PodTopologySpread(Fixable, Preparing):
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Iterator[None]:
         for constraint in pod.spec.spread:
+            yield from cluster.nodes.prepare_labels([constraint.topology_key])
             if (selector := with_label_keys(constraint, pod.labels).selector).requirements:
                 matcher = PodMatcher(selector, frozenset((pod.namespace,)))
                 yield from cluster.pods.prepare_matching(matcher, terminating=False)

@@ -27,6 +27,8 @@ class Pool:
         self.id, self.slices = key, slices
         self.remembered: Lru[Hashable, Any] = Lru(40)
         """Results that depend on nothing else that can change. All of one pod's requests must fit in it."""
+        self.outcomes: Lru[Hashable, int] = Lru(4)
+        """The latest answers for nodes that have this pool, under keys that say which devices were held."""
 
     @cached_property
     def _current(self) -> list[ResourceSlice]:

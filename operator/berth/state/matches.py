@@ -27,7 +27,9 @@ _Group = tuple[str, Labels]
 _QUERIES = 4096
 _WORK_OF_A_PIECE, _MOST_WORK_FOR_A_POD = 5000, 2000
 """As `PodMatcher.work` counts it. The second is enough for all the selectors that one pod may have."""
-_FEW_GROUPS = 100
+_LITTLE_WORK, _IDLE_EVENTS = 100, 500
+"""If a pod takes more than a little work, queries that were not asked for so many events are dropped."""
+_WORK_OF_A_QUERY = 100
 _MOST_LABELS, _MANY_LABELS = 256, None
 """A group with more labels than this has one trait in their place, and every selector visits it."""
 
@@ -40,6 +42,9 @@ class Matches:
         """Each with the work of checking one pod against it."""
         self._unvisited: dict[Query, dict[_Group, object]] = {}
         """For a query that is new, the groups that it has yet to count."""
+        self._events = self._since_a_pause = 0
+        self._read_at: dict[Query, int] = {}
+        """How many pods had come or gone when each query was last asked."""
         self._index: SelectorIndex[Query] = SelectorIndex()
         self._groups: dict[_Group, dict[str, tuple[str, bool]]] = {}
         self._groups_by_trait: dict[Hashable, dict[_Group, None]] = {}
@@ -47,6 +52,7 @@ class Matches:
     def count(self, query: Query) -> Ints:
         if not self._queries.use(query):
             self._follow(query)
+        self._read_at[query] = self._events
         if self._unvisited and query in self._unvisited:
             self._visit(query, len(self._unvisited[query]))
         return self.tallies.column(query)
@@ -56,7 +62,12 @@ class Matches:
         while not self._queries.use(query) or query in self._unvisited:
             if query not in self._queries:
                 self._follow(query)
-            if self._visit(query, _WORK_OF_A_PIECE // self._queries[query] + 1) > _FEW_GROUPS:
+            each = self._queries[query]
+            self._since_a_pause += _WORK_OF_A_QUERY + each * self._visit(query, _WORK_OF_A_PIECE // each + 1)
+            if query not in self._unvisited:
+                self.tallies.column(query)
+            if self._since_a_pause >= _WORK_OF_A_PIECE:
+                self._since_a_pause = 0
                 yield
 
     def change(self, pod: Pod, sign: int) -> None:
@@ -67,10 +78,10 @@ class Matches:
             self._leave(group, pod)
         if not self._queries:
             return
-        work = 0
+        self._events, work = self._events + 1, 0
         for query in reversed(list(self._index.candidates(pod.labels, pod.namespace))):
             work += self._queries[query]
-            if work > _MOST_WORK_FOR_A_POD:
+            if work > _LITTLE_WORK and (work > _MOST_WORK_FOR_A_POD or self._is_idle(query)):
                 # Counts can be made again. Keeping them all would let one namespace slow every pod's events.
                 del self._queries[query]
                 self._unfollow(query)
@@ -78,6 +89,9 @@ class Matches:
                 continue
             elif (query[1] or not pod.terminating) and self._holds(query, group):
                 self.tallies.add(query, pod.node_name, sign)
+
+    def _is_idle(self, query: Query) -> bool:
+        return query not in self._unvisited and self._events - self._read_at[query] > _IDLE_EVENTS
 
     def namespace_relabelled(self) -> None:
         for query in list(self._queries):
@@ -95,7 +109,7 @@ class Matches:
 
     def _visit(self, query: Query, most: int) -> int:
         """Counts the pods of up to so many groups, and returns how many groups that was."""
-        unvisited = self._unvisited[query]
+        unvisited, self._read_at[query] = self._unvisited[query], self._events
         groups = [unvisited.popitem()[0] for _ in range(min(most, len(unvisited)))]
         members = (self._groups.get(group, {}).values() for group in groups if self._holds(query, group))
         counted = (node for node, terminating in chain.from_iterable(members) if query[1] or not terminating)
@@ -117,12 +131,16 @@ class Matches:
     def _unfollow(self, query: Query) -> None:
         self._index.remove(query)
         self._unvisited.pop(query, None)
+        self._read_at.pop(query, None)
         self.tallies.forget(query)
 
     def _holds(self, query: Query, group: _Group) -> bool:
         namespace, labels = group
         namespace_labels = self._objects.namespace_labels(namespace)
-        return all(matcher.matches(namespace, namespace_labels, labels) for matcher in query[0])
+        for matcher in query[0]:  # noqa: SIM110 - twice as fast as all()
+            if not matcher.matches(namespace, namespace_labels, labels):
+                return False
+        return True
 
     def _join(self, group: _Group, pod: Pod) -> None:
         members = self._groups.get(group)

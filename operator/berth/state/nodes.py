@@ -1,7 +1,7 @@
 """All nodes at once, as columns. Every array here has one row for each node, in the same order."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from berth.state.table import Column, Derived, Ints, Mask, Rows, Table, frozen
 from berth.state.tallies import Tallies
 
 _TAINTS, _NAME, _NO_LABEL = ("taints",), ("name",), ("no label",)
+_MANY_NODES, _FEW_CONDITIONS = 1000, 8
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -69,6 +70,13 @@ class Nodes:
             # A pod may name any keys that it likes. Those that no node has share one column.
             return self._domains_of(_NO_LABEL, lambda node: None)
         return self._domains_of(key, lambda node: node.labels.get(key))
+
+    def prepare_labels(self, keys: Iterable[str]) -> Iterator[None]:
+        """Does the work of the first `label` for each key. In a large cluster it yields after each."""
+        for key in keys:
+            if key in self._label_keys and key not in self._domains and len(self) > _MANY_NODES:
+                self.label(key)
+                yield
 
     def labelled(self, keys: tuple[str, ...]) -> Domains[tuple[str, ...]]:
         """By the values of all these labels together. With no keys, the cluster is one domain."""
@@ -166,8 +174,10 @@ class Nodes:
     def _match(self, wanted: Selector | NodeTerm | NodeConstraint) -> Mask:
         mask = np.ones(len(self), np.bool_)
         if isinstance(wanted, Selector):
-            for requirement in wanted.requirements:
-                mask &= meeting(self.label(requirement.key), requirement)
+            # A remedy tries a selector again without one condition after another.
+            is_long = len(wanted.requirements) > _FEW_CONDITIONS
+            for each in wanted.requirements:
+                mask &= self.matching(Selector((each,))) if is_long else meeting(self.label(each.key), each)
         elif isinstance(wanted, NodeTerm):
             mask &= self.matching(wanted.labels)
             for requirement in wanted.fields.requirements:

@@ -121,7 +121,8 @@ def _judge(explanation: Explanation, profile: Profile, scheduler: Scheduler, abo
             explanation.remedies.append(move)
         if may_preempt(pod, profile, core):
             search = VictimSearch(pod, profile, core)
-            explanation.preemption = search.first_that_holds(finish(search.plans(verdict, Random(0))))
+            plans = finish(search.plans(verdict, Random(0)))
+            explanation.preemption = finish(search.first_that_holds(plans))
     if about is not None and (asked := cluster.nodes.row(about)) is not None:
         every = (r.reason for _, rejections in verdict.findings for r in rejections if r.nodes[asked])
         explanation.every_reason = list(dict.fromkeys(every))

@@ -13,6 +13,7 @@ from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.binding import Outdated, bind_together
 from berth.engine.gangs.keepers import Claim, terms_for, unswapped
+from berth.engine.gangs.limits import over_limit
 from berth.engine.gangs.planner import Layout, MemberFailed
 from berth.engine.gangs.rescues import Outwaiting, strongest
 from berth.engine.gangs.room import Member
@@ -85,6 +86,8 @@ class Gangs:
         ):
             self._queue.groups.wake(self._queue.park(waiting, self.roster.waiting_for_members(entry)))
             entry.told.setdefault(waiting.pod.uid, ("", ""))
+        elif len(entry.members) >= need and (excess := over_limit(entry.gang, _unplaced(entry), need)):
+            self._stop_short(entry, waiting, excess, UNSUPPORTED)
         elif len(entry.members) >= need and not prepared and (steps := if_any(self._preparation(entry))):
             entry.leader = waiting
             self._core.search(waiting, self._attempt_after(steps, entry, waiting))
@@ -112,7 +115,7 @@ class Gangs:
     def _preparation(self, entry: Entry) -> Steps[None]:
         """Has the plugins work out their costly answers for every member, before the gang keeps its turn."""
         claiming = 0
-        for pod in [waiting.pod for waiting in entry.members.values() if not waiting.has_node]:
+        for pod in _unplaced(entry):
             if (policy := self._policy_of(pod)) is not None and policy.profile is not None:
                 yield from policy.profile.preparation(pod, self._cluster)
             if not pod.claims_nothing and (claiming := claiming + 1) % _PREPARED_AT_ONCE == 0:
@@ -415,3 +418,7 @@ class Gangs:
                 total += Counter(group.min_resources) - room.demand(placed)
                 self._core.timers.no_later((entry, other), until, partial(self.roster.wake, entry))
         return total
+
+
+def _unplaced(entry: Entry) -> list[Pod]:
+    return [waiting.pod for waiting in entry.members.values() if not waiting.has_node]

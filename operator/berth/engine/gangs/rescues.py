@@ -46,10 +46,12 @@ class Preempting:
         search = VictimSearch(
             member.pod, member.profile, self._core, spares_its_gang=True, claimant=self.claimant
         )
-        plan = search.first_that_holds([Plan(member.promised, (), 0, ())]) if member.promised else None
+        plan = yield from search.first_that_holds(
+            [Plan(member.promised, (), 0, ())] if member.promised else []
+        )
         if plan is None:
             plans = yield from search.plans(verdict, self._random, enough=self._enough, most=_MOST_PLANS)
-            plan = search.first_that_holds(plans)
+            plan = yield from search.first_that_holds(plans)
         if plan is None:
             return None
         for victim in plan.victims:

@@ -240,7 +240,7 @@ class Cycle:
         if judges and plans and advice.victims is None:
             self.consultations.ask(waiting, AskAboutVictims(pod, judges, tuple(plans)))
             return None
-        if plan := search.first_that_holds(plans, renewed=advice.victims is None):
+        if plan := (yield from search.first_that_holds(plans, renewed=advice.victims is None)):
             self.preemptor.carry_out(Placement(waiting.pod, plan.node, plan.victims))
         else:
             core.ledger.nominate(pod, "")

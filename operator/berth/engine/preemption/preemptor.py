@@ -73,7 +73,7 @@ class Preemptor:
         began = self._core.ledger.version
         left = self._leftovers.plans if self._leftovers and self._leftovers.key == key else []
         while left:
-            if plan := search.first_that_holds([left.pop()]):
+            if plan := (yield from search.first_that_holds([left.pop()])):
                 return [plan]
             yield False
         version = self._core.ledger.version

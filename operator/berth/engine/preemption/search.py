@@ -18,7 +18,7 @@ from berth.engine.hooks.profile import Profile
 from berth.engine.preemption.victims import Lineup, by_arithmetic, by_filters
 from berth.engine.queues.reach import room_within_reach
 from berth.engine.queues.reclaim import Claimant
-from berth.engine.transactions.search import Steps
+from berth.engine.transactions.search import Steps, pausing_if_slow
 from berth.engine.transactions.transaction import Transaction
 from berth.model.gang import Gang
 from berth.model.pod import Pod
@@ -78,7 +78,7 @@ class VictimSearch:
                 break
             if best is not None and not widely and self._has_no_better_victim(node, best):
                 beaten += 1
-            elif plan := self._plan(node):
+            elif plan := (yield from self._plan(node)):
                 plans.append(plan)
                 if not plan.violations:
                     best = plan if best is None or plan.cost < best.cost else best
@@ -100,12 +100,30 @@ class VictimSearch:
                 plans.append(replace(plan, violations=violations, cost=(violations, *plan.cost[1:])))
         return sorted(plans, key=lambda plan: plan.cost)
 
-    def first_that_holds(self, plans: Iterable[Plan], renewed: bool = True) -> Plan | None:
+    def first_that_holds(self, plans: Iterable[Plan], renewed: bool = True) -> Steps[Plan | None]:
         """With `renewed`, each node's victims are chosen again as the cluster now stands."""
+        version = self._core.ledger.version
         self._whole_gangs.clear()
         self._claimant.forget()
-        present = (self._plan(plan.node) if renewed else plan for plan in plans)
-        return next((plan for plan in present if plan and self._holds(plan)), None)
+        for earlier in plans:
+            plan = (yield from self._plan(earlier.node)) if renewed else earlier
+            if self._core.ledger.version != version:
+                # The cluster changed during a pause. No victim must go if that has made room for the pod.
+                version = self._core.ledger.version
+                if assess(self.pod, self._profile, self._cluster).feasible.any():
+                    return None
+                self._whole_gangs.clear()
+                self._claimant.forget()
+                if plan and not self._may_all_go(plan):
+                    continue
+            if plan and self._holds(plan):
+                return plan
+        return None
+
+    def _may_all_go(self, plan: Plan) -> bool:
+        present, victims = self._cluster.pods.on(plan.node), {victim.uid for victim in plan.victims}
+        needed = victims.intersection(other.uid for other in present)
+        return any(needed <= {other.uid for other in each} for each in self._candidates(present))
 
     def _has_no_better_victim(self, node: str, best: Plan) -> bool:
         """Reclaim cannot order nodes by arrays. But one victim is beaten only by a lower or a younger one."""
@@ -193,16 +211,19 @@ class VictimSearch:
             for row in np.roll(rows, random.randrange(len(rows) or 1)):
                 yield priority, hosts[row].name
 
-    def _plan(self, node: str) -> Plan | None:
+    def _plan(self, node: str) -> Steps[Plan | None]:
         pod, cluster = self.pod, self._cluster
         if (row := cluster.nodes.row(node)) is None:
             return None
-        lineups = (self._lineup(node, each) for each in self._candidates(cluster.pods.on(node)) if each)
+        candidates = self._candidates(list(cluster.pods.on(node)))
+        lineups = (self._lineup(node, each) for each in candidates if each)
         holders = cluster.reservations.ahead_of(pod, node)
-        if not self._only_resources or any(holder.spec.pod_terms for holder in holders):
-            plans = (by_filters(pod, lineup, row, self._profile, cluster) for lineup in lineups)
-        else:
+        if self._only_resources and not any(holder.spec.pod_terms for holder in holders):
             has, used = cluster.nodes[row].allocatable, cluster.pods.requested
             spare = {name: has.get(name, 0) - int(used(name)[row]) - n for name, n in self._demands.items()}
-            plans = (by_arithmetic(lineup, spare.copy(), holders) for lineup in lineups)
-        return next(filter(None, plans), None)
+            return next(filter(None, (by_arithmetic(each, spare.copy(), holders) for each in lineups)), None)
+        for lineup in lineups:
+            steps = by_filters(pod, lineup, self._profile, cluster)
+            if plan := (yield from pausing_if_slow(steps, self._core.stopwatch)):
+                return plan
+        return None

@@ -12,10 +12,12 @@ from berth.engine.core import Core
 from berth.engine.decisions import Plan
 from berth.engine.hooks.filtering import fits_on
 from berth.engine.hooks.profile import Profile
+from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Transaction
 from berth.model.gang import Gang
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
+from berth.plugins import Plugin
 from berth.plugins.defaults import FOR_CLAIMS
 from berth.state.gangs import placed_members
 from berth.state.store import Store
@@ -28,7 +30,7 @@ class Lineup:
         self, node: str, pods: Iterable[Pod], core: Core, goes_whole: Callable[[Pod], bool] = lambda _: False
     ) -> None:
         """`goes_whole` says whether a gang's member takes the others with it."""
-        self._node, self._now, self._core = node, core.timers.now, core
+        self.node, self._now, self._core = node, core.timers.now, core
         self.pods = sorted(pods, key=self._importance)
         self._protected = core.removals.budgets.protected(self.pods)
         self._gangs = {
@@ -37,12 +39,16 @@ class Lineup:
 
     def plan(self, can_stay: Callable[[list[Pod]], bool]) -> Plan | None:
         """`can_stay` is given one pod at a time, or those of a gang that goes whole."""
+        return self.plan_for([pod for unit in self.units() if not can_stay(unit) for pod in unit])
+
+    def units(self) -> Iterable[list[Pod]]:
+        """The pods that stay or go together, with the best claim to stay first."""
         units: dict[Gang | str, list[Pod]] = {}
         for pod in (
             sorted(self.pods, key=self._claim_to_stay) if self._protected or self._gangs else self.pods
         ):
             units.setdefault(self._gangs.get(pod.uid, pod.uid), []).append(pod)
-        return self.plan_for([pod for unit in units.values() if not can_stay(unit) for pod in unit])
+        return units.values()
 
     def plan_for(self, victims: list[Pod]) -> Plan | None:
         if not victims:
@@ -55,9 +61,7 @@ class Lineup:
         top, started = self._importance(victims[0])
         # The offset makes every victim cost something, even one of negative priority.
         weight = sum(victim.priority + 2**31 for victim in victims)
-        return Plan(
-            self._node, tuple(victims), violations, (violations, -top, weight, len(victims), -started)
-        )
+        return Plan(self.node, tuple(victims), violations, (violations, -top, weight, len(victims), -started))
 
     def _claim_to_stay(self, pod: Pod) -> tuple[bool, int, int]:
         gang = self._gangs.get(pod.uid)
@@ -68,25 +72,32 @@ class Lineup:
         return -pod.spec.priority, self._now if pod.started is None else pod.started
 
 
-def by_filters(pod: Pod, lineup: Lineup, row: int, profile: Profile, cluster: Store) -> Plan | None:
-    """Asks the filters after each change."""
+def by_filters(pod: Pod, lineup: Lineup, profile: Profile, cluster: Store) -> Steps[Plan | None]:
+    """Asks the filters after each change, and can pause there."""
     filters = [profile.fit, *profile.pod_filters]
     # A pod that claims nothing cannot be in the way of volumes or devices, whose filters are the slowest.
     lean = [plugin for plugin in filters if type(plugin) not in FOR_CLAIMS]
 
-    def can_stay(others: list[Pod]) -> bool:
-        checkpoint = transaction.checkpoint()
-        for other in others:
-            transaction.put_back(other)
-        asked = lean if all(other.claims_nothing for other in others) else filters
-        if not (fits := fits_on(pod, asked, profile, cluster, row)):
-            transaction.rollback(checkpoint)
-        return fits
+    def fits(asked: list[Plugin]) -> bool:
+        row = cluster.nodes.row(lineup.node)
+        return row is not None and fits_on(pod, asked, profile, cluster, row)
 
     with Transaction(cluster) as transaction:
         for other in lineup.pods:
             transaction.remove(other.uid)
-        return lineup.plan(can_stay) if fits_on(pod, filters, profile, cluster, row) else None
+        if not fits(filters):
+            return None
+        victims: list[Pod] = []
+        for number, unit in enumerate(lineup.units()):
+            if number:
+                yield False
+            checkpoint = transaction.checkpoint()
+            for other in unit:
+                transaction.put_back(other)
+            if not fits(lean if all(other.claims_nothing for other in unit) else filters):
+                transaction.rollback(checkpoint)
+                victims += unit
+        return lineup.plan_for(victims)
 
 
 def by_arithmetic(lineup: Lineup, spare: dict[str, int], nominees: Iterable[Pod]) -> Plan | None:

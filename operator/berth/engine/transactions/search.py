@@ -52,6 +52,23 @@ def if_any(steps: Steps[None]) -> Steps[None] | None:
     return rest()
 
 
+def pausing_if_slow(steps: Steps[T], stopwatch: Stopwatch) -> Steps[T]:
+    """For work that is better done in one go. It offers a pause only after a whole slice of its own."""
+    try:
+        next(steps)
+        began = stopwatch()
+        while True:
+            keeps_turn = next(steps)
+            if stopwatch() - began >= _SLICE_SECONDS:
+                yield keeps_turn
+                began = stopwatch()
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        steps.close()
+
+
 @dataclass(slots=True, eq=False)
 class Search:
     steps: Steps[None]

@@ -11,7 +11,7 @@ from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.solver import Failure, Option, Problem, Way, solve
 from berth.plugins.preparation import Allowance
 
-_OPTION, _VALUE, _MOST_POSING = 700, 150, 2_000_000
+_OPTION, _VALUE, _MOST_POSING = 700, 350, 2_000_000
 """The work of posing one device for one alternative, of each constraint on it, and the most for a node."""
 
 

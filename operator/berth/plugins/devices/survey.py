@@ -80,7 +80,7 @@ class Survey:
             if any(
                 not p.complete or any(node.name in matcher.in_pool(each, p) for each in wanted) for p in near
             ):
-                return _coded(self.on(node))
+                return _coded(self.on(node)) if far else self._local_outcome(node)
             # With no such device of their own, nodes differ only in which shared ones they reach.
             key = self.needs_on(node), *(reach.matches(node.name, node.labels) for reach in reaches)
             if key not in alike:
@@ -88,6 +88,15 @@ class Survey:
             return alike[key]
 
         return self._column(self.key, outcome)
+
+    def _local_outcome(self, node: Node) -> int:
+        """Most changes to a node leave its devices as they were, and so does a search that pauses."""
+        devices = self._cluster.devices
+        pools = tuple(devices.pools[key] for key in devices.local_to(node.name))
+        holders = (each for pool in pools for each in devices.held_in(pool.id).values())
+        held = frozenset((uid, *results) for each in holders for uid, results in each.items())
+        key = self.key, node.name, self.needs_on(node), pools, held
+        return pools[0].outcomes.remember(key, lambda: _coded(self.on(node)))
 
     def work_out(self) -> None:
         """Does all that is costly in the filter, which will then find it remembered."""
