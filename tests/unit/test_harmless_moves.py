@@ -121,6 +121,12 @@ def test_a_pod_whose_replacement_would_go_to_another_scheduler_stays(kind, label
     assert moved(*objects, alsoEvict=["Jobs"]) == moves
 
 
+@pytest.mark.parametrize(("labels", "moves"), [({"berth.dev/scheduler": "berth"}, 1), ({}, 0)])
+def test_with_no_template_to_read_the_webhooks_mark_says_that_a_pod_was_adopted(labels, moves):
+    pods = replicas("web", "a", "b", annotations={"berth.dev/adopted": "berth"})
+    assert moved(manifest("Namespace", "default", labels), *pods) == moves
+
+
 def test_no_more_pods_are_moved_in_a_namespace_where_a_replacement_cannot_be_made():
     services = [[controller(name, 2), *replicas(name, "a", "b")] for name in ("web", "api", "db")]
     fleet = emptying(*(each for service in services for each in service), maxPerMinute=1)

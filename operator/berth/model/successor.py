@@ -5,12 +5,13 @@ whatever the pod has and the template does not speak of is taken to be added aga
 containers, default requests, overhead, priority and tolerations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from berth.model import wire
+from berth.model.admission import ADOPTED, DEFAULT_SCHEDULER
 from berth.model.adoption import adopter
 from berth.model.device_claims import DeviceClaim
 from berth.model.frozen import shared
@@ -61,17 +62,18 @@ def keeps_its_name(pod: Pod) -> bool:
 
 
 def next_scheduler(pod: Pod, get: Lookup) -> str:
-    """The scheduler that the replacement would name. A pod that the webhook adopted may be the last one."""
-    written, labels, default = "", dict(pod.labels), wire.PodSpec().scheduler_name
+    """The scheduler that the replacement would name. A namespace's label may have gone since adoption."""
+    written = DEFAULT_SCHEDULER if ADOPTED in pod.annotations else pod.spec.scheduler_name
+    labels: Mapping[str, str] = pod.labels
     if (controller := controller_of(pod, get)) and (template := controller.template()):
         written, labels = template.spec.scheduler_name, template.metadata.labels or {}
     elif pod.owner and (job := get(Job, pod.owner.name, pod.namespace)) and job.uid == pod.owner.uid:
-        written = job.scheduler_name
-    if written != default:
-        return written or pod.spec.scheduler_name
+        written = job.scheduler_name or written
+    if written != DEFAULT_SCHEDULER:
+        return written
     if (namespace := get(Namespace, pod.namespace)) is None:
         return pod.spec.scheduler_name
-    return adopter(labels, namespace.labels) or default
+    return adopter(labels, namespace.labels) or DEFAULT_SCHEDULER
 
 
 def replacement_of(pod: Pod, get: Lookup) -> Pod:
