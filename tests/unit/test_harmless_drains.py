@@ -11,7 +11,7 @@ from berth.model.eviction import DrainRule
 from berth.model.node import ZONE
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, replicas
-from tests.support.parts import apart, drain, owned, term, tolerating
+from tests.support.parts import apart, container, drain, owned, term, tolerating
 
 TAINTS = ["maintenance:NoSchedule"]
 DRAINED = node("a", cpu=64, taints=TAINTS)
@@ -179,12 +179,13 @@ def test_the_pods_that_nothing_will_move_are_counted():
     assert remainder == ({"a": 3, "c": 0}, {"default-scheduler": 2})
 
 
-def calls_for_each_eviction(count, services, priorities, lag):
+def calls_for_each_eviction(count, services, fields, lag):
     """Python's function calls in the engine, which unlike its time are the same in every run."""
     old, new = ([f"{age}-{i}" for i in range(count // 25)] for age in ("old", "new"))
     nodes = *(node(name, cpu=32, taints=TAINTS) for name in old), *(node(name, cpu=32) for name in new)
-    groups = [(f"app{i}", (old * 25)[i::services], i % priorities) for i in range(services)]
-    pods = [each for name, on, priority in groups for each in replicas(name, *on, priority=priority)]
+    pods = [
+        each for i in range(services) for each in replicas(f"app{i}", *(old * 25)[i::services], **fields(i))
+    ]
     fleet = Fleet(*nodes, *pods, drain(maxPerMinute=60_000))
     fleet.lag = lag
     with cProfile.Profile() as profile:
@@ -194,11 +195,31 @@ def calls_for_each_eviction(count, services, priorities, lag):
     return sum(row[0] for (path, _, _), row in stats.items() if "/operator/berth/" in path) / count
 
 
-@pytest.mark.parametrize(
-    ("services", "priorities", "lag"),
-    [(lambda count: count, 1, 10**6), (lambda count: count, 3, 10**6), (lambda count: 1, 1, 30)],
-    ids=["replacements that do not come", "and three priorities", "one large workload"],
-)
-def test_an_eviction_costs_no_more_for_the_many_before_it(services, priorities, lag):
-    few, many = (calls_for_each_eviction(count, services(count), priorities, lag) for count in (100, 500))
+FIELDS = {
+    "plain": lambda index: {},
+    "three priorities": lambda index: {"priority": index % 3},
+    "anti-affinity": lambda index: {"spec": apart(term({"app": f"app{index}"}))},
+    "host ports": lambda index: {"spec": {"containers": [container(cpu="1", port={"hostPort": 1 + index})]}},
+}
+
+
+@pytest.mark.parametrize("case", FIELDS)
+def test_an_eviction_costs_no_more_for_the_many_replacements_that_have_yet_to_come(case):
+    few, many = (calls_for_each_eviction(count, count, FIELDS[case], lag=10**6) for count in (100, 400))
     assert many < 1.3 * few
+
+
+def test_nor_does_it_for_the_many_pods_of_its_workload_that_wait():
+    few, many = (calls_for_each_eviction(count, 1, FIELDS["plain"], lag=30) for count in (100, 400))
+    assert many < 1.3 * few
+
+
+def test_no_host_port_is_given_out_twice_however_many_evictions_lie_between():
+    def serving(name, port):
+        spec = {"containers": [container(port={"hostPort": port})]}
+        return replicas(name, "a", spec=spec)
+
+    others = [each for index in range(20) for each in serving(f"app{index}", 1000 + index)]
+    fleet = Fleet(DRAINED, ROOMY, *serving("first", 80), *others, *serving("last", 80), drain())
+    fleet.lag = 50
+    assert (len(fleet.run().drained), fleet.pending()) == (21, [])

@@ -16,9 +16,7 @@ class SoftSpreads:
 
     def counting(self, pod: Pod) -> list[Spread]:
         """The constraints whose selector matches this pod."""
-        nearby = (
-            each for namespace, each in self._index.candidates(pod.labels) if namespace == pod.namespace
-        )
+        nearby = (each for _, each in self._index.candidates(pod.labels, pod.namespace))
         return [constraint for constraint in nearby if constraint.selector.matches(pod.labels)]
 
     # The rest is for the Store alone.
@@ -36,7 +34,7 @@ class SoftSpreads:
             constraint = with_label_keys(written, pod.labels)
             key = pod.namespace, constraint
             if key not in self._holders:
-                self._index.add(key, constraint.selector)
+                self._index.add(key, constraint.selector, pod.namespace)
             self._holders[key] += sign
             if not self._holders[key]:
                 del self._holders[key]

@@ -5,8 +5,9 @@ is summed by node. The pods that it is held for are put in place only where sums
 of an eviction does not grow with the number that came before it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from random import Random
 
 import numpy as np
@@ -23,13 +24,15 @@ from berth.engine.transactions.search import Search, if_any
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
 from berth.model.pod import Pod
-from berth.model.quantity import MEMORY
+from berth.model.quantity import MEMORY, is_extended
 from berth.model.rebalance import Refuge
+from berth.model.storage import Claim
 from berth.model.successor import replacement_of, with_new_claims
-from berth.plugins import Mask, Plugin, Rejection
+from berth.plugins import Cluster, Mask, Plugin, Rejection
+from berth.plugins.devices.wants import class_serving
 from berth.plugins.node_draining import no_escape
-from berth.state.held import Counts
-from berth.state.reservations import PLACED, Purpose, Reservation
+from berth.state.held import Counts, takes_more_than_resources
+from berth.state.reservations import Purpose, Reservation
 
 _SCORED_ROWS = 8
 """The scores see this many of the latest replacements, so a burst does not all go to one node."""
@@ -58,7 +61,7 @@ class RoomFinder:
         if (profile := self._profile_of(successor)) is None or successor.spec.unsupported:
             raise BerthError("Berth could not place its replacement")
         self._prepare(pod.uid, successor, profile)
-        counts = partial(_is_in_the_way, pod.priority, purpose is Purpose.REHEARSED)
+        counts = partial(_counts, pod.priority, purpose is Purpose.REHEARSED)
         return successor.on(self._best_node(pod, successor, profile, counts))
 
     def hold_tentatively(self, pod: Pod, purpose: Purpose) -> Pod:
@@ -92,24 +95,42 @@ class RoomFinder:
             transaction.remove(pod.uid)
             for claim in claims:
                 transaction.put(claim)
-            for row in self._rows_to_put_in_place(coming, profile, counts):
-                if original := self._originals.get(row.uid):
-                    transaction.remove(original)
-                transaction.stand_in(row.pod, profile)
+            self._put_in_place(self._rows_that_matter_anywhere(coming, profile, counts), profile, transaction)
             if refusal := profile.refusal(coming, cluster):
                 raise BerthError(f"its replacement would not be admitted: {refusal[1].removesuffix('.')}")
-            verdict = assess(coming, profile, cluster, reserved=())
-            spoken_for = cluster.held.crowded(profile.fit.demands(coming, cluster), counts)
-            own = [
-                Rejection(no_escape(coming, pod.node_name, cluster), "node(s) would evict it too"),
-                Rejection(spoken_for, "node(s) had room that is kept for other pods"),
-            ]
-            findings = [*verdict.findings, *((Plugin(), [rejection]) for rejection in own)]
-            verdict = Verdict(len(cluster.nodes), findings, verdict.refusal)
-            if not np.count_nonzero(verdict.feasible):
-                raise BerthError(f"its replacement would fit nowhere: {verdict.message().removesuffix('.')}")
-            feasible = self._away_from_the_next_drain(pod, coming, profile, verdict.feasible)
-            return cluster.nodes[Ranking(coming, profile, cluster, feasible).pick(self._random)[0]].name
+            feasible, tried = self._feasible(pod, coming, profile, counts), set[str]()
+            while True:
+                favoured = self._away_from_the_next_drain(pod, coming, profile, feasible)
+                best, _ = Ranking(coming, profile, cluster, favoured).pick(self._random)
+                name = cluster.nodes[best].name
+                # Host ports and limits on volumes concern one node, so only the chosen one's rows matter.
+                rows = cluster.held.claiming_on(name) if takes_more_than_resources(coming) else []
+                if name in tried or not (rows := _in_the_way(rows, counts)):
+                    return name
+                tried.add(name)
+                self._put_in_place(rows, profile, transaction)
+                if (feasible := self._feasible(pod, coming, profile, counts))[best]:
+                    return name
+
+    def _feasible(self, pod: Pod, coming: Pod, profile: Profile, counts: Counts) -> Mask:
+        cluster = self._cluster
+        verdict = assess(coming, profile, cluster, reserved=())
+        spoken_for = cluster.held.crowded(profile.fit.demands(coming, cluster), counts)
+        own = [
+            Rejection(no_escape(coming, pod.node_name, cluster), "node(s) would evict it too"),
+            Rejection(spoken_for, "node(s) had room that is kept for other pods"),
+        ]
+        findings = [*verdict.findings, *((Plugin(), [rejection]) for rejection in own)]
+        verdict = Verdict(len(cluster.nodes), findings, verdict.refusal)
+        if not np.count_nonzero(verdict.feasible):
+            raise BerthError(f"its replacement would fit nowhere: {verdict.message().removesuffix('.')}")
+        return verdict.feasible
+
+    def _put_in_place(self, rows: list[Reservation], profile: Profile, transaction: Transaction) -> None:
+        for row in rows:
+            if original := self._originals.get(row.uid):
+                transaction.remove(original)
+            transaction.stand_in(row.pod, profile)
 
     def sent(self, pod: Pod, node: str) -> None:
         """Consolidate then leaves the node alone for a while, or it would move the pod once more."""
@@ -136,43 +157,44 @@ class RoomFinder:
         fresh = no_worse_than(best, coming, profile, cluster, fresh)
         return fresh if fresh.any() else feasible
 
-    def _rows_to_put_in_place(self, coming: Pod, profile: Profile, counts: Counts) -> list[Reservation]:
-        rows = {row.uid: row for row in self._core.replacements.latest_rows(_SCORED_ROWS)}
-        tentative = []
-        for row in self._rows_that_sums_miss(coming, profile):
-            if not counts(row.purpose, row.pod.priority):
-                continue
-            if row.purpose in _TENTATIVE:
-                tentative.append(row)
-            else:
-                rows[row.uid] = row
-        return [*rows.values(), *tentative[-_MOST_TENTATIVE_ROWS:]]
+    def _rows_that_matter_anywhere(self, coming: Pod, profile: Profile, counts: Counts) -> list[Reservation]:
+        cluster, held = self._cluster, self._cluster.held
+        if profile.has_own_plugins:
+            return _in_the_way(held, counts)
+        selectors = [term.pods.selector for term in coming.spec.pod_terms if term.weight is None]
+        selectors += [constraint.selector for constraint in coming.spec.spread if constraint.required]
+        nearby = chain(held.perhaps_shunning(coming), *map(held.perhaps_matching, selectors))
+        return _in_the_way(
+            chain(
+                (row for row in nearby if any(ties(coming, row.pod, cluster))),
+                held.claiming() if _draws_on_shared_stock(coming, cluster) else (),
+                self._core.replacements.latest_rows(_SCORED_ROWS),
+            ),
+            counts,
+        )
 
-    def _rows_that_sums_miss(self, coming: Pod, profile: Profile) -> Iterator[Reservation]:
-        cluster = self._cluster
-        has_rules = bool(coming.spec.pod_terms) or any(each.required for each in coming.spec.spread)
-        takes_more, has_own_plugins = _takes_more_than_room(coming), profile.has_own_plugins
-        if not (has_rules or takes_more or has_own_plugins or cluster.reservations.shunning):
-            return
-        for row in cluster.reservations:
-            holder = row.pod
-            if row.purpose not in PLACED and (
-                has_own_plugins
-                or (takes_more and _takes_more_than_room(holder))
-                or ((has_rules or holder.spec.pod_terms) and any(ties(coming, holder, cluster)))
-            ):
-                yield row
+
+def _in_the_way(rows: Iterable[Reservation], counts: Counts) -> list[Reservation]:
+    distinct = {row.uid: row for row in rows if counts(row.purpose, row.pod.priority)}.values()
+    tentative = [row for row in distinct if row.purpose in _TENTATIVE]
+    return [*(row for row in distinct if row.purpose not in _TENTATIVE), *tentative[-_MOST_TENTATIVE_ROWS:]]
+
+
+def _draws_on_shared_stock(pod: Pod, cluster: Cluster) -> bool:
+    """Whether it needs a device or a new volume, of which a pod on another node could take the last."""
+    claims = (cluster.objects.get(Claim, use.name, use.namespace) for use in pod.volumes.claims)
+    return (
+        bool(pod.device_claims)
+        or any(class_serving(name, cluster) for name in pod.requests if is_extended(name))
+        or any(claim is not None and not claim.bound for claim in claims)
+    )
 
 
 def _row_uid(uid: str, purpose: Purpose) -> str:
     return f"{purpose.value} for {uid}"
 
 
-def _is_in_the_way(own_priority: int, dry: bool, purpose: Purpose, priority: int) -> bool:
+def _counts(own_priority: int, dry: bool, purpose: Purpose, priority: int) -> bool:
     if purpose is Purpose.EARMARKED:
         return priority >= own_priority
     return dry or purpose is not Purpose.REHEARSED
-
-
-def _takes_more_than_room(pod: Pod) -> bool:
-    return not pod.claims_nothing or bool(pod.spec.host_ports)
