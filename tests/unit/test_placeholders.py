@@ -7,7 +7,7 @@ from berth.engine.other_schedulers.pending import PATIENCE
 from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
 from berth.testing import node, pod
 from tests.support.moves import moving_lone_pods, running
-from tests.support.parts import container, drain, members, owned, pod_group, team, terminating
+from tests.support.parts import apart, container, drain, members, owned, pod_group, team, term, terminating
 from tests.support.shared_nodes import SharedNodes, placeholder, rejected, theirs
 from tests.support.teams import GPU, filling, hosts, job
 
@@ -29,7 +29,7 @@ def test_a_nominee_is_shown_before_its_victim_goes_and_does_not_wait_for_the_rep
     assert shared.run().bound == {"p": ("a", 1.0)}
     assert len(shared.run(1).standing) == 1
     shared.put(pod("p", cpu=2, on="a"))
-    assert (shared.run(1).standing, len(shared.asked_for()), len(removals(shared))) == ({}, 1, 1)
+    assert (shared.run().standing, len(shared.asked_for()), len(removals(shared))) == ({}, 1, 1)
 
 
 def test_a_nominee_gives_way_to_a_pod_that_outranks_its_placeholder():
@@ -43,6 +43,15 @@ def test_a_placeholder_that_came_after_the_room_was_free_protects_nothing():
     shared.delete(VICTIM)
     assert shared.run(PATIENCE - 1).bound == {}
     assert list(shared.run(2).bound) == ["p"]
+
+
+def test_room_that_only_berths_own_reservation_keeps_is_open_to_a_pod_that_was_judged_before():
+    resident = theirs("resident", cpu=0, on="b", labels={"app": "resident"}, priority=1)
+    picky = rejected("x", spec=apart(term({"app": "resident"})))
+    shared = SharedNodes(node("a"), node("b", cpu=3), VICTIM, resident, picky, pod("first", cpu=2)).run()
+    shared.put(pod("p", cpu=4, priority=1))
+    shared.run().delete(VICTIM)
+    assert list(shared.run(1).bound) == ["first"]
 
 
 def test_room_that_is_reclaimed_is_kept_from_pods_of_any_priority():
@@ -173,19 +182,39 @@ def test_room_that_kube_scheduler_may_want_in_a_moment_is_shown_before_it_is_tak
     assert list(shared.run().bound) == ["p"]
 
 
+def test_a_pod_waits_for_a_more_important_replacement_that_is_due():
+    important = {"cpu": 4, "priority": 10}
+    old = owned(theirs("old", on="a", **important))
+    shared = SharedNodes(node("a"), old, pod("p", cpu=2)).run(1)
+    shared.delete(old)
+    assert shared.run(0.5).asked_for() == []
+    shared.put(owned(theirs("new", **important)))
+    shared.run(1).put(owned(theirs("new", on="a", **important)))
+    assert (shared.run(1).bound, shared.standing) == ({}, {})
+
+
 def test_a_second_pod_is_shown_too_when_only_the_first_ones_placeholder_keeps_a_larger_pod_out():
-    old = [pod(f"old{index}", cpu=1, on="a") for index in range(4)]
-    shared = SharedNodes(node("a"), *old, rejected("x", cpu=2), pod("p", cpu=1), pod("q", cpu=1)).run(1)
-    shared.delete(old[0])
+    shared = SharedNodes(node("a"), terminating(pod("old", cpu=2, on="a")), pod("small", cpu=1, on="a"))
+    shared.put(rejected("x", cpu=2), pod("p", cpu=1))
     shared.run().show_what_was_asked_for()
-    shared.delete(old[1])
-    shared.cluster.now -= shared.TICK
-    assert (shared.run().bound, len(shared.asked_for())) == ({}, 2)
+    shared.delete(pod("small"))
+    shared.put(pod("q", cpu=1, priority=1))
+    assert (list(shared.run().bound), [each.pod.name for each in shared.asked_for()]) == (["p"], ["p", "q"])
 
 
 def test_a_lone_pod_needs_no_placeholder_beside_a_pod_that_is_too_large():
-    shared = SharedNodes(node("a"), OLD, rejected("x"), pod("p", cpu=2)).run()
-    assert (shared.bound, shared.asked_for()) == ({"p": ("a", 0)}, [])
+    shared = SharedNodes(node("a"), OLD, rejected("x")).run(10)
+    shared.put(pod("p", cpu=2))
+    assert (shared.run().bound, shared.asked_for()) == ({"p": ("a", 10)}, [])
+
+
+@pytest.mark.parametrize(("spare_cpus", "placeholders"), [(3, 1), (4, 0)])
+def test_the_last_room_is_shown_first_while_kube_scheduler_is_busy_and_has_no_emptier_node(
+    spare_cpus, placeholders
+):
+    shared = SharedNodes(node("a", labels={"pool": "a"}), node("b", cpu=spare_cpus), OLD).run(10)
+    shared.put(theirs("new", cpu=2, on="elsewhere"), pod("p", cpu=2, spec={"nodeSelector": {"pool": "a"}}))
+    assert (list(shared.run(0.1).bound), len(shared.asked_for())) == (["p"], placeholders)
 
 
 @pytest.mark.parametrize(("priority", "gets_a_turn"), [(0, True), (1, False)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from berth.engine.core import Core
 from berth.engine.other_schedulers.clashes import clash
-from berth.engine.other_schedulers.expected import ExpectedPods
+from berth.engine.other_schedulers.expected import Expectation, ExpectedPods
 from berth.engine.other_schedulers.pending import (
     ABSENT_AFTER,
     Opening,
@@ -22,7 +22,8 @@ from berth.model.node import Node
 from berth.model.placeholder import DEFAULT_SCHEDULER
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
-from berth.plugins.taint_toleration import is_allowed_on
+from berth.model.spec import Spec
+from berth.plugins.taint_toleration import HARD, is_allowed_on
 
 _UNWATCHED_AFTER = 5.0
 """If nobody has looked at an opening for this long, it may have closed and opened again."""
@@ -85,26 +86,45 @@ class Contention:
                     return found
         return found if is_lost else Contest.NOBODY
 
-    def may_soon_be_contested(self, pods: list[Pod], node: Node, were_woken: bool) -> bool:
-        """Whether kube-scheduler may get a use for the room while the pods' Bindings are on their way."""
-        if expected := self._expected.on(node.name):
-            wanted = _total(pod.requests for pod in pods)
-            if any(amount + expected[name] > self._free(node, name) for name, amount in wanted.items()):
-                return True
-        scheduler = self._others.by_name.get(DEFAULT_SCHEDULER)
-        if scheduler is None:
-            return False
-        # Pods often go several at a time, so a rejected pod that is too large now may fit in a moment.
-        standing = self._standing_on(node)
-        too_large = any(
-            shape.rejected
-            and not shape.is_stuck
-            and not self._has_room(node, shape.spec.requests, standing)
-            and all(node.allocatable.get(name, 0) >= amount for name, amount in shape.spec.requests.items())
-            and is_allowed_on(shape.spec, node)
-            for shape in scheduler.shapes.values()
-        )
-        return too_large and (were_woken or any(p.terminating for p in self._cluster.pods.on(node.name)))
+    def expected_to_contest(self, pods: list[Pod], node: Node) -> Expectation | None:
+        """The pods that kube-scheduler is about to be given, if they would not fit together with these."""
+        if (expected := self._expected.on(node.name)) is None:
+            return None
+        wanted = _total(pod.requests for pod in pods)
+        asked = (name for name in wanted if expected.amounts[name])
+        is_short = any(wanted[name] + expected.amounts[name] > self._free(node, name) for name in asked)
+        return expected if is_short else None
+
+    def likely_to_come(self, pods: list[Pod], node: Node) -> Iterator[Spec]:
+        """The specs of kube-scheduler's recent pods, of which one more might take the same room.
+
+        kube-scheduler prefers emptier nodes, so that takes a cluster where none has room for two of them.
+        """
+        nodes, wanted = self._cluster.nodes, _total(pod.requests for pod in pods)
+        for spec in self._expected.recent():
+            asked = _total([spec.requests])
+            fits_too = self._has_room(node, wanted + asked)
+            if fits_too or not (self._has_room(node, asked) and is_allowed_on(spec, node)):
+                continue
+            roomy = nodes.matching(spec.required_nodes) & (nodes.untolerated(spec.tolerations, HARD) == 0)
+            for name, amount in asked.items():
+                roomy &= nodes.allocatable(name) - self._cluster.pods.requested(name) >= 2 * amount
+            roomy[nodes.row(node.name)] = False
+            if not roomy.any():
+                yield spec
+
+    def too_large_for_now(self, node: Node) -> Iterator[Spec]:
+        """kube-scheduler's rejected pods that would fit the node if more of its pods ended."""
+        scheduler, standing = self._others.by_name.get(DEFAULT_SCHEDULER), self._standing_on(node)
+        for spec, shape in scheduler.shapes.items() if scheduler else ():
+            if (
+                shape.rejected
+                and not shape.is_stuck
+                and not self._has_room(node, spec.requests, standing)
+                and all(node.allocatable.get(name, 0) >= amount for name, amount in spec.requests.items())
+                and is_allowed_on(spec, node)
+            ):
+                yield spec
 
     def _is_open_to_rejected(self, node: Node) -> bool:
         scheduler = self._others.by_name.get(DEFAULT_SCHEDULER)

@@ -21,6 +21,8 @@ _LONGEST = 60
 """After so many times `contention_wait`, a pod is bound whatever the other schedulers are doing."""
 _SETTLE = 1.0
 """Time for the write of a scheduler that chose a device just before it could see Berth's claim."""
+_FOR_A_CONTROLLER = 1.0
+"""How long a pod waits for a more important one that a controller is expected to make."""
 
 Places = list[tuple[Waiting, Node]]
 
@@ -43,7 +45,7 @@ class GivingWay:
 
     def holds_back(self, waiting: Waiting, node: Node) -> bool:
         """True if the pod must not be bound yet. It then backs off for a moment."""
-        if not (self._others.by_name or self._expected.on(node.name)):
+        if not (self._others.by_name or self._expected.on(node.name) or self._expected.recent()):
             return False
         return self.holds_back_one_of([(waiting, node)]) is not None
 
@@ -95,23 +97,34 @@ class GivingWay:
         if heeding and (contest := self._contention.contest(pods, node, heeding)):
             has_given_way = waits >= (_LONGER if contest is Contest.REJECTED_PODS else 1)
             if has_given_way and not self._lets_its_betters_go_first(first, since):
-                self._insist(places)
+                self._insist(places, outranks_all=True)
             return True
-        if can_show and self._needs_placeholders_first(together, node):
-            self._insist(places)
-            return True
-        return False
+        return can_show and self._waits_for_placeholders(together, node, places)
 
-    def _needs_placeholders_first(self, together: list[Waiting], node: Node) -> bool:
-        own = (self._placeholders.by_holder.get(waiting.pod.uid) for waiting in together)
+    def _waits_for_placeholders(self, together: list[Waiting], node: Node, places: Places) -> bool:
+        """For room that is not contested now, but may be while the Bindings are on their way."""
+        pods = [waiting.pod for waiting in together]
+        own = (self._placeholders.by_holder.get(pod.uid) for pod in pods)
         if all(each and each.pod and each.room.node == node.name for each in own):
             return False
+        lowest, priorities = min(pod.priority for pod in pods), []
+        if expected := self._contention.expected_to_contest(pods, node):
+            # A more important pod would only preempt these, and a system pod heeds no placeholder.
+            if expected.priority > lowest and self._timers.now < expected.since + _FOR_A_CONTROLLER:
+                return True
+            priorities.append(expected.priority)
+        priorities += (spec.priority for spec in self._contention.likely_to_come(pods, node))
+        # Pods often end several at a time, so one that is too large now may fit in a moment.
         were_woken = any(waiting.rejections for waiting in together)
-        return self._contention.may_soon_be_contested([each.pod for each in together], node, were_woken)
+        if were_woken or any(pod.terminating for pod in self._core.cluster.pods.on(node.name)):
+            priorities += (spec.priority for spec in self._contention.too_large_for_now(node))
+        if priorities:
+            self._insist(places, outranks_all=max(priorities) > lowest)
+        return bool(priorities)
 
-    def _insist(self, places: Places) -> None:
+    def _insist(self, places: Places, outranks_all: bool) -> None:
         for waiting, node in places:
-            self._placeholders.insist(waiting.pod, node.name)
+            self._placeholders.insist(waiting.pod, node.name, outranks_all)
 
     def _back_off(self, waiting: Waiting, node: Node, since: float) -> None:
         core, now, pod = self._core, self._timers.now, waiting.pod

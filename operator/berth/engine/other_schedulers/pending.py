@@ -116,7 +116,7 @@ class OtherSchedulers:
         self.order = count(1)
         self.on_new_shape: Callable[[], None] = lambda: None
         self.on_changed: Callable[[], None] = lambda: None
-        """Called when a rejected pod asks for something else, which may make it fit."""
+        """Called when a pod asks for something else, or a placeholder goes. Either may make a pod fit."""
         self.on_bound: Callable[[Pod], None] = lambda pod: None
         self._seen_acting: set[str] = set()
         self._lingering: list[tuple[float, int, Pod]] = []

@@ -8,7 +8,7 @@ placeholder: a gated pod of the default scheduler, with the same requests, that 
                         └──────────── another row needs the same room ────────┘
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -16,41 +16,24 @@ from typing import NamedTuple
 
 from berth.engine.core import Core
 from berth.engine.decisions import AddPlaceholder, RemovePlaceholder
-from berth.engine.other_schedulers.clashes import clash
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.pending import OtherSchedulers
+from berth.engine.other_schedulers.rooms import Room, Rooms
+from berth.engine.queue.waiting import PodState
 from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER, TOP_CLASS
+from berth.model.placeholder import DEFAULT_SCHEDULER
 from berth.model.pod import Pod, written_spec
-from berth.model.quantity import CPU, MEMORY
-from berth.model.taint import untolerated
-from berth.plugins.taint_toleration import HARD, is_allowed_on
 from berth.state.reservations import PLACED, Purpose, Reservation
 
 _SHOWN = (Purpose.NOMINATION, Purpose.REPLACEMENT, Purpose.MOVE)
 _SLOW_PRE_BIND = 1.0
 """A pod that waits this long for its volumes or devices gets a placeholder too."""
 _SPARE_SECONDS = 0.25
-"""kube-scheduler handles bound and pending pods apart, and must take in the Binding before the deletion."""
+"""How long one that was not used waits for another row, as when a replacement takes over its room."""
 _LOST_AFTER = 60.0
 """A placeholder that the watch has not shown by then was deleted unseen."""
 _RETRY_LOST, _RETRY_REFUSED = 1.0, 30.0
 _REVIEW_GAP = 0.05
-
-
-class Room(NamedTuple):
-    """What a placeholder keeps."""
-
-    node: str
-    requests: dict[str, int]
-    priority_class: str
-
-    def includes(self, other: "Room") -> bool:
-        return (
-            self.node == other.node
-            and self.priority_class in (other.priority_class, TOP_CLASS)
-            and all(self.requests.get(name, 0) >= amount for name, amount in other.requests.items())
-        )
 
 
 @dataclass(slots=True, eq=False)
@@ -74,12 +57,20 @@ class Placeholder:
         return not self.is_used and self.room.includes(room)
 
 
+class _Insistence(NamedTuple):
+    """What `insist` was asked for a pod."""
+
+    made_its_nomination: bool
+    outranks_all: bool
+
+
 class Placeholders:
     """Keeps the placeholders in step with the table of reservations."""
 
     def __init__(self, core: Core, others: OtherSchedulers, expected: ExpectedPods) -> None:
         self._core, self._cluster, self._timers = core, core.cluster, core.timers
-        self._others, self._expected, self._random = others, expected, Random(core.settings.seed)
+        self._others, self._rooms = others, Rooms(core, others, expected)
+        self._random = Random(core.settings.seed)
         self.is_open_to_rejected: Callable[[Node], bool] = lambda node: False
         self.by_name: dict[str, Placeholder] = {}
         self.by_holder: dict[str, Placeholder] = {}
@@ -90,8 +81,7 @@ class Placeholders:
         self._needless: set[str] = set()
         """The rows on nodes that kube-scheduler has no use for at present."""
         self._refused: set[str] = set()
-        self._insisted: dict[str, bool] = {}
-        """For each pod that `insist` was called for, whether its nomination was made by that call."""
+        self._insisted: dict[str, _Insistence] = {}
         self.next_in_line: dict[str, str] = {}
         """For a pod with no row, the node whose next free room is to be kept from kube-scheduler."""
         if core.settings.placeholder_namespace:
@@ -104,19 +94,21 @@ class Placeholders:
     def may_have_one(self, pod: Pod) -> bool:
         return bool(self._core.settings.placeholder_namespace) and pod.uid not in self._refused
 
-    def insist(self, pod: Pod, node: str) -> None:
-        """Keeps free room for the pod, against all but system pods, for the moment until it is bound."""
+    def insist(self, pod: Pod, node: str, outranks_all: bool) -> None:
+        """Keeps free room for the pod until it is bound, at its own priority or at Berth's."""
+        before = self._insisted.get(pod.uid)
+        made_its_nomination = not self.was_made_room_for(pod, node)
         if self._cluster.reservations.node_of(pod.uid, Purpose.NOMINATION) != node:
             self._core.ledger.nominate(pod, node)
-            self._insisted[pod.uid] = True
-        elif pod.uid not in self._insisted:
-            self._insisted[pod.uid] = False
+        outranks_all = outranks_all or (before is not None and before.outranks_all)
+        self._insisted[pod.uid] = _Insistence(made_its_nomination, outranks_all)
+        if self._insisted[pod.uid] != before:
             self.review(pod.uid)
 
     def was_made_room_for(self, pod: Pod, node: str) -> bool:
         """Whether the pod is nominated to the node, for another reason than `insist`."""
         nominated = self._cluster.reservations.node_of(pod.uid, Purpose.NOMINATION) == node
-        return nominated and not self._insisted.get(pod.uid)
+        return nominated and not (pod.uid in self._insisted and self._insisted[pod.uid].made_its_nomination)
 
     def review(self, uid: str) -> None:
         self._changed[uid] = None
@@ -173,6 +165,9 @@ class Placeholders:
             self._timers.at((self, uid), self._timers.now + _SLOW_PRE_BIND, partial(self.review, uid))
         elif own or purpose in _SHOWN or uid in self._needless or uid in self._insisted:
             self.review(uid)
+        elif self._changed and uid not in self.next_in_line:
+            # A standby decides nothing, and must not remember every nominee.
+            self._changed.pop(uid, None)
 
     def _review_soon(self) -> None:
         def review() -> None:
@@ -196,31 +191,11 @@ class Placeholders:
         node = self._cluster.nodes.get(pod.node_name)
         if node is None or uid in self._refused or pod.spec.scheduler_name == DEFAULT_SCHEDULER:
             return None
-        if not (uid in self._insisted or self._is_shared(node)):
+        if not (uid in self._insisted or self._rooms.is_shared(node)):
             self._needless.add(uid)
             return None
-        requests = {name: amount for name, amount in pod.requests.items() if amount}
-        if any(clash(pod, other, self._cluster) for other in self._theirs(node)):
-            # A placeholder has no ports and none of the pod's labels, so it keeps the whole node instead.
-            requests |= {name: node.allocatable[name] for name in (CPU, MEMORY) if name in node.allocatable}
-        outranks_all = uid in self._insisted or table.yields_only_to_system_pods(uid)
-        priority_class = TOP_CLASS if outranks_all else written_spec(pod).priority_class_name
-        return pod, Room(node.name, requests, priority_class)
-
-    def _is_shared(self, node: Node) -> bool:
-        if self._expected.has_met_any and not untolerated(node.taints, (), HARD):
-            return True
-        return any(pod.owner is None or pod.owner.kind != "DaemonSet" for pod in self._theirs(node))
-
-    def _theirs(self, node: Node) -> Iterable[Pod]:
-        """kube-scheduler's pods on the node, and one of each pending shape that may go there."""
-        yield from (p for p in self._cluster.pods.on(node.name) if p.spec.scheduler_name == DEFAULT_SCHEDULER)
-        scheduler = self._others.by_name.get(DEFAULT_SCHEDULER)
-        for shape in scheduler.shapes.values() if scheduler else ():
-            entry = next(iter((shape.fresh or shape.rejected).values()), None)
-            is_berths_replica = entry and entry.pod.namespace == self._core.settings.placeholder_namespace
-            if entry and not is_berths_replica and is_allowed_on(shape.spec, node):
-                yield entry.pod
+        outranks_all = uid in self._insisted and self._insisted[uid].outranks_all
+        return pod, self._rooms.needed_by(pod, node, outranks_all or table.yields_only_to_system_pods(uid))
 
     def _is_being_bound(self, placeholder: Placeholder) -> bool:
         return self._cluster.reservations.node_of(placeholder.holder, *PLACED) == placeholder.room.node
@@ -244,11 +219,17 @@ class Placeholders:
         placeholder.order = next(self._others.order)
         placeholder.is_used = self._is_being_bound(placeholder)
         self._timers.cancel(placeholder)
+        waiting = self._core.queue.get(placeholder.holder)
+        is_held = waiting is not None and waiting.held_since is not None and not waiting.errors
+        if waiting is not None and is_held and waiting.state is PodState.BACKING_OFF:
+            self._core.queue.move(waiting, PodState.READY)
 
     def _let_go(self, placeholder: Placeholder) -> None:
         self.by_holder.pop(placeholder.holder, None)
         placeholder.holder = ""
-        self._timers.at(placeholder, self._timers.now + _SPARE_SECONDS, partial(self._remove, placeholder))
+        # kube-scheduler counts the room twice while the holder is bound too, and might preempt for that.
+        due = self._timers.now + (0 if placeholder.is_used else _SPARE_SECONDS)
+        self._timers.at(placeholder, due, partial(self._remove, placeholder))
 
     def _remove(self, placeholder: Placeholder) -> None:
         # A new leader's rows must have their pick of the spares first.
@@ -265,6 +246,8 @@ class Placeholders:
 
     def _lose(self, placeholder: Placeholder, retry_after: float, exists: bool = True) -> None:
         self._forget(placeholder)
+        if placeholder.pod is not None and not placeholder.is_used:
+            self._others.on_changed()
         if exists:
             self._core.outbox.append(RemovePlaceholder(placeholder.name))
         if holder := placeholder.holder:

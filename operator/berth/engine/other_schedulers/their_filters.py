@@ -19,6 +19,7 @@ from berth.plugins import Mask, Plugin
 from berth.plugins.api import Kept
 from berth.plugins.crowded_terms import CrowdedTerms
 from berth.plugins.defaults import OWN_FILTERS
+from berth.plugins.fixable import Fixable
 from berth.plugins.guard import PluginError
 from berth.plugins.quota import QueueLimits
 from berth.state.changes import Change, Event, event_between
@@ -82,10 +83,17 @@ class TheirFilters:
             entry.rejections = []
         for event in islice(self._latest, missed):
             entry.rejections = [
-                (plugin, nodes)
-                for plugin, nodes in entry.rejections
-                if not (event.change in plugin.wakes_on and plugin.helped_by(event, entry.pod, self._cluster))
+                each for each in entry.rejections if not self._may_help(event, each[0], entry)
             ]
+
+    def _may_help(self, event: Event, plugin: Plugin, entry: Entry) -> bool:
+        if event.change not in plugin.wakes_on:
+            return False
+        # These would say no to room that Berth keeps, and kube-scheduler does not know of that.
+        knows_reservations = plugin is self._profile.fit or (
+            isinstance(plugin, Fixable) and plugin.counts_room
+        )
+        return knows_reservations or plugin.helped_by(event, entry.pod, self._cluster)
 
     def _rejections(self, pod: Pod) -> list[tuple[Plugin, Mask]] | None:
         """None if there is no time to find out."""
