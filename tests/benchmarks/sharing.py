@@ -152,6 +152,7 @@ def lone(cluster: Cluster, record: Recorder) -> str:
 
 
 def _one_at_a_time(cluster: Cluster, record: Recorder, prefix: str) -> str:
+    wait_for(lambda: time.time() - record.up_to_now()[-1].at > 3, "quiet")
     for name in (f"{prefix}{index}" for index in range(LONE_PODS)):
         cluster.create(pod(name, cpu=1, scheduler=OURS))
         wait_for(lambda: record.present.get(name, {}).get("spec", {}).get("nodeName"))  # noqa: B023

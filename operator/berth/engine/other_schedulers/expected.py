@@ -1,4 +1,4 @@
-"""The pods that controllers are about to give kube-scheduler, because of a change that also wakes Berth."""
+"""The pods that kube-scheduler is likely to be given in a moment."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from berth.state.changes import Change, event_between
 
 _SECONDS = 5.0
 """How long a controller may take to make a pod. A later one does not coincide with Berth's Binding."""
+_RECENT_SECONDS = 2.0
 _MOST_DAEMON_SETS, _MOST_RECENT = 64, 8
 _OPENS_A_NODE = Change.NODE_ADDED | Change.NODE_LABELS | Change.NODE_TAINTS
 
@@ -50,9 +51,8 @@ class ExpectedPods:
         """The specs of which more pods are likely, since one has just been bound or has gone."""
         if not self._recent:
             return []
-        self._recent = {
-            spec: at for spec, at in self._recent.items() if at + _SECONDS > self._core.timers.now
-        }
+        since = self._core.timers.now - _RECENT_SECONDS
+        self._recent = {spec: at for spec, at in self._recent.items() if at > since}
         return list(self._recent)
 
     def _note_recent(self, pod: Pod) -> None:
