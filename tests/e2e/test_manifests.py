@@ -91,7 +91,7 @@ def test_an_eviction_policy_gets_the_defaults(submit):
         "taints": [{"key": "maintenance", "effect": "NoSchedule", "afterSeconds": 0}],
         "priority": 0,
         "respectDisruptionBudgets": True,
-        "requireReplacement": False,
+        "requireReplacement": True,
         "alsoEvict": [],
         "maxPerMinute": 60,
         "dryRun": False,

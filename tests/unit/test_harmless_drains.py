@@ -11,7 +11,7 @@ from berth.model.eviction import DrainRule
 from berth.model.node import ZONE
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, replicas
-from tests.support.parts import apart, container, drain, owned, term, tolerating
+from tests.support.parts import apart, container, drain, manifest, owned, term, tolerating
 
 TAINTS = ["maintenance:NoSchedule"]
 DRAINED = node("a", cpu=64, taints=TAINTS)
@@ -119,6 +119,19 @@ def test_a_replacement_that_never_gets_ready_stops_the_drain():
     fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa"), drain(), warm_up=10**7)
     assert (len(fleet.run().drained), states(fleet)) == (1, {State.STALLED: 3})
     assert told(fleet).endswith("the replacement of pod web-0 has not become ready.")
+
+
+def test_a_namespace_that_was_given_back_is_drained_and_its_replacements_are_followed():
+    adopted = (
+        controller("web", 2, scheduler="default-scheduler"),
+        manifest("Namespace", "default", {"a": "b"}),
+    )
+    fleet = Fleet(DRAINED, ROOMY, *adopted, *replicas("web", "a", "a"), drain())
+    fleet.mutate = lambda pod: pod | {"spec": pod["spec"] | {"schedulerName": "default-scheduler"}}
+    [kept] = fleet.run(until=lambda: fleet.drained).cluster.scheduler.cluster.reservations
+    assert (kept.node, kept.pod.spec.scheduler_name) == ("b", "default-scheduler")
+    assert len(fleet.run(600).drained) == 1
+    assert told(fleet).endswith("the replacement of pod web-0 has no node.")
 
 
 def test_a_pod_that_never_stops_is_reported_and_keeps_no_room_for_ever():

@@ -61,8 +61,15 @@ def keeps_its_name(pod: Pod) -> bool:
     return pod.owner is None or pod.owner.kind == "StatefulSet"
 
 
-def next_scheduler(pod: Pod, get: Lookup) -> str:
-    """The scheduler that the replacement would name. A namespace's label may have gone since adoption."""
+def with_next_scheduler(coming: Pod, pod: Pod, get: Lookup) -> Pod:
+    """The successor with the scheduler that it would name. The namespace's label may have gone by now."""
+    name = _next_scheduler(pod, get)
+    if name == coming.spec.scheduler_name:
+        return coming
+    return replace(coming, spec=replace(coming.spec, scheduler_name=name))
+
+
+def _next_scheduler(pod: Pod, get: Lookup) -> str:
     written = DEFAULT_SCHEDULER if ADOPTED in pod.annotations else pod.spec.scheduler_name
     labels: Mapping[str, str] = pod.labels
     if (controller := controller_of(pod, get)) and (template := controller.template()):

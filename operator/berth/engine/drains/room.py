@@ -27,7 +27,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import MEMORY, is_extended
 from berth.model.rebalance import Refuge
 from berth.model.storage import Claim
-from berth.model.successor import replacement_of, with_new_claims
+from berth.model.successor import replacement_of, with_new_claims, with_next_scheduler
 from berth.plugins import Cluster, Mask, Plugin, Rejection
 from berth.plugins.devices.wants import class_serving
 from berth.plugins.node_draining import no_escape
@@ -62,7 +62,9 @@ class RoomFinder:
             raise BerthError("Berth could not place its replacement")
         self._prepare(pod.uid, successor, profile)
         counts = partial(_counts, pod.priority, purpose is Purpose.REHEARSED)
-        return successor.on(self._best_node(pod, successor, profile, counts))
+        node = self._best_node(pod, successor, profile, counts)
+        # A replacement that another scheduler will place needs room too, but none must be kept from that one.
+        return with_next_scheduler(successor, pod, self._cluster.objects.get).on(node)
 
     def hold_tentatively(self, pod: Pod, purpose: Purpose) -> Pod:
         """As `find`, and holds that room for a pod that is not evicted yet."""

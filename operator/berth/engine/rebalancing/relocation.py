@@ -25,7 +25,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
 from berth.model.rebalance import Goal, RebalanceRule
 from berth.model.storage import Claim
-from berth.model.successor import keeps_its_name, next_scheduler, replacement_of, with_new_claims
+from berth.model.successor import keeps_its_name, replacement_of, with_new_claims, with_next_scheduler
 from berth.model.volumes import ClaimUse
 from berth.plugins import Cluster, Mask
 from berth.plugins.node_draining import no_escape
@@ -141,9 +141,8 @@ class Relocator:
         return None
 
     def replacement(self, pod: Pod) -> Pod:
-        coming = replacement_of(pod, self.core.cluster.objects.get)
-        if (name := next_scheduler(pod, self.core.cluster.objects.get)) != coming.spec.scheduler_name:
-            coming = replace(coming, spec=replace(coming.spec, scheduler_name=name))
+        get = self.core.cluster.objects.get
+        coming = with_next_scheduler(replacement_of(pod, get), pod, get)
         return replace(coming, uid=planned_uid(pod.uid), phase="Pending")
 
     def _relocate(self, pod: Pod, transaction: Transaction, avoid: Collection[str], to: str) -> str | None:
