@@ -8,7 +8,6 @@ import pytest
 from berth.engine.decisions import Bind, Oversized, PreBind, Preempt, Report
 from berth.engine.preemption import victims
 from berth.model import selector
-from berth.model.gang import GANG_LABEL
 from berth.model.node import ZONE
 from berth.model.selector import PodMatcher, Requirement, Selector
 from berth.model.taint import Toleration
@@ -270,24 +269,3 @@ def test_a_pod_group_with_too_many_resources_is_refused():
     group = parts.pod_group("g", 1, minResources={f"a.io/r{i}": "1" for i in range(1000)})
     [report] = make_cluster(node("a"), group, *parts.members("g", 1)).run()
     assert report.message == "PodGroup g is over the limit of 64 resources in spec.minResources."
-
-
-@pytest.mark.parametrize(
-    ("size", "spec", "words"),
-    [
-        (
-            51,
-            lambda _: with_ports(range(1, 1001)),
-            "have 51,000 affinity terms, spread constraints, host ports",
-        ),
-        (9, lambda n: parts.apart(*(without(f"k{n}-{i}", "rack") for i in range(32))), "have 288 different"),
-    ],
-)
-def test_a_gangs_members_have_a_total_budget_and_go_once_they_are_within_it(size, spec, words):
-    members = [pod(f"m{n}", labels={GANG_LABEL: "g"}, spec=spec(n)) for n in range(size)]
-    cluster = make_cluster(node("a"), parts.pod_group("g", 1), *members, pod("p"))
-    decisions = cluster.run()
-    assert names(Bind, decisions) == ["p"]
-    assert [words in each.message for each in of(Report, decisions)] == [True] * size
-    cluster.delete(*members[1:])
-    assert cluster.binds(after=20) == {"m0": "a"}

@@ -42,6 +42,16 @@ class Holdings:
                 self._on_nodes.add((name, resource, gang), node, sign * n)
                 adjust(self._gang_totals.setdefault((name, resource), Counter()), gang, sign * n)
 
+    def add_on(self, holding: Holding, nodes: Counter[str], sign: int) -> None:
+        """Like `add` for each of these nodes, as many times as its number says. It must not be leaving."""
+        name, amounts, _, gang = holding
+        self._on_nodes.add_on([((name, resource), n) for resource, n in amounts.items()], nodes, sign)
+        if gang is not None and name is not None:
+            for resource, n in amounts.items():
+                self._on_nodes.add_on([((name, resource, gang), n)], nodes, sign)
+                totals = self._gang_totals.setdefault((name, resource), Counter())
+                adjust(totals, gang, sign * n * nodes.total())
+
     def leaving(self, resource: str) -> Ints:
         return self._on_nodes.column((LEAVING, resource))
 

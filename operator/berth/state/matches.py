@@ -5,6 +5,7 @@ namespaces if they are fewer. From then on every pod that comes or goes adjusts 
 until the selector falls out of use. That first visit can be made in pieces.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
@@ -29,7 +30,7 @@ _WORK_OF_A_PIECE, _MOST_WORK_FOR_A_POD = 5000, 2000
 """As `PodMatcher.work` counts it. The second is enough for all the selectors that one pod may have."""
 _LITTLE_WORK, _IDLE_EVENTS = 100, 500
 """If a pod takes more than a little work, queries that were not asked for so many events are dropped."""
-_WORK_OF_A_QUERY = 100
+_WORK_OF_A_QUERY, _MOST_WORK_FOR_MANY = 100, 50_000
 _MOST_LABELS, _MANY_LABELS = 256, None
 """A group with more labels than this has one trait in their place, and every selector visits it."""
 
@@ -48,6 +49,11 @@ class Matches:
         self._index: SelectorIndex[Query] = SelectorIndex()
         self._groups: dict[_Group, dict[str, tuple[str, bool]]] = {}
         self._groups_by_trait: dict[Hashable, dict[_Group, None]] = {}
+        self._emptied: dict[_Group, None] = {}
+        """Groups that `change_many` left without pods. They stay filed, since a paused search brings its pods
+        back. Each new group takes the place of one, so they never add to the most groups there have been."""
+        self._keys_read: Counter[str] = Counter()
+        """How many of the queries' conditions are about each label."""
 
     def count(self, query: Query) -> Ints:
         if not self._queries.use(query):
@@ -75,20 +81,57 @@ class Matches:
         if sign > 0:
             self._join(group, pod)
         else:
-            self._leave(group, pod)
-        if not self._queries:
-            return
-        self._events, work = self._events + 1, 0
+            members = self._groups[group]
+            del members[pod.uid]
+            if not members:
+                self._forget(group)
+        if self._queries:
+            for query in self._counting(pod, _MOST_WORK_FOR_A_POD):
+                if not (self._unvisited and group in self._unvisited.get(query, ())):
+                    self.tallies.add(query, pod.node_name, sign)
+
+    def change_many(self, pods: Sequence[Pod], sign: int) -> None:
+        """Like `change` for each. Pods that no selector tells apart are matched once."""
+        alike: dict[Hashable, list[Pod]] = defaultdict(list)
+        keys = self._keys_read.keys()
+        for pod in pods:
+            labels = pod.labels
+            if sign > 0:
+                self._join((pod.namespace, labels), pod)
+            else:
+                members = self._groups[pod.namespace, labels]
+                del members[pod.uid]
+                if not members:
+                    self._emptied[pod.namespace, labels] = None
+            if self._queries:
+                read = tuple([(key, labels[key]) for key in keys & labels.keys()])
+                alike[pod.namespace, pod.terminating, read].append(pod)
+        for each in alike.values():
+            counted: list[tuple[Query, int]] = []
+            for query in self._counting(
+                each[0], min(_MOST_WORK_FOR_MANY // len(alike), _MOST_WORK_FOR_A_POD)
+            ):
+                if (unvisited := self._unvisited.get(query)) is None:
+                    counted.append((query, 1))
+                else:
+                    visited = (pod for pod in each if (pod.namespace, pod.labels) not in unvisited)
+                    self.tallies.add_on([(query, 1)], Counter(pod.node_name for pod in visited), sign)
+            if counted:
+                self.tallies.add_on(counted, Counter([pod.node_name for pod in each]), sign)
+
+    def _counting(self, pod: Pod, most_work: int) -> list[Query]:
+        """The queries that count a pod which has just come or gone."""
+        self._events, work, found = self._events + 1, 0, []
+        group = (pod.namespace, pod.labels)
         for query in reversed(list(self._index.candidates(pod.labels, pod.namespace))):
             work += self._queries[query]
-            if work > _LITTLE_WORK and (work > _MOST_WORK_FOR_A_POD or self._is_idle(query)):
+            if work > _LITTLE_WORK and (work > most_work or self._is_idle(query)):
                 # Counts can be made again. Keeping them all would let one namespace slow every pod's events.
                 del self._queries[query]
                 self._unfollow(query)
-            elif self._unvisited and group in self._unvisited.get(query, ()):
-                continue
             elif (query[1] or not pod.terminating) and self._holds(query, group):
-                self.tallies.add(query, pod.node_name, sign)
+                found.append(query)
+        return found
 
     def _is_idle(self, query: Query) -> bool:
         return query not in self._unvisited and self._events - self._read_at[query] > _IDLE_EVENTS
@@ -104,6 +147,7 @@ class Matches:
         for groups in self._candidates(query):
             unvisited.update(groups)
         self._index.add(query, query[0][0].selector, query[0][0].only_namespace)
+        self._keys_read.update(_keys(query))
         if stale := self._queries.add(query, sum(matcher.work for matcher in query[0])):
             self._unfollow(stale)
 
@@ -130,6 +174,10 @@ class Matches:
 
     def _unfollow(self, query: Query) -> None:
         self._index.remove(query)
+        for key in _keys(query):
+            self._keys_read[key] -= 1
+            if not self._keys_read[key]:
+                del self._keys_read[key]
         self._unvisited.pop(query, None)
         self._read_at.pop(query, None)
         self.tallies.forget(query)
@@ -145,20 +193,25 @@ class Matches:
     def _join(self, group: _Group, pod: Pod) -> None:
         members = self._groups.get(group)
         if members is None:
+            if self._emptied:
+                self._forget(self._emptied.popitem()[0])
             members = self._groups[group] = {}
             for trait in _traits(*group):
                 self._groups_by_trait.setdefault(trait, {})[group] = None
+        elif not members:
+            del self._emptied[group]
         members[pod.uid] = (pod.node_name, pod.terminating)
 
-    def _leave(self, group: _Group, pod: Pod) -> None:
-        members = self._groups[group]
-        del members[pod.uid]
-        if not members:
-            del self._groups[group]
-            for trait in _traits(*group):
-                del self._groups_by_trait[trait][group]
-                if not self._groups_by_trait[trait]:
-                    del self._groups_by_trait[trait]
+    def _forget(self, group: _Group) -> None:
+        del self._groups[group]
+        for trait in _traits(*group):
+            del self._groups_by_trait[trait][group]
+            if not self._groups_by_trait[trait]:
+                del self._groups_by_trait[trait]
+
+
+def _keys(query: Query) -> list[str]:
+    return [requirement.key for matcher in query[0] for requirement in matcher.selector.requirements]
 
 
 def _traits(namespace: str, labels: Labels) -> Iterator[Hashable]:

@@ -1,7 +1,7 @@
 """The pods that hold room on nodes, whichever scheduler put them there, as sums for each node."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from berth.model.spec import HostPort
 from berth.model.spread_rules import SpreadRule, spread_rules
 from berth.model.taint import Toleration
 from berth.model.volumes import ClaimUse, Disk
+from berth.state.alike import Alike
 from berth.state.matches import Matches
 from berth.state.objects import Objects
 from berth.state.running_terms import RunningTerms
@@ -160,45 +161,65 @@ class PlacedPods:
             self._tally(new, +1)
         return True
 
+    def _change_many(self, kinds: Sequence[Alike], sign: int) -> None:
+        """Adds pods that are not here, or removes pods that are. It gives the same sums as `_replace`."""
+        by_node = self._by_node
+        for pods, nodes in kinds:
+            first = pods[0]
+            self._amounts.add_on(_amounts(first.load, first.spec.priority, _is_passing(first)), nodes, sign)
+            self._holdings.add_on(_shared_holdings(first), nodes, sign)
+            self._count_kind(first, sign * len(pods))
+            for pod in pods:
+                if sign > 0:
+                    by_node.setdefault(pod.node_name, {})[pod.uid] = pod
+                else:
+                    del by_node[pod.node_name][pod.uid]
+                self._count_own(pod, sign)
+            for node in nodes:
+                if not by_node[node]:
+                    del by_node[node]
+        self._matches.change_many([pod for kind in kinds for pod in kind.pods], sign)
+
     def _tally(self, pod: Pod, sign: int) -> None:
-        node, priority = pod.node_name, pod.spec.priority
-        self._amounts.add_all(_amounts(pod.load, priority), node, sign)
-        self._priorities[priority] = self._priorities.get(priority, 0) + sign
+        self._amounts.add_all(_amounts(pod.load, pod.spec.priority, _is_passing(pod)), pod.node_name, sign)
+        if holdings := _shared_holdings(pod):
+            self._holdings.add_all(holdings, pod.node_name, sign)
+        self._count_kind(pod, sign)
+        self._count_own(pod, sign)
+        self._matches.change(pod, sign)
+
+    def _count_kind(self, pod: Pod, number: int) -> None:
+        """Counts so many pods like this one, wherever they are. A negative number takes them off."""
+        priority = pod.spec.priority
+        self._priorities[priority] = self._priorities.get(priority, 0) + number
         if not self._priorities[priority]:
             del self._priorities[priority]
-        self._matches.change(pod, sign)
-        if pod.terminating and pod.owner is not None:
-            (siblings := self._terminating.setdefault(pod.owner.uid, set())).symmetric_difference_update(
-                [pod.uid]
-            )
-            if not siblings:
-                del self._terminating[pod.owner.uid]
-        if pod.terminating or belongs_to_node(pod):
-            self._amounts.add(_PASSING, node, sign)
         for rule in spread_rules(pod.namespace, pod.spec, pod.labels) if pod.spec.spread else ():
             if rule not in self._spreading:
                 self._spreads.add(rule, rule.constraint.selector, rule.namespace)
-            self._spreading[rule] += sign
+            self._spreading[rule] += number
             if not self._spreading[rule]:
                 del self._spreading[rule]
                 self._spreads.remove(rule)
         if not pod.spec.resource_names <= _COMMON:
             shape = Shape.of(pod)
-            self.shapes[shape] = self.shapes.get(shape, 0) + sign
+            self.shapes[shape] = self.shapes.get(shape, 0) + number
             if not self.shapes[shape]:
                 del self.shapes[shape]
-        if (gang := pod.gang) is not None and not pod.terminating:
-            self._holdings.add(gang, node, sign)
-        for port in pod.spec.host_ports:
-            self._holdings.add(port, node, sign)
-            self._holdings.add(HostPort(port.protocol, port.port, None), node, sign)
-        for disk in pod.volumes.disks:
-            self._holdings.add(disk, node, sign)
-        for claim in pod.volumes.claims:
-            self._holdings.add(ClaimUse(claim.namespace, claim.name), node, sign)
         for term in pod.spec.pod_terms:
-            self._holdings.add(term, node, sign)
-            self.terms.change(pod.namespace, term, sign)
+            self.terms.change(pod.namespace, term, number)
+
+    def _count_own(self, pod: Pod, sign: int) -> None:
+        """Counts what a pod does not share with those that are like it."""
+        if pod.terminating and pod.owner is not None:
+            siblings = self._terminating.setdefault(pod.owner.uid, set())
+            siblings.symmetric_difference_update([pod.uid])
+            if not siblings:
+                del self._terminating[pod.owner.uid]
+        for disk in pod.volumes.disks:
+            self._holdings.add(disk, pod.node_name, sign)
+        for claim in pod.volumes.claims:
+            self._holdings.add(ClaimUse(claim.namespace, claim.name), pod.node_name, sign)
 
     def _node_added(self, name: str, row: int) -> None:
         for tallies in (self._amounts, self._holdings, self._matches.tallies):
@@ -209,10 +230,28 @@ class PlacedPods:
 
 
 @lru_cache(maxsize=4096)
-def _amounts(load: Load, priority: int) -> tuple[tuple[Hashable, int], ...]:
+def _amounts(load: Load, priority: int, is_passing: bool) -> tuple[tuple[Hashable, int], ...]:
     held = (*load.held.items(), (PODS, 1))
     scored = (((resource,), load.scored.get(resource, 0)) for resource in (CPU, MEMORY))
-    return (*held, *(((priority, resource), amount) for resource, amount in held), *scored)
+    by_priority = (((priority, resource), amount) for resource, amount in held)
+    amounts = *held, *by_priority, *scored, (_PASSING, int(is_passing))
+    return tuple((key, amount) for key, amount in amounts if amount)
+
+
+def _is_passing(pod: Pod) -> bool:
+    return pod.terminating or belongs_to_node(pod)
+
+
+def _shared_holdings(pod: Pod) -> list[tuple[Holding, int]]:
+    """One of each thing that the pod holds, other than its volumes."""
+    holdings: list[tuple[Holding, int]] = []
+    if (gang := pod.gang) is not None and not pod.terminating:
+        holdings.append((gang, 1))
+    for port in pod.spec.host_ports:
+        holdings += (port, 1), (HostPort(port.protocol, port.port, None), 1)
+    for term in pod.spec.pod_terms:
+        holdings.append((term, 1))
+    return holdings
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:

@@ -17,6 +17,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import Resources
 from berth.model.quota import NO_QUEUE, OF_A_CLASS, SYSTEM_PRIORITY, TeamQueue
 from berth.model.record import Record
+from berth.state.alike import Alike
 from berth.state.devices import Devices
 from berth.state.holdings import LEAVING, Holding, Holdings, adjust
 from berth.state.nodes import Nodes
@@ -354,9 +355,38 @@ class Quotas:
         if new is not None:
             self._entries[uid] = new
 
+    def _count_alike(self, alike: Alike, sign: int) -> bool:
+        """Counts alike pods that have all been placed, or taken off. False if each needs a `_count`."""
+        (pods, nodes), first = alike, alike.pods[0]
+        if self._stale:
+            return True
+        uids, queue = [pod.uid for pod in pods], self.queue_of(first)
+        by_label = any(each.choice.pods.requirements for each in self._in_namespace(first.namespace))
+        if (
+            first.terminating
+            or not self._doomed.isdisjoint(uids)
+            or (self._classes and not all(pod.claims_nothing for pod in pods))
+            or (by_label and any(self.queue_of(pod) is not queue for pod in pods))
+            or (sign > 0 and not self._entries.keys().isdisjoint(uids))
+        ):
+            return False
+        if amounts := self.rationed_requests(first):
+            gang = first.gang
+            on = {node: Holding(queue.name, amounts, node, gang) for node in nodes}
+            for pod in pods:
+                if sign > 0:
+                    self._entries[pod.uid] = on[pod.node_name]
+                else:
+                    del self._entries[pod.uid]
+            self._holdings.add_on(on[first.node_name], nodes, sign)
+            self._add_to_queue(queue.name, amounts, sign * len(pods))
+        return True
+
     def _add(self, entry: Holding, sign: int) -> None:
-        name, amounts = entry.queue, entry.amounts
         self._holdings.add(entry, sign)
+        self._add_to_queue(entry.queue, entry.amounts, sign)
+
+    def _add_to_queue(self, name: str | None, amounts: Resources, sign: int) -> None:
         if name is None:
             self._leaving += sign
         else:

@@ -4,7 +4,7 @@ While there is a `journal`, every change is noted in it and can be undone. The e
 built on that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from berth.model import storage
 from berth.model.device_claims import DeviceClaim
@@ -16,10 +16,11 @@ from berth.model.pod import Pod
 from berth.model.rebalance import AddedLoad
 from berth.model.record import Record
 from berth.model.volumes import ClaimUse
+from berth.state.alike import Alike, alike_among
 from berth.state.cluster import Cluster
 from berth.state.devices import Devices
 from berth.state.held import HeldRoom
-from berth.state.journal import Entry, Journal
+from berth.state.journal import Entry, Journal, sorted_out
 from berth.state.nodes import Nodes
 from berth.state.objects import Objects
 from berth.state.offers import Offers
@@ -30,6 +31,9 @@ from berth.state.soft_spreads import SoftSpreads
 from berth.state.table import Table
 from berth.state.usage import Usage
 from berth.state.workloads import Workloads
+
+_MANY_ENTRIES = 16
+"""From this many, it pays to undo the changes to alike pods together."""
 
 
 class Store(Cluster):
@@ -141,8 +145,15 @@ class Store(Cluster):
         assert self.journal is not None
         entries = self.journal.entries
         undone = entries[length:]
-        for before, after in reversed(undone):
-            self._apply(after, before)
+        if len(undone) < _MANY_ENTRIES:
+            for before, after in reversed(undone):
+                self._apply(after, before)
+        else:
+            added, removed, others = sorted_out(undone)
+            self._change_pods(added.values(), -1)
+            for before, after in reversed(others.values()):
+                self._apply(after, before)
+            self._change_pods(removed.values(), +1)
         del entries[length:]
         return undone
 
@@ -154,14 +165,49 @@ class Store(Cluster):
         return journal
 
     def resume(self, journal: Journal) -> None:
-        self.journal, earlier, journal.entries = journal, journal.entries, []
-        for length, (before, after) in enumerate(earlier, 1):
+        """Makes a paused transaction's changes again. Each keeps its place, since checkpoints are lengths."""
+        self.journal, entries, journal.entries = journal, journal.entries, []
+        added, removed, others = sorted_out(entries)
+        # A pod that has really come, gone or changed meanwhile needs an entry that says so.
+        for index in [index for index, pod in added.items() if pod.uid in self._records]:
+            others[index] = None, added.pop(index)
+        for index in [index for index, pod in removed.items() if self.get(pod.uid) is not pod]:
+            others[index] = removed.pop(index), None
+        self._change_pods(removed.values(), -1)
+        for index, (before, after) in others.items():
             # An object that has really changed meanwhile, such as a volume, shows as it now is.
             if not isinstance(before, Record) or isinstance(before, Pod) or self.get(before.uid) == before:
                 self._apply(before, after)
-            # Checkpoints are lengths, so a change that is now none still takes its place.
-            if len(journal.entries) < length:
-                journal.entries.append((None, None))
+            entries[index] = journal.entries.pop() if journal.entries else (None, None)
+        self._change_pods(added.values(), +1)
+        journal.entries = entries
+
+    def _change_pods(self, pods: Collection[Pod], sign: int) -> None:
+        """Adds or removes many pods, several times faster than `put` and `delete`. It writes no journal."""
+        if not pods:
+            return
+        self.changes += len(pods)
+        for pod in pods:
+            if sign > 0:
+                self._records[pod.uid] = pod
+            else:
+                del self._records[pod.uid]
+        kinds = alike_among(pods)
+        self.pods._change_many(kinds, sign)
+        for kind in kinds:
+            self.soft_spreads._count(kind.pods[0], sign * len(kind.pods))
+            self.usage._count_alike(kind.pods, sign)
+            self.workloads._count_alike(kind.pods, sign)
+            for name in kind.nodes:
+                self.nodes._load_changed(name)
+            if self.quotas.active:
+                self._recount_alike(kind, sign)
+
+    def _recount_alike(self, kind: Alike, sign: int) -> None:
+        rows = filter(None, [self.reservations.get(pod.uid) for pod in kind.pods])
+        if any(row.purpose in USING_QUOTA for row in rows) or not self.quotas._count_alike(kind, sign):
+            for pod in kind.pods:
+                self._recount(pod.uid)
 
     def _apply(self, before: Record | Reservation | None, after: Record | Reservation | None) -> None:
         if isinstance(after, Reservation):

@@ -4,7 +4,7 @@ The sums are kept sparse and exact, by node name, so a pod may be counted before
 keys that plugins ask about also get a column, which every later change keeps up to date.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from berth.state.table import Column, Ints, Table
 
 # A cell saturates here, where adding a request to it cannot overflow.
 _FULL = 2**62
+_FEW_NODES = 4
 _NONE: Mapping[str, int] = {}
 
 
@@ -39,6 +40,28 @@ class Tallies:
                     del all_sums[key]
             if row is not None and key in columns:
                 columns[key].cells[row] = total if total < _FULL else _FULL
+
+    def add_on(self, amounts: Sequence[tuple[Hashable, int]], nodes: Mapping[str, int], sign: int) -> None:
+        """Like `add_all` for each of these nodes, as many times as its number says."""
+        if len(nodes) <= _FEW_NODES:
+            for node, times in nodes.items():
+                self.add_all(amounts, node, sign * times)
+            return
+        rows = self._table.rows
+        known = [node for node in nodes if node in rows]
+        known_rows = np.array([rows[node] for node in known], np.intp)
+        for key, amount in amounts:
+            sums, step = self.sums.setdefault(key, {}), sign * amount
+            for node, times in nodes.items():
+                if total := sums.pop(node, 0) + step * times:
+                    sums[node] = total
+            if key in self._columns:
+                totals = [sums.get(node, 0) for node in known]
+                if max(totals, default=0) > _FULL:
+                    totals = [min(total, _FULL) for total in totals]
+                self._columns[key].cells[known_rows] = totals
+            if not sums:
+                del self.sums[key]
 
     def add_each(self, key: Hashable, nodes: Iterable[str]) -> None:
         """Adds 1 for each mention of a node, under a key that has no column yet."""

@@ -1,6 +1,7 @@
 """What each node is taken to use: its sample, and the requests of the pods that the sample does not cover."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -58,6 +59,13 @@ class Usage:
         if self._samples:
             self._count(old, -1)
             self._count(new, +1)
+
+    def _count_alike(self, pods: Sequence[Pod], sign: int) -> None:
+        if samples := self._samples:
+            sampled = ((pod, samples.get(pod.node_name)) for pod in pods)
+            nodes = Counter([pod.node_name for pod, sample in sampled if sample and not sample.covers(pod)])
+            asked = pods[0].load.scored
+            self._amounts.add_on([(name, asked.get(name, 0)) for name in (CPU, MEMORY)], nodes, sign)
 
     def _count(self, pod: Pod | None, sign: int) -> None:
         if pod is not None and (sample := self._samples.get(pod.node_name)) and not sample.covers(pod):

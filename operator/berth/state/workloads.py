@@ -4,7 +4,7 @@ A workload is a pod's controller. The ReplicaSets of one Deployment are one work
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from berth.model.groupings import Controller, ReplicaSet, StatefulSet
@@ -58,6 +58,12 @@ class Workloads:
         return Census(wanted, self._placed[own], self._ready[own], is_rolling)
 
     # The rest is for the Store alone.
+
+    def _count_alike(self, pods: Sequence[Pod], sign: int) -> None:
+        if (owner := pods[0].owner) is not None:
+            ready = [pod.ready for pod in pods if not self._is_leaving(pod)]
+            _add(self._placed, owner.uid, sign * len(ready))
+            _add(self._ready, owner.uid, sign * sum(ready))
 
     def _replace(self, old: Pod | None, new: Pod | None) -> None:
         for pod, sign in ((old, -1), (new, +1)):

@@ -1,20 +1,22 @@
 """Binds a gang's members together. Each first holds its room, and no Binding is sent until all do."""
 
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
 from berth.engine.core import Core
+from berth.engine.gangs.carrying_out import carry_out
 from berth.engine.gangs.planner import MemberFailed, blaming
 from berth.engine.gangs.roster import Entry
 from berth.engine.hooks.filtering import assess
 from berth.engine.hooks.scoring import choose
-from berth.engine.placement.binder import Binder
-from berth.engine.queue.waiting import Waiting, asks_the_same
+from berth.engine.placement.binder import Binder, Wait
+from berth.engine.queue.waiting import PodState, Waiting, asks_the_same
 from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Placement
 from berth.model.node import Node
-from berth.state.reservations import Purpose
+from berth.state.reservations import Purpose, Reservation
 
 
 class Outdated(Exception):
@@ -31,6 +33,9 @@ def bind_together(
     try:
         for row in earlier:
             ledger.release(row.uid)
+            version = ledger.version
+            yield True
+            stale = stale or ledger.version != version
         for pod, name, _ in placements:
             if (waiting := entry.members.get(pod.uid)) is None:
                 raise Outdated
@@ -53,13 +58,31 @@ def bind_together(
             ):
                 raise Outdated
     except BaseException:  # Also when the search is cancelled.
-        for pod, *_ in placements:
-            ledger.release(pod.uid)
-        for row in (row for row in earlier if row.uid in entry.members):
-            ledger.hold(row.pod, row.node, row.purpose, row.terms)
+        carry_out(_giving_back(entry, placements, earlier, core), core)
         raise
     for each in prepared:
-        binder.begin(each)
+        core.queue.move(each.waiting, PodState.RESERVED)
+    carry_out(_beginning(prepared, core, binder), core)
+
+
+def _giving_back(
+    entry: Entry, placements: list[Placement], earlier: list[Reservation], core: Core
+) -> Iterator[None]:
+    for pod, *_ in placements:
+        core.ledger.release(pod.uid)
+        yield
+    for row in earlier:
+        if row.uid in entry.members and row.uid not in entry.faulty:
+            core.ledger.hold(row.pod, row.node, row.purpose, row.terms)
+        yield
+
+
+def _beginning(prepared: list[Wait], core: Core, binder: Binder) -> Iterator[None]:
+    """The gang is decided. A member that goes now is like one that goes while its Binding is on its way."""
+    for each in prepared:
+        if core.queue.get(each.waiting.pod.uid) is each.waiting:
+            binder.begin(each)
+        yield
 
 
 def _checked(waiting: Waiting, name: str, core: Core) -> Node | None:

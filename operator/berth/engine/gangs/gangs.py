@@ -1,8 +1,9 @@
 """Decides for gangs: binds them whole, preempts for them whole, or tells every member why they wait."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice, takewhile
 from random import Random
 
 from berth.engine.core import Core
@@ -12,8 +13,9 @@ from berth.engine.gangs import room
 from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.binding import Outdated, bind_together
+from berth.engine.gangs.carrying_out import carry_out
 from berth.engine.gangs.keepers import Claim, terms_for, unswapped
-from berth.engine.gangs.limits import over_limit
+from berth.engine.gangs.limits import most_planned, over_limit
 from berth.engine.gangs.planner import Layout, MemberFailed
 from berth.engine.gangs.rescues import Outwaiting, strongest
 from berth.engine.gangs.room import Member
@@ -27,7 +29,7 @@ from berth.engine.queue.queue import FIRST
 from berth.engine.queue.waiting import Group, PodState, Waiting, asks_the_same
 from berth.engine.rebalancing.make_room import MAKING_ROOM, Clearing
 from berth.engine.rebalancing.plans import Plan
-from berth.engine.transactions.search import Steps, if_any
+from berth.engine.transactions.search import Search, Steps, if_any
 from berth.engine.transactions.transaction import Placement, Transaction
 from berth.model.gang import Gang
 from berth.model.pod import Pod
@@ -40,7 +42,8 @@ from berth.state.reservations import KEEPS_ROOM_ON, Purpose, Terms
 
 _NO_AUTOSCALING = " Taken singly its pods fit, so autoscalers will add no node for it."
 _CLEARING = "Its victims have yet to go."
-_PREPARED_AT_ONCE = 64
+_PREPARED_AT_ONCE, _PLAIN_AT_ONCE = 64, 256
+_MANY_MEMBERS = 1024
 
 
 class Gangs:
@@ -58,12 +61,16 @@ class Gangs:
             if group and self._cluster.pods.holders(entry.gang) and still_needed(group, self._cluster):
                 self._queue.move(next(iter(entry.members.values())), PodState.READY, rank=FIRST)
 
-    def attempt(self, waiting: Waiting, prepared: bool = False) -> bool:
-        """False if the pod is to be decided alone: it is in no gang, or its gang has its quorum."""
+    def attempt(self, waiting: Waiting, admitted: set[str] | None = None) -> bool:
+        """False if the pod is to be decided alone: it is in no gang, or its gang has its quorum.
+
+        `admitted` is given once the gang is prepared. It has the UIDs of the members that were admitted then.
+        """
         entry = self.roster.entry_of.get(waiting.pod.uid)
         if entry is None:
             return False
         group, parked = self.roster.pod_group(entry.gang), self._queue.groups.by_key.get(entry.gang)
+        prepared, admitted = admitted is not None, admitted or set()
         entry.faulty.discard(waiting.pod.uid)
         if not self._can_be_tried(waiting):
             if entry.told.pop(waiting.pod.uid, None) is not None:
@@ -86,12 +93,16 @@ class Gangs:
         ):
             self._queue.groups.wake(self._queue.park(waiting, self.roster.waiting_for_members(entry)))
             entry.told.setdefault(waiting.pod.uid, ("", ""))
-        elif len(entry.members) >= need and (excess := over_limit(entry.gang, _unplaced(entry), need)):
-            self._stop_short(entry, waiting, excess, UNSUPPORTED)
-        elif len(entry.members) >= need and not prepared and (steps := if_any(self._preparation(entry))):
+        elif len(entry.members) >= need and not prepared and (excess := _over_limit(entry, need)):
+            self._stop_short(entry, waiting, excess, UNSUPPORTED, _yet_to_be_told(entry))
+        elif (
+            len(entry.members) >= need
+            and not prepared
+            and (steps := if_any(self._preparation(entry, need, admitted)))
+        ):
             entry.leader = waiting
-            self._core.search(waiting, self._attempt_after(steps, entry, waiting))
-        elif len(entry.members) < need or len(members := self._members(entry)) < need:
+            self._core.search(waiting, self._attempt_after(steps, entry, waiting, admitted))
+        elif len(entry.members) < need or len(members := self._members(entry, need, admitted)) < need:
             why = f"{entry.gang.title} needs {group.min_member} members, "
             why += (
                 "and a plugin fails for some." if entry.faulty else "and fewer exist with their gates lifted."
@@ -102,6 +113,8 @@ class Gangs:
         else:
             for member in members:
                 self._stand_by(entry, entry.members[member.pod.uid])
+            for spare in _spare_members(entry, members, need):
+                self._stand_by(entry, spare)
             self._queue.move(waiting, PodState.DECIDING)
             advice = self._advice(entry, waiting, members)
             if not (advice and self._asks(waiting, advice)):
@@ -109,22 +122,33 @@ class Gangs:
                 attempt = Attempt(
                     group, members, self._cluster, self._random, self._spoken_for(entry), advice
                 )
-                self._core.search(waiting, self._decide(entry, waiting, attempt))
+                self._search(entry, waiting, self._decide(entry, waiting, attempt))
         return True
 
-    def _preparation(self, entry: Entry) -> Steps[None]:
+    def _search(self, entry: Entry, leader: Waiting, steps: Steps[None]) -> None:
+        if len(entry.members) < _MANY_MEMBERS or self._core.settings.unhurried:
+            self._core.search(leader, steps)
+        else:
+            # Gathering so many members has used up this step.
+            search = Search(steps, self._cluster, self._queue.groups.changes, keeps_turn=True)
+            self._queue.pause(leader, search)
+
+    def _preparation(self, entry: Entry, need: int, admitted: set[str]) -> Steps[None]:
         """Has the plugins work out their costly answers for every member, before the gang keeps its turn."""
-        claiming = 0
-        for pod in _unplaced(entry):
+        for done, pod in enumerate(_first_unplaced(entry, need), 1):
             if (policy := self._policy_of(pod)) is not None and policy.profile is not None:
                 yield from policy.profile.preparation(pod, self._cluster)
-            if not pod.claims_nothing and (claiming := claiming + 1) % _PREPARED_AT_ONCE == 0:
+                if not pod.spec.unsupported and policy.profile.refusal(pod, self._cluster) is None:
+                    admitted.add(pod.uid)
+            if done % (_PLAIN_AT_ONCE if pod.claims_nothing else _PREPARED_AT_ONCE) == 0:
                 yield False
 
-    def _attempt_after(self, preparation: Steps[None], entry: Entry, waiting: Waiting) -> Steps[None]:
+    def _attempt_after(
+        self, preparation: Steps[None], entry: Entry, waiting: Waiting, admitted: set[str]
+    ) -> Steps[None]:
         yield from preparation
         entry.leader = None
-        if not self.attempt(waiting, prepared=True):
+        if not self.attempt(waiting, admitted):
             self._queue.move(waiting, PodState.READY)
 
     def _is_anothers_turn(self, entry: Entry, waiting: Waiting) -> bool:
@@ -150,7 +174,11 @@ class Gangs:
 
     def _decide(self, entry: Entry, leader: Waiting, attempt: Attempt) -> Steps[None]:
         try:
-            yield from self._place(entry, leader, attempt)
+            # Members may have come since the first check, or taken the place of some that cannot be tried.
+            if excess := over_limit(entry.gang, [each.pod for each in attempt.members], len(entry.members)):
+                self._stop_short(entry, leader, excess, UNSUPPORTED)
+            else:
+                yield from self._place(entry, leader, attempt)
         except Outdated:
             again = self._core.timers.now + 0.1 + 0.001 * len(attempt.members)
             self._queue.move(leader, PodState.BACKING_OFF, again)
@@ -171,10 +199,12 @@ class Gangs:
         with Transaction(self._cluster) as transaction:
             for member in attempt.members:
                 transaction.release(member.pod.uid)
+            yield True
             over = self._over_quota(attempt)
             layout = first = (
                 Layout([], over, admitted=False) if over else (yield from attempt.plan(keeps_turn=True))
             )
+            yield True
             if over:
                 eldest = min(entry.members.values(), key=lambda w: (w.has_node, w.pod.gated, w.arrival))
                 message = f"{over} {self._queue.line.told_to(eldest)}"
@@ -191,6 +221,8 @@ class Gangs:
                 entry.claim = None
             elif not attempt.suffices(layout):
                 layout, kept = Layout(), (yield from self._room_to_keep(entry, attempt, transaction, earlier))
+        if not layout.placements:
+            yield False
         if not self._is_current(entry, attempt) or (moves and not self._cycle.rebalancer.begin(moves)):
             raise Outdated
         message += MAKING_ROOM * self._awaits_moves(attempt)
@@ -203,10 +235,8 @@ class Gangs:
             yield from self._bind(entry, leader, attempt, layout, stale=version != self._core.ledger.version)
             return
         refused = OVER_QUOTA if isinstance(first.message, OverQuota) else NOT_ADMITTED
-        outdated, why = entry.outdated, (UNSCHEDULABLE if first.admitted else refused, message)
-        self._wait(entry, attempt, why, layout.placements, kept)
-        if outdated:
-            self._queue.groups.wake(self._queue.groups.by_key[entry.gang])
+        why = UNSCHEDULABLE if first.admitted else refused, message
+        yield from self._wait(entry, leader, attempt, why, layout.placements, kept)
 
     def _over_quota(self, attempt: Attempt) -> OverQuota | None:
         """With members to spare, it is left to the search to find a quorum within the limit."""
@@ -262,6 +292,7 @@ class Gangs:
         # Members whose room is free go first, or the others would take it and send them elsewhere.
         earlier.sort(key=lambda each: len(self._cluster.pods.on(each.node)))
         layout = yield from attempt.plan(Outwaiting(self._core), after=Layout(earlier))
+        yield False
         if attempt.suffices(layout):
             return unswapped(layout.placements, earlier, attempt.members, self._cluster)
         # If no other gang's room was in the way, it would not fit even if every other pod ended.
@@ -309,11 +340,13 @@ class Gangs:
     def _wait(
         self,
         entry: Entry,
+        leader: Waiting,
         attempt: Attempt,
         why: tuple[str, str],
         promised: list[Placement],
         kept: list[Placement],
-    ) -> None:
+    ) -> Steps[None]:
+        outdated = entry.outdated
         ledger, roster, places = self._core.ledger, self.roster, {p.pod.uid: p.node for p in promised + kept}
         nodes, table = set(places.values()), self._cluster.reservations
         moved, took_over = any(table.node_of(pod.uid) != node for pod, node, _ in kept), False
@@ -332,19 +365,35 @@ class Gangs:
         for placement in promised:
             self._cycle.preemptor.carry_out(placement._replace(pod=entry.members[placement.pod.uid].pod))
         terms = terms_for(kept, attempt.started, self._cluster) if kept else Terms()
-        for pod, node, _ in kept:
+        for done, (pod, node, _) in enumerate(kept, 1):
             # Not a nomination, which would stop autoscalers.
             ledger.hold(entry.members[pod.uid].pod, node, Purpose.GANG, terms)
+            if done % _PLAIN_AT_ONCE == 0:
+                entry.outdated = False
+                yield True
+                outdated = outdated or entry.outdated
+                if not self._is_current(entry, attempt):
+                    raise Outdated
         entry.why = why
         waitings = [entry.members[member.pod.uid] for member in attempt.members]
+        spare = _spare_members(entry, attempt.members, attempt.need)
+        waitings += (waiting for waiting in spare if waiting.pod.uid in entry.told)
         group = (short := ShortOfRoom(entry, attempt, kept, roster, self._core)).group()
         for waiting in waitings:
             waiting.mends_a_gang = attempt.started
-        for waiting in sorted(waitings, key=lambda each: each.rank):
+
+        def park(waiting: Waiting) -> None:
             ending = (
                 f"{KEEPS_ROOM_ON}{places[waiting.pod.uid]}." if kept and waiting.pod.uid in places else ""
             )
-            self._park(entry, waiting, group, why[0], capped(why[1], NOTE_BYTES - len(ending)) + ending)
+            # Parking with the group itself would have it forget whatever woke it between two slices.
+            is_begun = entry.gang in self._queue.groups.by_key
+            fresh = Group(group.key, group.wakes_on, group.helped_by) if is_begun else group
+            self._park(entry, waiting, fresh, why[0], capped(why[1], NOTE_BYTES - len(ending)) + ending)
+
+        self._park_all(entry, leader, waitings, park)
+        if outdated:
+            self._queue.groups.wake(self._queue.groups.by_key[entry.gang])
         if took_over and short.could_start():
             # The other gangs' room may be all that it lacked. Not at once, so that this can never spin.
             self._queue.groups.wake_at(group, self._core.timers.now + 1)
@@ -354,19 +403,48 @@ class Gangs:
             self._queue.groups.wake_at(group, self._core.timers.now + REFUSAL_SECONDS)
         roster.pass_turn()
 
-    def _stop_short(self, entry: Entry, waiting: Waiting, why: str, reason: str = WAITING_FOR_GANG) -> None:
-        """An incomplete gang holds no room, and is no reason to add nodes."""
+    def _stop_short(
+        self,
+        entry: Entry,
+        waiting: Waiting,
+        why: str,
+        reason: str = WAITING_FOR_GANG,
+        others: Iterable[Waiting] = (),
+    ) -> None:
+        """An incomplete gang holds no room, and is no reason to add nodes. `others` are told too."""
         known, entry.why = self._queue.groups.by_key.get(entry.gang), (reason, why)
         news = known is None or known.wakes_on or entry.told.get(known.first.pod.uid) != (why, "")
-        affected = {waiting, *(entry.members[uid] for uid in (entry.told if news else ()))}
+        moved = {*others, *(entry.members[uid] for uid in (entry.told if news else ()))}
         self.roster.withdraw_claim(entry)
-        ordered = sorted(affected, key=lambda each: each.rank)
-        for member in ordered if news else ():
-            self._queue.move(member, PodState.PARKED)
-        for member in ordered:
+        for member in moved | {waiting} if news else moved - {waiting}:
+            self._stand_by(entry, member)
+
+        def park(member: Waiting) -> None:
             self._core.ledger.release(member.pod.uid)
-        for member in ordered:
             self._park(entry, member, self.roster.waiting_for_members(entry), reason, why)
+
+        self._park_all(entry, waiting, moved | {waiting}, park)
+
+    def _park_all(
+        self, entry: Entry, leader: Waiting, members: Iterable[Waiting], park: Callable[[Waiting], None]
+    ) -> None:
+        """The first in rank and the leader are parked now. The others stand by, and may follow in slices."""
+        ordered = sorted(members, key=lambda each: each.rank)
+        at_once = dict.fromkeys([ordered[0], leader] if leader in ordered else ordered[:1])
+        for member in at_once:
+            park(member)
+
+        def the_others() -> Iterator[None]:
+            for member in ordered:
+                # One that has changed meanwhile is ready, and will have a turn of its own.
+                if member not in at_once and member.state is PodState.PARKED:
+                    park(member)
+                    yield
+            if len(entry.members) < present and entry.members:
+                self.roster.wake(entry)
+
+        present = len(entry.members)
+        carry_out(the_others(), self._core)
 
     def _release_the_rest(self, entry: Entry, waiting: Waiting) -> None:
         self.roster.withdraw_claim(entry)
@@ -389,13 +467,16 @@ class Gangs:
             entry.told[waiting.pod.uid] = news
             self._core.report(waiting, reason, message)
 
-    def _members(self, entry: Entry) -> list[Member]:
-        members = []
+    def _members(self, entry: Entry, need: int, admitted: set[str]) -> list[Member]:
+        members: list[Member] = []
+        most = most_planned(need)
         for uid, waiting in entry.members.items():
+            if len(members) == most:
+                break
             if waiting.has_node or uid in entry.faulty:
                 continue
             waiting.tried, waiting.policy = True, self._policy_of(waiting.pod)
-            if self._can_be_tried(waiting) and waiting.policy and waiting.policy.profile:
+            if (uid in admitted or self._can_be_tried(waiting)) and waiting.policy and waiting.policy.profile:
                 promised = self._cluster.reservations.node_of(uid, Purpose.NOMINATION)
                 members.append(Member(waiting.pod, waiting.policy.profile, promised))
             elif entry.told.pop(uid, None) is not None:
@@ -420,5 +501,27 @@ class Gangs:
         return total
 
 
-def _unplaced(entry: Entry) -> list[Pod]:
-    return [waiting.pod for waiting in entry.members.values() if not waiting.has_node]
+def _first_unplaced(entry: Entry, need: int) -> list[Pod]:
+    unplaced = (waiting.pod for waiting in entry.members.values() if not waiting.has_node)
+    return list(islice(unplaced, most_planned(need)))
+
+
+def _over_limit(entry: Entry, need: int) -> str | None:
+    return over_limit(entry.gang, _first_unplaced(entry, need), len(entry.members))
+
+
+def _yet_to_be_told(entry: Entry) -> list[Waiting]:
+    """Some of the members that are waiting for a turn of their own."""
+    ready = (waiting for waiting in entry.members.values() if waiting.state is PodState.READY)
+    sound = (each for each in ready if not (each.pod.spec.unsupported or each.pod.uid in entry.faulty))
+    return list(islice(sound, _MANY_MEMBERS))
+
+
+def _spare_members(entry: Entry, planned: Sequence[Member], need: int) -> list[Waiting]:
+    """The members that come after all those that are planned together."""
+    if len(planned) < most_planned(need):
+        return []
+    later = takewhile(
+        lambda waiting: waiting.pod.uid != planned[-1].pod.uid, reversed(entry.members.values())
+    )
+    return [waiting for waiting in later if not waiting.has_node and waiting.pod.uid not in entry.faulty]

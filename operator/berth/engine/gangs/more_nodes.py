@@ -15,10 +15,13 @@ from berth.engine.transactions.transaction import Transaction
 from berth.model.eviction import belongs_to_node
 from berth.model.frozen import FrozenMap
 from berth.model.node import HOSTNAME
+from berth.model.quantity import PODS
 from berth.plugins import Cluster
 
 _MOST_COPIES = 1000
 _MOST_KINDS = 32
+_MOST_CHANGES, _CHANGES_IN_A_COPY = 6000, 5
+"""Each pause undoes the copies too, and one node takes as long as so many pods."""
 
 
 def nodes_needed(
@@ -50,7 +53,8 @@ def nodes_needed(
         ) < 1:
             return None
         count += ceil(pods / (1 if room.one_to_a_node(spec) else each))
-    return (count, like.name) if count <= _MOST_COPIES else None
+    changes = len(members) + count * (_CHANGES_IN_A_COPY + daemons[PODS])
+    return (count, like.name) if count <= _MOST_COPIES and changes <= _MOST_CHANGES else None
 
 
 def add_copies(count: int, name: str, cluster: Cluster, transaction: Transaction) -> Steps[None]:

@@ -14,6 +14,7 @@ class Timers:
         self.now = 0.0
         self._due: Heap[float, Hashable] = Heap()
         self._actions: dict[Hashable, Callable[[], object]] = {}
+        self._step_is_over = False
 
     def at(self, key: Hashable, due: float, action: Callable[[], object]) -> None:
         self._due.push(key, due)
@@ -24,6 +25,11 @@ class Timers:
         if key not in self._actions or due < self._due.entries[key][0]:
             self.at(key, due, action)
 
+    def in_the_next_step(self, action: Callable[[], object]) -> None:
+        """For an action that has had its slice. It goes on after the watches, and before any pod's turn."""
+        self.at(action, self.now, action)
+        self._step_is_over = True
+
     def cancel(self, key: Hashable) -> None:
         if self._actions.pop(key, None) is not None:
             self._due.discard(key)
@@ -33,8 +39,11 @@ class Timers:
 
     def fire(self) -> bool:
         """Runs some of the actions that are due, and returns whether that was all of them."""
+        self._step_is_over = False
         for _ in range(_MOST_AT_ONCE):
             if (due := self._due.peek()) is None or due > self.now:
                 return True
             self._actions.pop(self._due.pop())()
+            if self._step_is_over:
+                break
         return False

@@ -7,7 +7,7 @@ across a `yield`, and must check what it found before it acts on it.
 It yields True to keep its turn: then watches go on, but no other pod is placed.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -23,6 +23,8 @@ Stopwatch = Callable[[], float]
 _SLICE_SECONDS = 0.015
 _LONGER = 3
 """A search that keeps its turn has longer slices, since each pause undoes and redoes all its placements."""
+_STEP_SECONDS = 0.07
+"""A longer slice shrinks, so that it fits in this time together with the redoing and the undoing."""
 
 
 def counting_stopwatch() -> Stopwatch:
@@ -38,6 +40,12 @@ def finish(steps: Steps[T]) -> T:
     except StopIteration as stop:
         result: T = stop.value
         return result
+
+
+def one_slice(work: Iterator[None], stopwatch: Stopwatch) -> bool:
+    """Runs one slice of work that has no transaction open, and returns whether the work is over."""
+    began = stopwatch()
+    return all(stopwatch() - began < _SLICE_SECONDS for _ in work)
 
 
 def if_any(steps: Steps[None]) -> Steps[None] | None:
@@ -86,9 +94,13 @@ class Search:
         if self._journal is not None:
             self.cluster.resume(self._journal)
         resumed, kept_turn = stopwatch(), self.keeps_turn
+        # The first slice shares its step with whatever led to the search.
+        left = _STEP_SECONDS - 2 * (resumed - start) if self.slices else 0
+        longer = min(max(left, _SLICE_SECONDS), _LONGER * _SLICE_SECONDS)
         for keeps_turn in self.steps:
             self.keeps_turn = keeps_turn
-            spent = stopwatch() - resumed >= _SLICE_SECONDS * (_LONGER if keeps_turn else 1)
+            is_long = keeps_turn and self.cluster.journal is not None
+            spent = stopwatch() - resumed >= (longer if is_long else _SLICE_SECONDS)
             if spent or (kept_turn and not self.keeps_turn):
                 self._journal, over = self.cluster.pause(), False
                 break

@@ -1,0 +1,19 @@
+"""Carries out what has been decided for a large gang over several steps, so that no step is long.
+
+Unlike a search, this work cannot be cancelled, and no pod has a turn until it is over. Watches do go on, so
+after each `yield` it must check that the next member is still there.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from berth.engine.core import Core
+from berth.engine.transactions.search import one_slice
+
+
+def carry_out(work: Iterator[None], core: Core) -> None:
+    """Does one slice of the work now. Timers do the rest, since those that are due go before any pod."""
+    while not one_slice(work, core.stopwatch):
+        if not core.settings.unhurried:
+            core.timers.in_the_next_step(partial(carry_out, work, core))
+            return
