@@ -7,6 +7,7 @@ import pytest
 
 from berth.engine.decisions import Bind, Oversized, PreBind, Preempt, Report
 from berth.engine.preemption import victims
+from berth.model import pod as pod_model
 from berth.model import selector
 from berth.model.node import ZONE
 from berth.model.selector import PodMatcher, Requirement, Selector
@@ -269,3 +270,36 @@ def test_a_pod_group_with_too_many_resources_is_refused():
     group = parts.pod_group("g", 1, minResources={f"a.io/r{i}": "1" for i in range(1000)})
     [report] = make_cluster(node("a"), group, *parts.members("g", 1)).run()
     assert report.message == "PodGroup g is over the limit of 64 resources in spec.minResources."
+
+
+def test_thousands_of_budgets_protect_their_pods_without_slowing_preemption(monkeypatch):
+    selecting = {"selector": {"matchLabels": {"app": "x"}}}
+    generous = {"disruptionsAllowed": 9}
+    budgets = [
+        parts.manifest("PodDisruptionBudget", f"b{i}", spec=selecting, status=generous) for i in range(3000)
+    ]
+    last = parts.manifest("PodDisruptionBudget", "strict", spec=selecting)
+    running = pod("protected", on="a", cpu=4, priority=-1, labels={"app": "x"}), pod("spare", on="b", cpu=4)
+    cluster = make_cluster(node("a"), node("b"), *budgets, last, *running, pod("p", cpu=4, priority=9))
+    checks = watched(monkeypatch, Selector, "matches")
+    assert [each.node for each in of(Preempt, cluster.run())] == ["b"]
+    assert len(checks) < 1000
+
+
+@pytest.mark.parametrize("selector_of_the_others", [{"app": "x"}, None])
+def test_thousands_of_services_neither_slow_nor_spoil_the_default_spread(selector_of_the_others, monkeypatch):
+    others = [
+        parts.manifest("Service", f"s{i}", spec={"selector": selector_of_the_others}) for i in range(3000)
+    ]
+    own = parts.manifest("Service", "own", spec={"selector": {"app": "x"}})
+    cluster = make_cluster(node("a"), node("b"), *others, own, pod("peer", on="a", labels={"app": "x"}))
+    checks = watched(monkeypatch, Selector, "matches")
+    scores = cluster.assess(pod("p", labels={"app": "x"})).scores["PodTopologySpread"]
+    assert scores["b"] > scores["a"]
+    assert len(checks) < 1000
+
+
+def test_a_pod_with_too_many_containers_is_not_decoded_a_second_time(monkeypatch):
+    decoded = watched(monkeypatch, pod_model, "_decode_spec")
+    record(pod("large", on="a", spec={"containers": [parts.container(f"d{i}") for i in range(2000)]}))
+    assert max((len(packed) for (packed,) in decoded), default=0) < 1000

@@ -9,7 +9,14 @@ from berth.model import requests, wire
 from berth.model.device_claims import Needs
 from berth.model.frozen import Labels, shared
 from berth.model.gang import GANG_LABEL, Gang
-from berth.model.limits import MOST_DEVICE_CLAIMS, MOST_VOLUMES, Measure, first_excess, within_limits
+from berth.model.limits import (
+    MOST_CONTAINERS,
+    MOST_DEVICE_CLAIMS,
+    MOST_VOLUMES,
+    Measure,
+    first_excess,
+    within_limits,
+)
 from berth.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources
 from berth.model.record import Owner, Record, Value, annotations_of, owner_of, seconds
 from berth.model.requests import Load
@@ -122,8 +129,15 @@ def parse_pod(pod: wire.Pod) -> Pod:
     metadata, status = pod.metadata, pod.status
     namespace = intern(metadata.namespace)
     # Without what differs from pod to pod, the spec's bytes are a cheap key to an already parsed one.
-    common = _encode(msgspec.structs.replace(pod.spec, node_name="", volumes=(), scheduling_gates=()))
-    containers = status.container_statuses + status.init_container_statuses
+    written = msgspec.structs.replace(pod.spec, node_name="", volumes=(), scheduling_gates=())
+    common = _encode(written)
+    if len(written.containers) + len(written.init_containers) <= MOST_CONTAINERS:
+        spec, common, limited = _shared_spec(common, namespace)
+        containers = status.container_statuses + status.init_container_statuses
+    else:
+        # Decoding so many again would take long. One container stands in for them, and it has no status.
+        spec, common, limited = _limited_spec(written, common, namespace)
+        containers = ()
     statuses = _encode(containers) if containers else b""
     whole = (
         _encode(wire.ContainerStatus("", status.resources, status.allocated_resources))
@@ -139,7 +153,6 @@ def parse_pod(pod: wire.Pod) -> Pod:
             kept.append(condition)
         elif condition.type.startswith(_KEPT_CONDITIONS):
             kept.append(condition)
-    spec, common, limited = _shared_spec(common, namespace)
     volumes = parse_volumes(pod.spec.volumes, namespace, metadata.name)
     if (mounted := len(volumes.claims) + len(volumes.disks) + len(volumes.images)) > MOST_VOLUMES:
         measure = Measure(mounted, MOST_VOLUMES, "claims, disks and images as volumes", "spec.volumes")
@@ -206,7 +219,11 @@ def with_spec(pod: Pod, written: wire.PodSpec) -> Pod:
 @lru_cache(maxsize=4096)
 def _shared_spec(common: bytes, namespace: str) -> tuple[Spec, bytes, bytes]:
     """Also returns the one copy of the bytes that pods share, and the same cut down to the limits."""
-    limited, excesses = within_limits(_decode_spec(common))
+    return _limited_spec(_decode_spec(common), common, namespace)
+
+
+def _limited_spec(written: wire.PodSpec, common: bytes, namespace: str) -> tuple[Spec, bytes, bytes]:
+    limited, excesses = within_limits(written)
     spec = parse_spec(limited, namespace)
     return (spec.over(*excesses), common, _encode(limited)) if excesses else (spec, common, common)
 

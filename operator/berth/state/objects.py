@@ -5,13 +5,15 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from berth.model.frozen import EMPTY, Labels
-from berth.model.groupings import Namespace, Selecting
+from berth.model.groupings import Namespace, Selecting, Service
 from berth.model.kind import Unavailable
 from berth.model.record import Record
 from berth.state.selector_index import SelectorIndex
 
 R = TypeVar("R", bound=Record)
 S = TypeVar("S", bound=Selecting)
+MOST_SELECTING_WORK = 512
+"""For one pod. Each selector that could match it counts 1, and so does each of its conditions."""
 
 
 class Objects:
@@ -33,12 +35,21 @@ class Objects:
         return list(self._by_key.get((kind, key), {}).values())
 
     def selecting(self, kind: type[S], namespace: str, labels: Mapping[str, str]) -> list[S]:
-        """The objects of this type that select a pod with these labels."""
-        index = self._selecting.get(kind)
-        if index is None:
-            return []
-        nearby = (self._records[kind][key] for key in index.candidates(labels, namespace))
-        return [record for record in nearby if record.selector.matches(labels)]
+        """The objects of this type that select a pod with these labels, as far as `selection` looks."""
+        return self.selection(kind, namespace, labels)[0]
+
+    def selection(self, kind: type[S], namespace: str, labels: Mapping[str, str]) -> tuple[list[S], bool]:
+        """The same, and whether that is all. A namespace can have any number, so the search has a budget."""
+        found: list[S] = []
+        index, work = self._selecting.get(kind), 0
+        for key in index.candidates(labels, namespace) if index else ():
+            if work >= MOST_SELECTING_WORK:
+                return found, False
+            record = self._records[kind][key]
+            work += 1 + len(record.selector.requirements)
+            if record.selector.matches(labels):
+                found.append(record)
+        return found, True
 
     def version(self, kind: type[Record]) -> int:
         """Changes whenever an object of this type does, so it can be part of a cache's key."""
@@ -65,9 +76,10 @@ class Objects:
         for other_key in record.lookups():
             self._by_key.setdefault((type(record), other_key), {})[record.uid] = record
         if isinstance(record, Selecting):
-            self._selecting.setdefault(type(record), SelectorIndex()).add(
-                key, record.selector, record.namespace
-            )
+            index = self._selecting.setdefault(type(record), SelectorIndex())
+            # A Service without a selector, such as an ExternalName, selects no pods.
+            if record.selector.requirements or not isinstance(record, Service):
+                index.add(key, record.selector, record.namespace)
         return old
 
     def _remove(self, record: Record) -> None:

@@ -34,13 +34,17 @@ class RunningTerms:
         """The others, by the namespace of the pods that have them."""
         self._outward_work: Counter[str] = Counter()
         self._answers: Lru[tuple[str, Labels, Labels], TermsAbout] = Lru(64)
+        self._last: tuple[tuple[str, Labels, Labels], TermsAbout] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._holders)
 
     def about(self, pod: Pod, namespace_labels: Labels) -> TermsAbout:
         key = pod.namespace, pod.labels, namespace_labels
-        return self._answers.remember(key, lambda: self._find(pod, namespace_labels))
+        # One decision asks several times, and comparing with the last question is quicker than hashing it.
+        if self._last is None or self._last[0] != key:
+            self._last = key, self._answers.remember(key, lambda: self._find(pod, namespace_labels))
+        return self._last[1]
 
     def may_go_unheeded(self, namespace: str) -> bool:
         """Whether this namespace's terms about other namespaces are over the budget."""
@@ -57,6 +61,7 @@ class RunningTerms:
 
     def _file(self, namespace: str, term: PodTerm) -> None:
         self._answers.clear()
+        self._last = None
         if term.pods.only_namespace == namespace:
             self._inward.add(term, term.pods.selector, namespace)
         else:
@@ -65,6 +70,7 @@ class RunningTerms:
 
     def _unfile(self, namespace: str, term: PodTerm) -> None:
         self._answers.clear()
+        self._last = None
         if term.pods.only_namespace == namespace:
             self._inward.remove(term)
             return

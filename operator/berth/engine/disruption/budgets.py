@@ -15,6 +15,8 @@ from berth.state.store import Store
 
 _COUNTED_SECONDS = 120.0
 """As long as the API server counts an eviction that the controller has not confirmed."""
+_MOST_BUDGETS = 16
+"""Of one pod. The API server evicts no pod that has even two."""
 
 
 class Budgets:
@@ -44,7 +46,14 @@ class Budgets:
                 left[group.uid] = left.get(group.uid, spare) - 1
                 if spare >= 0 and left[group.uid] < 0 and not pod.terminating:
                     protected.add(pod.uid)
-            for budget in self.selecting(pod) if pod.labels else ():
+            if not pod.labels:
+                continue
+            budgets, is_all = cluster.objects.selection(Budget, pod.namespace, pod.labels)
+            if not is_all or len(budgets) > _MOST_BUDGETS:
+                # There are too many to go through, and any of them might forbid it.
+                protected.add(pod.uid)
+                continue
+            for budget in budgets:
                 counted = pod.name in budget.disrupted_pods or pod.uid in self._charged.get(budget.uid, ())
                 if budget.selector.requirements and not counted:
                     left[budget.uid] = left.get(budget.uid, self.allowed(budget)) - 1
