@@ -6,6 +6,7 @@ import pytest
 
 from berth.engine.decisions import Bind, Report
 from berth.engine.gangs import limits
+from berth.engine.gangs.carrying_out import FEW_MEMBERS
 from berth.engine.reservations.ledger import Ledger
 from berth.model.gang import GANG_LABEL
 from berth.model.selector import PodMatcher, Selector
@@ -117,7 +118,7 @@ def test_the_members_hear_the_outcome_over_several_steps_and_no_other_pod_comes_
             cluster.put(pod("urgent", cpu=0, priority=9))
         decisions += step
         sizes.append(len(step))
-    assert max(sizes) <= 3
+    assert max(sizes) <= 2 * FEW_MEMBERS + 2
     assert Counter(map(type, decisions[:60])) == {kind: 60}
     assert decisions[60].pod.name == "urgent"
 
@@ -138,23 +139,23 @@ def test_a_member_that_goes_while_the_bindings_are_sent_gets_none_and_holds_no_r
 
 
 def test_room_that_comes_while_the_members_are_told_to_wait_is_not_missed():
-    cluster, _ = gang_of(30, room=20)
+    cluster, _ = gang_of(50, room=40)
     until_the_first_decision(cluster)
     cluster.put(node("late", cpu=10))
-    assert len(cluster.binds() | cluster.binds(after=3600)) == 30
+    assert len(cluster.binds() | cluster.binds(after=100_000)) == 50
 
 
 def test_a_gang_that_loses_a_member_before_it_is_bound_gives_its_room_back_in_slices(monkeypatch):
-    cluster, members = gang_of(30, room=30)
+    cluster, members = gang_of(60, room=60)
     cluster.scheduler.core.stopwatch = iter(range(10**6)).__next__
-    while len(list(cluster.scheduler.cluster.reservations)) < 25:
+    while len(list(cluster.scheduler.cluster.reservations)) < 55:
         assert cluster.scheduler.step(0) == []
     releases = watched(monkeypatch, Ledger, "release")
     cluster.delete(members[0])
-    assert len(releases) <= 3
+    assert len(releases) <= FEW_MEMBERS + 3
     decisions, amounts = stepped(cluster, releases)
     assert (names(Bind, decisions), list(cluster.scheduler.cluster.pods)) == ([], [])
-    assert max(amounts) <= 3
+    assert max(amounts) <= 2 * FEW_MEMBERS + 3
 
 
 def test_groups_of_labels_that_a_search_left_behind_do_not_pile_up():

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from berth.engine.core import Core
-from berth.engine.gangs.carrying_out import carry_out
+from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.planner import MemberFailed, blaming
 from berth.engine.gangs.roster import Entry
 from berth.engine.hooks.filtering import assess
@@ -31,11 +31,12 @@ def bind_together(
     earlier = [row for uid in entry.told if (row := table.get(uid))]
     prepared = []
     try:
-        for row in earlier:
+        for done, row in enumerate(earlier, 1):
             ledger.release(row.uid)
-            version = ledger.version
-            yield True
-            stale = stale or ledger.version != version
+            if done % FEW_MEMBERS == 0:
+                version = ledger.version
+                yield True
+                stale = stale or ledger.version != version
         for pod, name, _ in placements:
             if (waiting := entry.members.get(pod.uid)) is None:
                 raise Outdated

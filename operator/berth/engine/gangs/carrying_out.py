@@ -6,14 +6,23 @@ after each `yield` it must check that the next member is still there.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from berth.engine.core import Core
 from berth.engine.transactions.search import one_slice
 
+FEW_MEMBERS = 16
+"""Work for so few is never worth a pause, so a small gang hears its outcome in one step."""
+
 
 def carry_out(work: Iterator[None], core: Core) -> None:
     """Does one slice of the work now. Timers do the rest, since those that are due go before any pod."""
+    if len(list(islice(work, FEW_MEMBERS))) == FEW_MEMBERS:
+        _go_on(work, core)
+
+
+def _go_on(work: Iterator[None], core: Core) -> None:
     while not one_slice(work, core.stopwatch):
         if not core.settings.unhurried:
-            core.timers.in_the_next_step(partial(carry_out, work, core))
+            core.timers.in_the_next_step(partial(_go_on, work, core))
             return

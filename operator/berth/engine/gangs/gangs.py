@@ -13,7 +13,7 @@ from berth.engine.gangs import room
 from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.binding import Outdated, bind_together
-from berth.engine.gangs.carrying_out import carry_out
+from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.keepers import Claim, terms_for, unswapped
 from berth.engine.gangs.limits import most_planned, over_limit
 from berth.engine.gangs.planner import Layout, MemberFailed
@@ -195,16 +195,19 @@ class Gangs:
     def _place(self, entry: Entry, leader: Waiting, attempt: Attempt) -> Steps[None]:
         version, message, kept, moves = self._core.ledger.version, "", [], None
         rows = ((m.pod, self._cluster.reservations.node_of(m.pod.uid, Purpose.GANG)) for m in attempt.members)
+        is_large = len(attempt.members) > _PLAIN_AT_ONCE
         earlier = [Placement(pod, node) for pod, node in rows if node]
         with Transaction(self._cluster) as transaction:
             for member in attempt.members:
                 transaction.release(member.pod.uid)
-            yield True
+            if is_large:
+                yield True
             over = self._over_quota(attempt)
             layout = first = (
                 Layout([], over, admitted=False) if over else (yield from attempt.plan(keeps_turn=True))
             )
-            yield True
+            if is_large:
+                yield True
             if over:
                 eldest = min(entry.members.values(), key=lambda w: (w.has_node, w.pod.gated, w.arrival))
                 message = f"{over} {self._queue.line.told_to(eldest)}"
@@ -221,7 +224,7 @@ class Gangs:
                 entry.claim = None
             elif not attempt.suffices(layout):
                 layout, kept = Layout(), (yield from self._room_to_keep(entry, attempt, transaction, earlier))
-        if not layout.placements:
+        if is_large and not layout.placements:
             yield False
         if not self._is_current(entry, attempt) or (moves and not self._cycle.rebalancer.begin(moves)):
             raise Outdated
@@ -292,7 +295,8 @@ class Gangs:
         # Members whose room is free go first, or the others would take it and send them elsewhere.
         earlier.sort(key=lambda each: len(self._cluster.pods.on(each.node)))
         layout = yield from attempt.plan(Outwaiting(self._core), after=Layout(earlier))
-        yield False
+        if len(attempt.members) > _PLAIN_AT_ONCE:
+            yield False
         if attempt.suffices(layout):
             return unswapped(layout.placements, earlier, attempt.members, self._cluster)
         # If no other gang's room was in the way, it would not fit even if every other pod ended.
@@ -428,9 +432,9 @@ class Gangs:
     def _park_all(
         self, entry: Entry, leader: Waiting, members: Iterable[Waiting], park: Callable[[Waiting], None]
     ) -> None:
-        """The first in rank and the leader are parked now. The others stand by, and may follow in slices."""
+        """The leader and the first few in rank are parked now. The others may follow in slices."""
         ordered = sorted(members, key=lambda each: each.rank)
-        at_once = dict.fromkeys([ordered[0], leader] if leader in ordered else ordered[:1])
+        at_once = dict.fromkeys([*ordered[:FEW_MEMBERS], leader])
         for member in at_once:
             park(member)
 
