@@ -155,7 +155,7 @@ def test_a_gang_that_loses_a_member_before_it_is_bound_gives_its_room_back_in_sl
     assert len(releases) <= FEW_MEMBERS + 3
     decisions, amounts = stepped(cluster, releases)
     assert (names(Bind, decisions), list(cluster.scheduler.cluster.pods)) == ([], [])
-    assert max(amounts) <= 2 * FEW_MEMBERS + 3
+    assert max(amounts) <= 3 * FEW_MEMBERS + 3
 
 
 def test_groups_of_labels_that_a_search_left_behind_do_not_pile_up():

@@ -422,6 +422,9 @@ class Gangs:
         self.roster.withdraw_claim(entry)
         for member in moved | {waiting} if news else moved - {waiting}:
             self._stand_by(entry, member)
+        # Room that is given back after the first member has parked wakes the gang once more, for nothing.
+        for member in sorted(moved | {waiting}, key=lambda each: each.rank)[:FEW_MEMBERS]:
+            self._core.ledger.release(member.pod.uid)
 
         def park(member: Waiting) -> None:
             self._core.ledger.release(member.pod.uid)

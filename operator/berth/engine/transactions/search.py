@@ -94,13 +94,13 @@ class Search:
         if self._journal is not None:
             self.cluster.resume(self._journal)
         resumed, kept_turn = stopwatch(), self.keeps_turn
-        # The first slice shares its step with whatever led to the search.
-        left = _STEP_SECONDS - 2 * (resumed - start) if self.slices else 0
-        longer = min(max(left, _SLICE_SECONDS), _LONGER * _SLICE_SECONDS)
+        longer = min(max(_STEP_SECONDS - 2 * (resumed - start), _SLICE_SECONDS), _LONGER * _SLICE_SECONDS)
+        if self.slices and self._journal is None:
+            # The last pause had nothing to undo, so the next is likely to be cheap too.
+            longer = _SLICE_SECONDS
         for keeps_turn in self.steps:
             self.keeps_turn = keeps_turn
-            is_long = keeps_turn and self.cluster.journal is not None
-            spent = stopwatch() - resumed >= (longer if is_long else _SLICE_SECONDS)
+            spent = stopwatch() - resumed >= (longer if keeps_turn else _SLICE_SECONDS)
             if spent or (kept_turn and not self.keeps_turn):
                 self._journal, over = self.cluster.pause(), False
                 break
