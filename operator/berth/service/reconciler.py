@@ -158,10 +158,13 @@ def carried_on(
     totals: dict[str, int], policies: list[StoredPolicy], field: str, recent: dict[str, int]
 ) -> dict[str, int]:
     """Counts by UID, with the `recent` taken in. The status carries one over restarts, but may be behind."""
-    return {
-        each.uid: max(totals.get(each.uid, 0), each.status.get(field, 0)) + recent.pop(each.uid, 0)
+    counts = {
+        each.uid: max(totals.get(each.uid, 0), each.status.get(field, 0)) + recent.get(each.uid, 0)
         for each in policies
     }
+    # Those of a policy that has just been deleted go too.
+    recent.clear()
+    return counts
 
 
 def evicting(problem: str | None, evicts: bool) -> Condition:

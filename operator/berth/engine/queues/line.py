@@ -33,9 +33,11 @@ class Line:
         if waiting in self.places:
             name, rank = self.places.pop(waiting)
             del self._ranks[name][bisect_left(self._ranks[name], rank)]
+            if not self._ranks[name]:
+                del self._ranks[name]
 
     def counts(self) -> Counter[str]:
-        return Counter({name: len(ranks) for name, ranks in self._ranks.items() if ranks})
+        return Counter({name: len(ranks) for name, ranks in self._ranks.items()})
 
     def has_one_above(self, pod: Pod) -> bool:
         """Whether a pod of higher priority waits in its Queue, or in any if this pod is in none."""
