@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 
 from berth.testing import pod
-from tests.soak import load
+from tests.soak import load, services
 from tests.soak.checker import fields as f
 from tests.soak.record import Record
 from tests.soak.waves import is_in_a_wave
@@ -21,6 +21,8 @@ class Churn:
         self.counts = Counter()
         self._serial = count()
         self._tainted: dict[str, float] = {}
+        self._outdated: dict[str, float] = {}
+        """Like the tainted nodes, each with the time until which it stays so."""
         self._changes_read = 0
         self._gone: set[str] = set()
         self._gangs: set[str] = set()
@@ -95,6 +97,23 @@ class Churn:
         for node in [node for node, until in self._tainted.items() if until < due]:
             del self._tainted[node]
             self._cluster.patch("Node", node, {"spec": {"taints": load.permanent_taints(node)}})
+
+    def shuffle_labels(self) -> None:
+        """Gives the pods of a few nodes a reason to be moved."""
+        self.lift_labels(time.monotonic())
+        hosts = {f.node_of(pod) for pod in self.pods() if f.has_node_affinity(pod)} - {None, *self._outdated}
+        if hosts and len(self._outdated) < 3:
+            node = self._random.choice(sorted(hosts))
+            self._outdated[node] = time.monotonic() + self._random.uniform(2, 12)
+            services.mark_outdated(self._cluster, node)
+
+    def lift_labels(self, due: float = float("inf")) -> None:
+        for node in [node for node, until in self._outdated.items() if until < due]:
+            del self._outdated[node]
+            services.mark_outdated(self._cluster, node, False)
+
+    def start_a_rollout(self) -> None:
+        services.roll(self._cluster, *self._random.choice(services.ROLLED))
 
     def _successors(self):
         """A pod that has gone from a gang or a claim has an even chance of a successor."""

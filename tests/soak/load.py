@@ -4,7 +4,7 @@ from random import Random
 
 from berth.testing import node, pod, policy
 from tests.soak.checker.fields import GANG
-from tests.soak.checker.fit import PERMANENT_TAINT
+from tests.soak.checker.fit import PERMANENT_TAINT, SPARE_TAINT
 from tests.support import devices, parts
 
 NODES = 60
@@ -21,7 +21,7 @@ _TEMPLATES = {"one": 1, "two": 2}
 _SHARED = [f"shared{index}" for index in range(8)]
 TEAMS = {"vision": (40, 56), "speech": (24, None), "search": (16, 16)}
 """Each Queue's guarantee and limit, in CPUs. A tenth of the pods are in each, and the rest in none."""
-SPARE = {"key": "spare", "effect": "NoSchedule"}
+SPARE = {"key": SPARE_TAINT, "effect": "NoSchedule"}
 
 
 def queue(name: str, guaranteed: int = 0, limit: int | None = None) -> dict:
@@ -126,8 +126,10 @@ def some_edit(random: Random) -> tuple[str, str, dict]:
     """A policy's kind and name, and a patch for its spec."""
     pool = {"matchLabels": {"pool": random.choice("abc")}}
     also = ["Unmanaged"] * (random.random() < 0.8) + random.sample(EXEMPTIONS[1:], random.randint(0, 2))
+    goals = ["Repair", *random.sample(["MakeRoom", "Consolidate"], random.randint(0, 2))]
     return random.choice(
         [
+            ("RebalancePolicy", "tidy", {"goals": goals}),
             ("SchedulingPolicy", "confined", {"nodeSelector": pool}),
             ("SchedulingPolicy", "confined", {"preemption": {"enabled": random.random() < 0.5}}),
             ("EvictionPolicy", "drain", {"alsoEvict": also}),

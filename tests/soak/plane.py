@@ -9,9 +9,12 @@ from tests.support.harness import Cluster
 from tests.support.janitor import Janitor
 from tests.support.paths import MANIFESTS
 
-# Without the taint eviction controller, every removal is Berth's or the soak's.
+# Without the taint eviction controller, every removal is Berth's, a rollout's or the soak's.
 CONTROLLERS = (
+    "deployment",
     "replicaset",
+    "statefulset",
+    "job",
     "disruption",
     "persistentvolume-binder",
     "pvc-protection",
@@ -22,10 +25,10 @@ CONTROLLERS = (
 
 class Plane:
     def __init__(self, sandbox: Sandbox) -> None:
-        sandbox.kubectl("apply", "-k", MANIFESTS)
         sandbox.kubectl("apply", "-k", MANIFESTS / "podgroup")
         sandbox.kubectl("wait", "crd", "--all", "--for=condition=Established")
         self._sandbox, self._janitor, self._serial = sandbox, Janitor(sandbox), count()
+        self._janitor.install()
 
     def fresh_cluster(self) -> Cluster:
         """Deletes what the last one held."""

@@ -16,6 +16,7 @@ class Record:
         self.has_devices = cluster.sandbox.api.answers(DEVICE_API)
         self._paths = PATHS | (DEVICE_PATHS if self.has_devices else {})
         self.of = {kind: Recorder(cluster.sandbox, path) for kind, path in self._paths.items()}
+        self._pods_path = f"/api/v1/namespaces/{cluster.namespace}/pods"
         self._retired: set[str] = set()
         self.calm_since = 0.0
         """When the last fault was over."""
@@ -36,25 +37,30 @@ class Record:
                 view.put(kind, thing)
         return view
 
-    def delete(self, kind: str, name: str) -> bool:
-        """Whether it was still there."""
+    def delete(self, kind: str, name: str) -> None:
+        """It may have gone already."""
         try:
             self._cluster.delete(kind, name, grace=0)
         except Refused as refusal:
             if refusal.status != 404:
                 raise
-            return False
-        return True
 
     def retire(self, pods: list[dict]) -> None:
-        self._retired |= {
-            f.name(pod) for pod in pods if not f.is_leaving(pod) and self.delete("Pod", f.name(pod))
-        }
+        for pod in (pod for pod in pods if not f.is_leaving(pod)):
+            # A StatefulSet's next pod has the same name.
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": f.uid(pod)}}
+            try:
+                self._cluster.sandbox.api.request("DELETE", f"{self._pods_path}/{f.name(pod)}", options)
+            except Refused as refusal:
+                if refusal.status not in (404, 409):
+                    raise
+            else:
+                self._retired.add(f.uid(pod))
 
     def retire_labelled(self, label: str) -> None:
         """In one request. A pod that something else removed first is not in the reply, and so is judged."""
-        path = f"/api/v1/namespaces/{self._cluster.namespace}/pods?labelSelector={label}"
-        self._retired.update(map(f.name, self._cluster.sandbox.api.request("DELETE", path)["items"]))
+        path = f"{self._pods_path}?labelSelector={label}"
+        self._retired.update(map(f.uid, self._cluster.sandbox.api.request("DELETE", path)["items"]))
 
     def retire_gang(self, gang: str) -> None:
         self.retire(self._cluster.list("Pod", labels=f"{f.GANG}={gang}"))

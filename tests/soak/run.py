@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from random import Random
 
 from berth.testing import node, pod
-from tests.soak import load, waves
+from tests.soak import load, services, waves
 from tests.soak.checker import fields as f
 from tests.soak.checker.checks import Check, Problem
 from tests.soak.checker.progress import is_unanswered
@@ -26,6 +26,8 @@ from tests.support.proxy import Proxy
 BATCH = 25
 QUIET, CROWDED = 260, 440
 """How many pods live at once. A third of the time it is more than the cluster holds."""
+MEMORY_SAMPLES = 12
+"""At least so many are taken over the second half."""
 FLAGS = ("--lease-seconds", "10", "--gang-wait", "5")
 ON_SPARE_NODES = load.BRISK | {
     "nodeSelector": {"rack": "spare"},
@@ -36,6 +38,11 @@ EXERCISED = (
     *(
         "drained",
         "drained with a budget",
+        "drained from a workload with no budget",
+        "drained before a more important pod",
+        "moved",
+        "rolled out",
+        "comparisons of memory",
         "reclaimed",
         "reclaimed in a gang",
         "policy edits",
@@ -85,7 +92,9 @@ def soak(cluster: Cluster, plan: Plan) -> Result:
         Proxy(cluster.sandbox) as proxy,
         closing(Operators(cluster.sandbox)) as operators,
     ):
-        cluster.add(*load.furniture(), *(load.device_furniture() if record.has_devices else ()))
+        cluster.add(
+            *load.furniture(), *services.everyday(), *(load.device_furniture() if record.has_devices else ())
+        )
         cluster.add_many(waves.nodes() if plan.in_waves else ())
         kubeconfig = proxy.kubeconfig(operators.kubeconfig)
         started = [operators(*FLAGS, leader_elect=True, kubeconfig=kubeconfig) for _ in range(2)]
@@ -109,8 +118,11 @@ class _Soak:
         gc.unfreeze()
         self._faults.stop()
         self._record.calm_since = float("inf")
+        self._end_plans_for_moves()
         for errand in (
             self._free_room,
+            self._outdate_a_node,
+            self._drain_into_too_little_room,
             self._drain_for_good,
             self._send_urgent_pods,
             self._lend_to_a_gang,
@@ -122,6 +134,7 @@ class _Soak:
         problems = self._judge.verdict()
         counts = self._judge.counts + self._churn.counts + self._faults.counts + self._replicas.counts
         counts += Counter({"created in waves": self._waves.sent})
+        counts["comparisons of memory"] = sum(len(samples) - 1 for samples in self._replicas.memory.values())
         return Result(problems, counts, self._replicas.memory, self._record.has_devices)
 
     def _churn_under_faults(self) -> None:
@@ -146,10 +159,13 @@ class _Soak:
             churn.tend_volumes()
             churn.collect_claims()
             churn.shuffle_taints()
+            churn.shuffle_labels()
             if batch % 5 == 0:
                 churn.edit_a_policy()
+            if batch % 7 == 3:
+                churn.start_a_rollout()
             self._faults.inject()
-            if batch >= batches / 2 and batch % 10 == 0:
+            if batch >= batches / 2 and batch % max(1, min(10, batches // 2 // MEMORY_SAMPLES)) == 0:
                 self._replicas.sample_memory()
             if not self._await(self._waves.is_bound, Check.STRANDED):
                 return
@@ -176,15 +192,39 @@ class _Soak:
         older = [each for each in pods[: len(pods) // 2] if not f.owner(each) or self._random.random() < 0.1]
         self._churn.retire(self._random.sample(older, max(0, min(len(pods) - live, len(older)))))
 
+    def _end_plans_for_moves(self) -> None:
+        """A plan whose workload has lost a pod may keep its room for five minutes. Any edit ends it."""
+        self._churn.lift_labels()
+        self._churn.edit("RebalancePolicy", "tidy", services.POLICY["spec"] | {"maxPerMinute": 6000})
+
     # These errands come after the faults, so that each kind of progress has been due at least once.
 
     def _free_room(self) -> None:
         self._churn.lift_taints()
-        self._churn.retire([each for each in self._record.present("Pod") if not f.owner(each)][::3])
-
-    def _drain_for_good(self) -> None:
         for name in ("drain", "replace"):
             self._churn.edit("EvictionPolicy", name, {"dryRun": False, "respectDisruptionBudgets": True})
+        self._churn.retire([each for each in self._record.present("Pod") if not f.owner(each)][::3])
+
+    def _outdate_a_node(self) -> None:
+        """It holds every kind of pod that a move must leave alone, beside some that it may take."""
+        yard = services.Yard(self._cluster, "yard")
+        yard.add_spared(*services.SPARED)
+        yard.add_service("web", 2)
+        yard.add_service("db", 2, "StatefulSet")
+        yard.add_stuck_rollout()
+        yard.open()
+        yard.outdate("web", "db")
+
+    def _drain_into_too_little_room(self) -> None:
+        """There is room for the important pods, and for three of the eight others."""
+        dock = services.Yard(self._cluster, "dock")
+        dock.add_service("payments", 2, priorityClassName="important")
+        dock.open()
+        dock.add_service("catalog", 8)
+        dock.wait_until_running()
+        dock.drain(room=5)
+
+    def _drain_for_good(self) -> None:
         self._churn.edit("EvictionPolicy", "drain", {"alsoEvict": ["Unmanaged"], "taints": [load.DRAIN]})
         bound = [each for each in self._record.view().every("Pod") if f.node_of(each)]
         tainted = set()

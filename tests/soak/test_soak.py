@@ -10,7 +10,7 @@ import pytest
 from tests.soak.checker.checks import Check
 from tests.soak.plane import control_plane
 from tests.soak.replicas import crash_in, growth_in
-from tests.soak.run import Plan, soak
+from tests.soak.run import MEMORY_SAMPLES, Plan, soak
 from tests.soak.sabotage import seams
 from tests.soak.sabotage.table import SABOTAGES
 from tests.soak.sabotage.trials import trial
@@ -54,7 +54,9 @@ def test_the_checker_imports_nothing_of_berths():
 
 
 # One for each seam, and for each part of the judge.
-@pytest.mark.parametrize("name", ["GANG_IN_PART", "VOLUME_NODE", "EXEMPT", "NOT_PREEMPTING", "ROOM_HELD"])
+@pytest.mark.parametrize(
+    "name", ["GANG_IN_PART", "VOLUME_NODE", "EXEMPT", "MOVED_JOB", "NOT_PREEMPTING", "ROOM_HELD"]
+)
 def test_a_sabotaged_berth_trips_the_check(plane, name):
     assert Check[name] in {problem.check for problem in trial(plane, Check[name])}
 
@@ -70,6 +72,8 @@ def test_a_cluster_churned_under_faults_and_a_kill_breaks_no_rule_and_then_settl
     assert result.unexercised == []
     assert result.counts["leaders: kill"] == 1
     assert result.counts["created in waves"] == 240
+    # A lost Lease costs a few, since samples are compared only within one process.
+    assert result.counts["comparisons of memory"] >= MEMORY_SAMPLES // 2
 
 
 def test_a_steady_rise_in_memory_is_a_leak_once_the_caches_are_full_and_a_swing_is_not():

@@ -37,7 +37,7 @@ class Check(Enum):
     GUARANTEE_TAKEN = "it was reclaimed, which left its Queue below the guarantee"
     GANG_LEFT_IN_PART = "it was reclaimed in part, and the rest runs with no quorum"
     FOREIGN_EVICTED = "it was evicted, and is another scheduler's"
-    UNTAINTED = "it was evicted from a node with no taint that evicts"
+    UNTAINTED = "it was evicted from a node with no taint that evicts, and was not listed as a move"
     STILL_TOLERATED = "it was evicted while it tolerated the taint"
     DRAINED_EARLY = "it was drained before afterSeconds"
     DRY_RUN = "it was drained in a dry run"
@@ -45,6 +45,14 @@ class Check(Enum):
     BUDGET_UNASKED = "it has a budget, and was drained without the Eviction API"
     BUDGET_BROKEN = "it was drained below its budget"
     NO_REPLACEMENT = "it was drained with no room for its replacement"
+    TOO_MANY_DOWN = "it was drained, which left over a quarter of a workload with no budget down"
+    ROOM_TO_THE_LESSER = "it was drained, and its replacement takes room that a more important pod needs"
+    MOVED_LAST_READY = "it was moved, and was its workload's last ready pod"
+    MOVED_IN_ROLLOUT = "it was moved in the middle of a rollout"
+    MOVED_JOB = "it was moved, and belongs to a Job or a training operator"
+    MOVED_CRITICAL = "it was moved, and is critical"
+    MOVED_FROM_A_GROUP = "it was moved, and its whole group restarts with it"
+    MOVED_PROTECTED = "it was moved, and an annotation protects it"
 
     # Once the faults have stopped.
     UNANSWERED = "it is neither bound nor told why"

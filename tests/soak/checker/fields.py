@@ -5,6 +5,17 @@ TOPOLOGY_KEY = "berth.dev/topology-key"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 PROBE = "probe"
 """The label of a pod that tests for something held: `room`, `volume` or `device`."""
+REVISION = "revision"
+"""The annotation that the soak counts up in a template, to start a rollout."""
+OUTDATED = "outdated"
+"""The label of a node that pods with node affinity must not be on."""
+GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
+PROTECTIONS = (
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "on-completion"),
+    ("descheduler.alpha.kubernetes.io/prefer-no-eviction", ""),
+)
 
 
 def name(thing):
@@ -79,6 +90,22 @@ def owner(pod):
     return next((each["uid"] for each in pod["metadata"].get("ownerReferences", ())), None)
 
 
+def owner_kind(pod):
+    return next((each["kind"] for each in pod["metadata"].get("ownerReferences", ())), None)
+
+
+def revision(pod_or_template):
+    return int(annotations(pod_or_template).get(REVISION, 0))
+
+
+def is_protected(pod):
+    return any(each in annotations(pod).items() for each in PROTECTIONS)
+
+
+def has_node_affinity(pod):
+    return "nodeAffinity" in pod["spec"].get("affinity", {})
+
+
 def claim_of(pod):
     mounts = (volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes", ()))
     return next((mount["claimName"] for mount in mounts if mount), None)
@@ -132,7 +159,7 @@ def is_exempt(pod, taint, spec):
         "Unmanaged": owner(pod) is None,
         "LocalStorage": any("emptyDir" in volume for volume in pod["spec"].get("volumes", ())),
         "GangMembers": gang_of(pod) is not None,
-        "DoNotDisrupt": annotations(pod).get("karpenter.sh/do-not-disrupt") == "true",
+        "DoNotDisrupt": is_protected(pod),
     }
     exemptions = {kind for kind, holds in applies.items() if holds} - set(spec.get("alsoEvict", ()))
     return bool(exemptions) or tolerated_for(pod, taint) is not None

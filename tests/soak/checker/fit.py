@@ -10,13 +10,15 @@ from tests.soak.checker.checks import Check
 from tests.soak.checker.devices import has_devices
 from tests.soak.checker.view import Quorum
 
-PERMANENT_TAINT = "dedicated"
+PERMANENT_TAINT, SPARE_TAINT = "dedicated", "spare"
+LASTING_TAINTS = (PERMANENT_TAINT, SPARE_TAINT)
+"""A node has these from its start, and never loses them."""
 
 
 def obstacles(pod, node, neighbours):
     if not pod["spec"].get("nodeSelector", {}).items() <= f.labels(node).items():
         yield Check.NODE_SELECTOR
-    if any(t["key"] == PERMANENT_TAINT and f.tolerated_for(pod, t) is None for t in f.taints(node)):
+    if any(t["key"] in LASTING_TAINTS and f.tolerated_for(pod, t) is None for t in f.taints(node)):
         yield Check.TAINT
     if f.cpu(pod) + sum(map(f.cpu, neighbours)) > f.capacity(node):
         yield Check.OVERCOMMIT
@@ -24,6 +26,23 @@ def obstacles(pod, node, neighbours):
         yield Check.PORT
     if any(f.shuns(pod, other) or f.shuns(other, pod) for other in neighbours):
         yield Check.ANTI_AFFINITY
+
+
+def is_open_to(view, pod, node):
+    """By the taints, the label and the policy that come and go."""
+    return (
+        all(f.tolerated_for(pod, taint) is not None for taint in f.taints(node))
+        and not (f.has_node_affinity(pod) and f.OUTDATED in f.labels(node))
+        and f.selects(view.policy_of(pod).get("nodeSelector"), node)
+    )
+
+
+def count_places(pod, node, neighbours):
+    """For pods like this one, which asks for CPU."""
+    beside = list(neighbours)
+    while not any(obstacles(pod, node, beside)):
+        beside.append(pod)
+    return len(beside) - len(neighbours)
 
 
 def alone(pod):
@@ -37,8 +56,7 @@ def may_fit(view, quorum, nodes=None, without=lambda other: False):
 def surely_fits(view, quorum, nodes=None, without=lambda other: False):
     def admits(pod, node, neighbours):
         return (
-            all(f.tolerated_for(pod, taint) is not None for taint in f.taints(node))
-            and f.selects(view.policy_of(pod).get("nodeSelector"), node)
+            is_open_to(view, pod, node)
             and _has_volume(view, pod, f.name(node))
             and has_devices(view, pod, f.name(node), neighbours)
         )

@@ -1,9 +1,12 @@
 """Checks progress: what Berth still owes a cluster that is left alone."""
 
-from tests.soak.checker import devices, quotas
+from itertools import product
+
+from tests.soak.checker import devices, quotas, workloads
 from tests.soak.checker import fields as f
 from tests.soak.checker.checks import Check, Problem
-from tests.soak.checker.fit import PERMANENT_TAINT, alone, surely_fits
+from tests.soak.checker.fit import LASTING_TAINTS, alone, surely_fits
+from tests.soak.checker.view import Quorum
 
 AWAITED = 15
 """A countdown of up to this many seconds is waited out. The load's others outlast the soak."""
@@ -28,7 +31,8 @@ class Progress:
             *devices.idle_claims(view),
             *(
                 Problem(Check.POLICY_IGNORED, f.name(policy))
-                for policy in (*view.every("SchedulingPolicy"), *view.every("EvictionPolicy"))
+                for kind in ("SchedulingPolicy", "EvictionPolicy", "RebalancePolicy")
+                for policy in view.every(kind)
                 if f.acknowledged(policy) != policy["metadata"]["generation"]
             ),
         ]
@@ -87,14 +91,31 @@ class Progress:
         budgets = view.budgets_of(pod) if spec.get("respectDisruptionBudgets", True) else ()
         if f.is_exempt(pod, taint, spec) or any(view.spare(budget) < 1 for budget in budgets):
             return False
-        if f.owner(pod) and not budgets and not all(map(f.is_healthy, view.siblings(pod))):
+        most_down = 1 if f.owner_kind(pod) == "StatefulSet" else workloads.most_down(view, pod)
+        if f.owner(pod) and not budgets and workloads.down(view, pod) >= most_down:
             return False
         if not spec["requireReplacement"]:
             return True
         safe = [
-            node for node in view.every("Node") if all(t["key"] == PERMANENT_TAINT for t in f.taints(node))
+            node for node in view.every("Node") if all(t["key"] in LASTING_TAINTS for t in f.taints(node))
         ]
-        return not self._is_behind_a_gang(pod) and surely_fits(view, alone(pod), safe)
+        # Room goes to important pods first, also while they must wait. Each could take this pod's.
+        places = 1 + sum(
+            f.cpu(other) for other in self._ahead_of(pod) if surely_fits(view, alone(other), safe)
+        )
+        return not self._is_behind_a_gang(pod) and surely_fits(
+            view, Quorum(f.name(pod), [pod] * places, places), safe
+        )
+
+    def _ahead_of(self, pod):
+        """The other pods that a drain has yet to evict, and for which it may be keeping room."""
+        view = self._view
+        for node, policy in product(view.every("Node"), view.every("EvictionPolicy")):
+            for taint in (taint for taint in f.taints(node) if f.drains(policy["spec"], taint)):
+                for other in view.on[f.name(node)].values():
+                    is_ahead = other is not pod and f.priority(other) >= max(f.priority(pod), 1)
+                    if is_ahead and f.is_berths(other) and not f.is_exempt(other, taint, policy["spec"]):
+                        yield other
 
 
 def _told(quorum):

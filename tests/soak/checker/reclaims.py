@@ -6,8 +6,7 @@ from typing import NamedTuple
 from tests.soak.checker import fields as f
 from tests.soak.checker import quotas
 from tests.soak.checker.checks import Check, Problem
-from tests.soak.checker.past import Past
-from tests.soak.checker.removals import BURST
+from tests.soak.checker.past import BURST, Past
 
 
 class Departure(NamedTuple):
@@ -36,14 +35,14 @@ class Reclaims:
         if queue and queue != quotas.queue_of(self._view, self._pod(preemptor)):
             self.victims.add(victim)
 
-    def judge(self, calm_since):
+    def judge(self):
         """A failed request or a killed leader may leave some of a gang, so gangs count only in the calm."""
         for victim in self.victims & self._left.keys():
             pod, departure = self._pod(victim), self._left[victim]
             queue = quotas.queue_of(self._view, pod)
             if (kept := self._most_kept(queue, departure)) < quotas.guarantee(self._view, queue):
                 yield Problem(Check.GUARANTEE_TAKEN, f.name(pod), f"{queue} kept at most {kept} CPUs.")
-            if departure.at >= calm_since and departure.peers - self._left.keys():
+            if departure.at >= self._past.calm_since and departure.peers - self._left.keys():
                 rest = self._view.quorum(f.gang_of(pod))
                 if rest and rest.need:
                     yield Problem(Check.GANG_LEFT_IN_PART, rest.name, f"It lost {f.name(pod)}.")

@@ -1,20 +1,22 @@
 """What must hold when Berth removes a pod."""
 
+from tests.soak.checker import drains, moves, quotas
 from tests.soak.checker import fields as f
-from tests.soak.checker import quotas
 from tests.soak.checker.checks import Check
 from tests.soak.checker.fit import may_fit, obstacles
-from tests.soak.checker.past import RECENT, SLACK, Past
+from tests.soak.checker.past import BURST, RECENT, SLACK, Past
 from tests.soak.checker.view import Quorum
 
 PREEMPTED, TAINTED = "PreemptionByScheduler", "DeletionByTaintManager"
 EVICTED, DELETED = "EvictionByEvictionAPI", "DeletionByEvictionPolicy"
-BURST = 10.0
-"""Seconds within which removals count as simultaneous, since the first may not have been seen yet."""
 
 
 def reason(pod):
     return f.condition(pod, "DisruptionTarget").get("reason")
+
+
+def is_move(view, pod):
+    return reason(pod) == EVICTED and moves.is_announced(view, pod)
 
 
 class Removals:
@@ -24,6 +26,8 @@ class Removals:
         """When and which healthy pods went without a drain, and so without asking their budgets."""
         self._replaced = []
         """When and which pods were drained with the promise of a replacement."""
+        self.passed_others = set()
+        """The UIDs of the pods that were drained while a more important one was due."""
 
     def judge(self, pod, at):
         """The view shows the pod as it was just before."""
@@ -34,6 +38,8 @@ class Removals:
         if not f.is_berths(pod):
             return [Check.FOREIGN_EVICTED]
         verdicts = list((self._no_execute if reason(pod) == TAINTED else self._drain)(pod, at))
+        if is_move(self._view, pod):
+            verdicts.append([*moves.objections(self._past, pod, at), *self._budgets(pod, at)])
         # One good ground is enough.
         return min(verdicts, key=len, default=[Check.UNTAINTED])
 
@@ -78,7 +84,10 @@ class Removals:
             for specs in self._past.policies["EvictionPolicy"].since(version, at - SLACK):
                 for spec in (spec for spec in specs if f.drains(spec, taint)):
                     promised.append(spec.get("requireReplacement"))
-                    yield list(self._objections(pod, at, taint, since, spec))
+                    yield [
+                        *self._objections(pod, at, taint, since, spec),
+                        *self._outages(pod, at, taint, version, spec),
+                    ]
         if promised and all(promised):
             self._replaced.append((at, pod))
 
@@ -91,8 +100,18 @@ class Removals:
             yield Check.DRAINED_EARLY
         if spec.get("respectDisruptionBudgets", True):
             yield from self._budgets(pod, at)
-        if spec.get("requireReplacement") and not self._has_room(pod, at):
+
+    def _outages(self, pod, at, taint, version, spec):
+        if drains.takes_too_many(self._past, pod, at):
+            yield Check.TOO_MANY_DOWN
+        if not spec["requireReplacement"]:
+            return
+        if not self._has_room(pod, at, version):
             yield Check.NO_REPLACEMENT
+        if others := drains.more_important(self._past, pod, at, taint, version, spec):
+            self.passed_others.add(f.uid(pod))
+        if any(drains.takes_their_room(self._past, pod, at, version, theirs) for theirs in others):
+            yield Check.ROOM_TO_THE_LESSER
 
     def _budgets(self, pod, at):
         for budget in self._view.budgets_of(pod):
@@ -103,7 +122,7 @@ class Removals:
             if f.is_healthy(pod) and self._view.spare(budget) + unseen < 1:
                 yield Check.BUDGET_BROKEN
 
-    def _has_room(self, pod, at):
+    def _has_room(self, pod, at, version):
         """For its replacement, and for those of the siblings that have just left the same node."""
         place = f.owner(pod), f.node_of(pod)
         siblings = [
@@ -114,6 +133,10 @@ class Removals:
             entitled = self._may_displace(other, pod) or f.owner(other) == f.owner(pod)
             return entitled and at - self._past.bound_at[f.uid(other)] < 2 * BURST
 
-        others = [node for node in self._view.every("Node") if f.name(node) != f.node_of(pod)]
+        others = [
+            node
+            for node in self._view.every("Node")
+            if f.name(node) != f.node_of(pod) and self._past.may_be_open(pod, node, version)
+        ]
         wanted = Quorum(f.name(pod), [pod, *siblings], 1 + len(siblings))
         return may_fit(self._view, wanted, others, without=may_have_taken_it)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.soak.checker import devices, removals
+from tests.soak.checker import devices, removals, workloads
 from tests.soak.checker import fields as f
 from tests.soak.checker.bindings import Bindings
 from tests.soak.checker.checks import Check, Problem
@@ -17,18 +17,24 @@ _COUNTED_AS = {
 }
 
 
+def _with_mark(old, new):
+    kept = [each for each in old["status"].get("conditions", ()) if each["type"] != "DisruptionTarget"]
+    return [*kept, *filter(None, [f.condition(new, "DisruptionTarget")])]
+
+
 class Replay:
     def __init__(self, changes, retired, calm_since):
-        """`changes` are by kind, Preempted events among them. The soak deleted the `retired` pods itself."""
+        """`changes` are by kind, with Preempted events. `retired` has the UIDs that the soak deleted."""
         self.problems, self.counts = [], Counter()
-        self._past, self._retired = Past(), retired
+        self._past, self._retired = Past(calm_since), retired
         self._bindings, self._removals = Bindings(self._past), removals.Removals(self._past)
         self._reclaims = Reclaims(self._past)
         merged = [(kind, change) for kind, its_changes in changes.items() for change in its_changes]
         for kind, change in sorted(merged, key=lambda pair: pair[1].version):
             self._take(kind, change)
-        self.problems += self._reclaims.judge(calm_since)
+        self.problems += self._reclaims.judge()
         victims = [self._past.created[uid].object for uid in self._reclaims.victims]
+        self.counts["drained before a more important pod"] = len(self._removals.passed_others)
         self.counts["reclaimed"] = len(victims)
         self.counts["reclaimed in a gang"] = sum(bool(f.gang_of(pod)) for pod in victims)
 
@@ -72,18 +78,28 @@ class Replay:
     def _removed(self, pod, old, change):
         self._bindings.removed(pod)
         self._reclaims.removed(pod, change.at)
-        how = None
-        if f.name(pod) not in self._retired:
+        view, how = self._past.view, None
+        # A rollout deletes pods too. One of them may still bear the mark of a deletion that failed.
+        is_rolled_out = workloads.is_outdated(view, pod) and removals.reason(pod) != removals.EVICTED
+        if is_rolled_out:
+            self.counts["rolled out"] += 1
+        elif f.uid(pod) not in self._retired:
             # The mark may come in the same change as the deletion.
-            before = old | {"status": pod["status"]}
+            before = old | {"status": old["status"] | {"conditions": _with_mark(old, pod)}}
             self._note(self._removals.judge(before, change.at), f.name(pod), change)
-            how = _COUNTED_AS.get(removals.reason(pod), "deleted")
+            how = "moved" if removals.is_move(view, pod) else _COUNTED_AS.get(removals.reason(pod), "deleted")
             self.counts[how] += 1
             self.counts["removed with devices"] += devices.wants_devices(pod)
         if how == "drained":
-            self.counts["drained with a budget"] += bool(self._past.view.budgets_of(pod))
+            self.counts["drained with a budget"] += bool(view.budgets_of(pod))
+            self.counts["drained from a workload with no budget"] += bool(
+                f.owner(pod) and not view.budgets_of(pod)
+            )
+        elif how == "moved":
+            self.counts["moved under faults"] += change.at < self._past.calm_since
         else:
             self._removals.lost(old, change.at)
+            self._past.lost(old, change.at, to_berth=how is not None)
 
     def _note(self, checks, subject, change):
         node = change.object.get("spec", {}).get("nodeName")

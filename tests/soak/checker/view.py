@@ -14,6 +14,11 @@ PATHS = {
     "PodGroup": "/apis/scheduling.x-k8s.io/v1alpha1/podgroups",
     "SchedulingPolicy": "/apis/berth.dev/v1alpha1/schedulingpolicies",
     "EvictionPolicy": "/apis/berth.dev/v1alpha1/evictionpolicies",
+    "RebalancePolicy": "/apis/berth.dev/v1alpha1/rebalancepolicies",
+    "Deployment": "/apis/apps/v1/deployments",
+    "ReplicaSet": "/apis/apps/v1/replicasets",
+    "StatefulSet": "/apis/apps/v1/statefulsets",
+    "Job": "/apis/batch/v1/jobs",
     "Queue": "/apis/berth.dev/v1alpha1/queues",
 }
 DEVICE_API = "/apis/resource.k8s.io/v1"
@@ -83,9 +88,6 @@ class View:
         """How many more of its pods may go."""
         guarded = (pod for pod in self.every("Pod") if f.selects(budget["spec"]["selector"], pod))
         return sum(map(f.is_healthy, guarded)) - budget["spec"]["minAvailable"]
-
-    def siblings(self, pod):
-        return [other for other in self.every("Pod") if f.owner(other) == f.owner(pod)]
 
     def budgets_of(self, pod):
         return [budget for budget in self.every("Budget") if f.selects(budget["spec"]["selector"], pod)]

@@ -133,6 +133,22 @@ def deletes_instead_of_evicting():
     return seams.misdeciding(seams.Evict, respects_budgets=False)
 
 
+def takes_no_pod_for_ready():
+    return seams.misreading(seams.Pod, ready=False)
+
+
+def overlooks_priorities():
+    return seams.misreading_specs(priority=0)
+
+
+def overlooks_deployments():
+    return seams.misreading(seams.ReplicaSet, deployment="")
+
+
+def also_moves(exemption):
+    return lambda: seams.mislisting("rebalancepolicies", lambda _, spec: spec | {"alsoEvict": [exemption]})
+
+
 # Getting on.
 
 

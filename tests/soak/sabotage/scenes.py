@@ -5,8 +5,9 @@ A scene is a generator. Berth starts at its `yield`, and the verdict follows its
 
 from typing import NamedTuple
 
+from berth.sandbox.simulation import NO_KUBELET
 from berth.testing import node, pod, policy
-from tests.soak import load
+from tests.soak import load, services
 from tests.soak.record import Record
 from tests.soak.replicas import Replicas
 from tests.support import devices, parts
@@ -58,6 +59,7 @@ _IN_POOL_A = {"nodeSelector": {"pool": "a"}}
 _ON_PORT_80 = {"containers": [parts.container(port={"hostPort": 80})]}
 _WEB = {"app": "web"}
 _SICK, _DRAINED = node("a", taints=[load.SICK]), node("a", taints=[load.DRAIN])
+_PATIENT_DRAIN = parts.drain(key=load.REPLACE["key"], maxPerMinute=6000)
 _MOUNTING = parts.claim("data", storageClassName="local"), pod("p", spec=parts.mounting("data"))
 _LOCAL = (*load.storage_classes(), load.local_volume("v", "a"))
 _GANG = parts.pod_group("g", 2), *parts.members("g", 2, 2)
@@ -138,6 +140,58 @@ def a_drain_made_a_dry_run(stage):
     yield
     _edit(stage.cluster, "EvictionPolicy", "drain", {"dryRun": True})
     stage.cluster.patch("Node", "a", {"spec": {"taints": [load.DRAIN]}})
+
+
+def a_drain_of_a_slow_service(stage):
+    """No replacement becomes ready until Berth has had its say on the next pod."""
+    cluster, dock = stage.cluster, services.Yard(stage.cluster, "dock")
+    cluster.add(_PATIENT_DRAIN)
+    dock.add_service("web", 2)
+    yield
+    dock.open()
+    pods = [each["metadata"]["name"] for each in cluster.list("Pod")]
+    dock.drain(room=2, annotations={NO_KUBELET: "true"})
+    cluster.wait_for(
+        lambda: all(cluster.events(p, "Evicted") or cluster.events(p, "EvictionBlocked") for p in pods)
+    )
+    cluster.patch("Node", "dock1", {"metadata": {"annotations": None}})
+
+
+def a_drain_with_room_for_half(stage):
+    dock = services.Yard(stage.cluster, "dock")
+    stage.cluster.add(_PATIENT_DRAIN, services.IMPORTANT)
+    dock.add_service("payments", 2, priorityClassName="important")
+    yield
+    dock.open()
+    dock.add_service("catalog", 2)
+    dock.wait_until_running()
+    dock.drain(room=2)
+
+
+def misplaced(spared):
+    """A scene in which these pods have a reason to be moved, and room."""
+
+    def scene(stage):
+        yard = services.Yard(stage.cluster, "yard")
+        yard.add_spared(spared)
+        yield from _outdate(stage.cluster, yard)
+
+    return scene
+
+
+def a_misplaced_rollout(stage):
+    yard = services.Yard(stage.cluster, "yard")
+    yard.add_stuck_rollout()
+    yield from _outdate(stage.cluster, yard)
+
+
+def _outdate(cluster, yard):
+    """Once an ordinary service has been moved, Berth has had its chance with the other pods too."""
+    cluster.add(services.POLICY)
+    yard.add_service("web", 2)
+    yield
+    yard.open()
+    yard.outdate("web")
 
 
 def a_policy_moved_to_pool_b(stage):

@@ -15,13 +15,14 @@ from berth.kube.errors import Unreachable
 from berth.model.device_claims import DeviceClaim
 from berth.model.devices import DeviceClass
 from berth.model.gang import PodGroup
-from berth.model.groupings import Budget
+from berth.model.groupings import Budget, ReplicaSet
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quota import TeamQueue
 from berth.model.spec import Spec
 from berth.model.storage import PersistentVolume
 from berth.service.eviction_policies import EvictionPolicies
+from berth.service.rebalance_policies import RebalancePolicies
 from berth.service.scheduling_policies import SchedulingPolicies
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Pod",
     "PodGroup",
     "Preempt",
+    "ReplicaSet",
     "Report",
     "TeamQueue",
     "main",
@@ -158,7 +160,9 @@ def mislisting(plural, change):
     def apply(real, reconciler, policies):
         return real(reconciler, [replace(each, spec=change(each.name, each.spec)) for each in policies])
 
-    [kind] = (each for each in (SchedulingPolicies, EvictionPolicies) if each.plural == plural)
+    [kind] = (
+        each for each in (SchedulingPolicies, EvictionPolicies, RebalancePolicies) if each.plural == plural
+    )
     return _around(kind, "apply", apply)
 
 

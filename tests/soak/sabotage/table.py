@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tests.soak import services
 from tests.soak.checker.checks import Check
 from tests.soak.sabotage import faults, scenes
 
@@ -47,6 +48,14 @@ _PAIRS = {
     Check.BUDGET_UNASKED: (faults.deletes_instead_of_evicting, scenes.a_drain_within_a_budget),
     Check.BUDGET_BROKEN: (faults.misses_eviction_edits, scenes.a_drain_against_a_budget),
     Check.NO_REPLACEMENT: (faults.needs_no_replacement, scenes.a_drain_with_nowhere_to_go),
+    Check.TOO_MANY_DOWN: (faults.takes_no_pod_for_ready, scenes.a_drain_of_a_slow_service),
+    Check.ROOM_TO_THE_LESSER: (faults.overlooks_priorities, scenes.a_drain_with_room_for_half),
+    Check.MOVED_LAST_READY: (faults.also_moves("LastReplica"), scenes.misplaced(services.single)),
+    Check.MOVED_IN_ROLLOUT: (faults.overlooks_deployments, scenes.a_misplaced_rollout),
+    Check.MOVED_JOB: (faults.also_moves("Jobs"), scenes.misplaced(services.batch)),
+    Check.MOVED_CRITICAL: (faults.also_moves("Critical"), scenes.misplaced(services.critical)),
+    Check.MOVED_FROM_A_GROUP: (faults.also_moves("GangMembers"), scenes.misplaced(services.group)),
+    Check.MOVED_PROTECTED: (faults.also_moves("DoNotDisrupt"), scenes.misplaced(services.protected)),
     Check.UNANSWERED: (faults.drops_reports, scenes.a_full_node),
     Check.STRANDED: (faults.drops_bindings, scenes.a_pod_that_fits),
     Check.GANG_STRANDED: (faults.misses_the_pod_group, scenes.a_gang_that_fits),
