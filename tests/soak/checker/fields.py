@@ -54,6 +54,11 @@ def is_berths(pod):
     return pod["spec"]["schedulerName"] == "berth"
 
 
+def is_placeholder(pod):
+    """Whether Berth made it, to show another scheduler some room that is taken."""
+    return "berth.dev/placeholder" in labels(pod)
+
+
 def is_leaving(thing):
     return "deletionTimestamp" in thing["metadata"]
 

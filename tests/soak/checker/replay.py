@@ -44,7 +44,13 @@ class Replay:
             self._note(self._removals.judge_preemptor(thing), thing["involvedObject"]["name"], change)
             self._reclaims.preempted(thing)
             return
+        # Berth may delete its own placeholders, and may preempt for none. One that is bound is judged.
+        if kind == "Pod" and f.is_placeholder(thing) and not f.node_of(thing):
+            self.counts["placeholders"] += change.type == "ADDED"
+            return
         old = view.all[kind].get(f.name(thing))
+        if kind == "Pod" and f.is_placeholder(thing) and not old:
+            self._note([Check.FOREIGN_BOUND], f.name(thing), change)
         if (
             kind == "Pod"
             and old
