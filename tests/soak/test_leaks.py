@@ -14,8 +14,6 @@ from tests.support.containers import sizes_within
 from tests.support.moves import Measured, controller, replicas
 
 TWO_DAYS = 2 * 86400
-SELECTOR_INDEX = ".cluster.pods._matches._index"
-"""It has an entry for each selector that an `Lru` remembers, so that bounds it too."""
 
 
 def placements(fleet, tag):
@@ -138,6 +136,12 @@ def empty(fleet, pods_first):
         carried_on({}, [], "", counts)
 
 
+def forget_selectors(matches):
+    """As when their cache is full. All that was kept beside that cache must go with them."""
+    while matches._queries:
+        matches._unfollow(matches._queries.popitem()[0])
+
+
 @pytest.mark.parametrize("life", [placements, gangs, reclaims, claims, drains, moves, unanswered_evictions])
 def test_an_emptied_cluster_leaves_nothing_more_behind_each_time(life):
     """The first rounds may size arrays, and fill tables whose keys are few, such as the kinds of object."""
@@ -146,10 +150,9 @@ def test_an_emptied_cluster_leaves_nothing_more_behind_each_time(life):
     for index in range(4):
         life(fleet, f"round{index}")
         empty(fleet, pods_first=index % 2 == 0)
+        forget_selectors(scheduler.cluster.pods._matches)
         sizes.append(sizes_within(scheduler))
-    grown = sizes[3] - sizes[1]
-    assert {path: size for path, size in grown.items() if not path.startswith(SELECTOR_INDEX)} == {}
-    assert sizes[3][f"{SELECTOR_INDEX}._filed"] == len(scheduler.cluster.pods._matches._queries)
+    assert dict(sizes[3] - sizes[1]) == {}
     assert scheduler.next_due() is None
 
 
