@@ -190,6 +190,28 @@ spec:
                 unreplaced:
                   description: Evicted pods whose controller has failed to create the replacement.
                   type: integer
+                awaited:
+                  description: Up to 200 evicted pods whose replacements have no node yet, for the next leader.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [namespace, name, uid, lineage, from, to]
+                    properties:
+                      namespace: {description: The pod's namespace., type: string}
+                      name: {description: The pod's name., type: string}
+                      uid: {description: The pod's UID., type: string}
+                      lineage:
+                        description: What its replacement is known by, which is its controller's UID or its name.
+                        type: string
+                      from: {description: The node that it leaves., type: string}
+                      to: {description: The node for its replacement if one was found., type: string}
+                      controller: {description: Its controller's UID., type: string}
+                      since: {description: When it was evicted in seconds since 1970., type: integer, format: int64}
+                      requests:
+                        description: The room to keep for the replacement.
+                        type: object
+                        additionalProperties: {type: string}
                 drainedNodes:
                   description: The nodes with one of its taints that hold only DaemonSets' and static pods.
                   type: array

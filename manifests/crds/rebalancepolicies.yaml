@@ -189,7 +189,7 @@ spec:
                   description: >-
                     Ready says whether the policy is in force, and if not, why. Shadowed says whether a
                     policy that outranks this one can take its pods. Unmatched says whether a selector
-                    matches nothing. With Relieve, Measured says whether the nodes' load is known.
+                    matches nothing. With Relieve or metrics, Measured says whether the nodes' load is known.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

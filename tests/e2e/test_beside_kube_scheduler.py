@@ -82,7 +82,9 @@ def nominate_behind_a_slow_victim(cluster):
     return placeholders(cluster)
 
 
-def test_a_placeholder_outlives_a_crash_and_is_deleted_by_the_next_leader_or_at_a_stop(cluster, berth):
+def test_a_placeholder_outlives_a_crash_or_a_stop_and_the_next_leader_deletes_it_if_it_is_needless(
+    cluster, berth
+):
     operator = berth()
     [placeholder] = nominate_behind_a_slow_victim(cluster)
     assert placeholder["status"]["nominatedNodeName"] == "a"
@@ -94,9 +96,9 @@ def test_a_placeholder_outlives_a_crash_and_is_deleted_by_the_next_leader_or_at_
     operator.start()
     wait_no_placeholders(cluster)
     cluster.add(pod("q", cpu=2, priority=100))
-    wait_for(lambda: placeholders(cluster), "a placeholder for q")
+    [kept] = wait_for(lambda: placeholders(cluster), "a placeholder for q")
     operator.stop()
-    assert placeholders(cluster) == []
+    assert [each["metadata"]["uid"] for each in placeholders(cluster)] == [kept["metadata"]["uid"]]
 
 
 def test_an_uninstall_removes_the_placeholders_of_a_dead_berth(cluster, berth):

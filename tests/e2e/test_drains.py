@@ -46,11 +46,12 @@ def test_a_taint_drains_a_deployment_within_its_budget_once_there_is_room(cluste
 
 
 def serving_on_the_old_node(cluster, berth):
-    berth()
     cluster.add(node("old"), workload("Deployment", "web", 4, pod("web", cpu=1)))
+    operator = berth()
     cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
     cluster.apply(drain(maxPerMinute=6000))
     assert cluster.wait_policy("drain", "Drained", "False", "EvictionPolicy")["reason"] == "NoTaintedNodes"
+    return operator
 
 
 def status_of(cluster):
@@ -75,7 +76,7 @@ def test_with_no_budget_one_pod_is_down_at_a_time_and_a_script_can_wait_for_the_
 
 
 def test_a_drain_stops_and_says_so_while_pod_security_refuses_replacements(cluster, berth):
-    serving_on_the_old_node(cluster, berth)
+    operator = serving_on_the_old_node(cluster, berth)
     cluster.add(node("new"))
     level, enforce = ("label", "namespace", cluster.namespace), "pod-security.kubernetes.io/enforce"
     cluster.kubectl(*level, f"{enforce}=restricted")
@@ -91,6 +92,10 @@ def test_a_drain_stops_and_says_so_while_pod_security_refuses_replacements(clust
     assert "violates PodSecurity" in cluster.condition("EvictionPolicy", "drain", "Drained")["message"]
     told = status_of(cluster)
     assert (told.status, "EvictionPolicy drain is blocked" in told.out) == (1, True)
+    operator.kill()
+    cluster.patch_status("EvictionPolicy", "drain", {"unreplaced": 0, "blocked": 0})
+    berth()
+    cluster.wait_for(lambda: counts() == [1, 1, 3, 0])
     assert sum(map(is_ready, cluster.list("Pod"))) == 3
 
     cluster.kubectl(*level, f"{enforce}-")

@@ -4,7 +4,17 @@ from copy import deepcopy
 from heapq import heappop, heappush
 from itertools import count
 
-from berth.engine.decisions import Bind, Evict, EvictionNews, Fault, MoveOut, MovesChanged, Preempt, Report
+from berth.engine.decisions import (
+    Bind,
+    DrainNews,
+    Evict,
+    EvictionNews,
+    Fault,
+    MoveOut,
+    MovesChanged,
+    Preempt,
+    Report,
+)
 from berth.model.load import NodeSample, sample_uid
 from berth.model.rebalance import pod_sample
 from berth.model.text import timestamp
@@ -26,9 +36,9 @@ def replicas(name, *nodes, kind="ReplicaSet", **fields):
     return [running(pod(f"{name}-{i}", on=on, **fields), name, kind) for i, on in enumerate(nodes)]
 
 
-def controller(name, wanted, kind="ReplicaSet", deployment=None, scheduler="berth", **status):
+def controller(name, wanted, kind="ReplicaSet", deployment=None, scheduler="berth", spec=None, **status):
     """The controller of the `replicas` with this name."""
-    made = workload(kind, name, wanted, pod(name, cpu=1, scheduler=scheduler))
+    made = workload(kind, name, wanted, pod(name, cpu=1, scheduler=scheduler), **spec or {})
     del made["spec"]["template"]["metadata"]["name"]
     made |= {"metadata": {"name": name, "uid": name}, "status": status}
     return owned(made, deployment, "Deployment") if deployment else made
@@ -72,6 +82,8 @@ class Fleet:
         self.planned = {}
         """The target, by the name of the replacement."""
         self.status = {}
+        self.awaited = {}
+        """What the EvictionPolicies' status has."""
         self._later, self._serial, self.cluster = [], count(), None
         self.restart()
 
@@ -83,6 +95,7 @@ class Fleet:
         self.cluster.put(*self.others.values(), *self.pods.values())
         self._count_budgets()
         self.cluster.scheduler.moves_recorded(self.status, now)
+        self.cluster.scheduler.evictor.recorded = self.awaited
 
     @property
     def now(self):
@@ -171,6 +184,9 @@ class Fleet:
                 names = [name for kind, name in self.others if kind == "RebalancePolicy"]
                 self.status = {name: scheduler.rebalancer.mover.under_way(name) for name in names}
                 scheduler.moves_recorded(self.status, self.now)
+            case DrainNews():
+                names = [name for kind, name in self.others if kind == "EvictionPolicy"]
+                self.awaited = {name: scheduler.evictor.awaited(name) for name in names}
             case EvictionNews():
                 self.news.append((decision.pod.name, decision.reason, decision.message))
             case Report(pod=pod, nominated_node=node):

@@ -122,6 +122,8 @@ class World:
                     cluster.put(edited(each, "spec", nodeName=node))
             else:
                 cluster.put(each)
+        # As the policy's status would have them.
+        cluster.scheduler.evictor.recorded = {"drain": self.cluster.scheduler.evictor.awaited("drain")}
         return cluster
 
     def __str__(self):

@@ -11,7 +11,7 @@ from berth.model.eviction import DrainRule
 from berth.model.node import ZONE
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, replicas
-from tests.support.parts import apart, container, drain, manifest, owned, term, tolerating
+from tests.support.parts import apart, container, drain, manifest, near, owned, spread, term, tolerating
 
 TAINTS = ["maintenance:NoSchedule"]
 DRAINED = node("a", cpu=64, taints=TAINTS)
@@ -105,6 +105,8 @@ def test_a_replacement_that_never_comes_holds_its_workload_up_for_good(kind):
     fleet.mutate = lambda pod: None
     assert states(fleet.run(30)) == {State.PACED: 3}
     assert (len(fleet.run(100_000).drained), states(fleet)) == (1, {State.STALLED: 3})
+    fleet.restart()
+    assert (len(fleet.run(5).drained), states(fleet)) == (1, {State.STALLED: 3})
     assert told(fleet).endswith("no replacement has been created for pod web-0.")
 
 
@@ -113,6 +115,92 @@ def test_the_next_leader_takes_no_second_pod():
     fleet.mutate = lambda pod: None
     fleet.run(30).restart()
     assert (len(fleet.run().drained), states(fleet)) == (1, {State.STALLED: 3})
+
+
+def lone_services(count, kind):
+    names = [f"app{index}" for index in range(count)]
+    return [each for name in names for each in (controller(name, 1, kind), *replicas(name, "a", kind=kind))]
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_a_namespace_that_refuses_pods_loses_one_service_whoever_leads(kind):
+    fleet = Fleet(DRAINED, ROOMY, *lone_services(5, kind), drain(), grace=15)
+    fleet.mutate = lambda pod: None
+    for seconds in (5, 30, 600):
+        fleet.run(seconds).restart()
+    assert (len(fleet.run(600).drained), states(fleet)) == (1, {State.STALLED: 4})
+    assert [each.record.name for each in fleet.cluster.scheduler.core.replacements.missing()] == ["app0-0"]
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_lone_services_all_leave_where_they_are_replaced(kind):
+    assert Fleet(DRAINED, ROOMY, *lone_services(5, kind), drain()).run(60).in_use() == {"b"}
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "Job"])
+@pytest.mark.parametrize("restart_after", [5, 45, 60], ids=["stopping", "gone", "replaced meanwhile"])
+def test_the_next_leader_keeps_the_room(kind, restart_after):
+    fleet = Fleet(DRAINED, node("b", cpu=1), *replicas("db", "a", kind=kind), drain(), grace=40)
+    fleet.lag = 10 if kind == "StatefulSet" else 50
+    fleet.run(2).put(pod("newcomer", cpu=1))
+    fleet.run(restart_after - 2, until=lambda: len(fleet.pending()) == 2).restart()
+    assert fleet.run(600).pending() == ["newcomer"]
+
+
+def test_no_room_is_kept_for_a_job_that_has_ended():
+    job = manifest("Job", "train") | {"apiVersion": "batch/v1", "metadata": {"name": "train", "uid": "train"}}
+    fleet = Fleet(DRAINED, node("b", cpu=1), job, *replicas("train", "a", kind="Job"), drain())
+    fleet.mutate = lambda pod: None
+    fleet.run(10).put(
+        pod("new", cpu=1), job | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}
+    )
+    assert fleet.run(10).where("new") == "b"
+
+
+@pytest.mark.parametrize("first", ["app", "db"])
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_no_pod_is_stranded_by_the_eviction_of_the_one_that_it_must_be_near(first, kind):
+    zones = {"a": ("x", 64), "b": ("x", 1), "c": ("y", 2)}
+    nodes = [
+        node(n, cpu=cpu, labels={ZONE: z}, taints=TAINTS if n == "a" else []) for n, (z, cpu) in zones.items()
+    ]
+    app = replicas("app", "a", kind=kind, spec=near(term({"app": "db"}, ZONE)))
+    db = replicas("db", "a", kind=kind, cpu=2)
+    fleet = Fleet(*nodes, *(app + db if first == "app" else db + app), drain(), grace=15).run()
+    assert (fleet.pending(), fleet.ready("app"), fleet.ready("db")) == ([], 1, 1)
+    assert fleet.drained
+
+
+@pytest.mark.parametrize("lag", [0.1, 5])
+def test_a_required_spread_loses_no_more_pods_than_have_a_place(lag):
+    zones = {"a": "x", "b": "y", "c": "z"}
+    nodes = [node(n, cpu=2, labels={ZONE: z}, taints=[] if n == "c" else TAINTS) for n, z in zones.items()]
+    pods = replicas("web", *"bbaacc", spec=spread({"app": "web"}, ZONE))
+    fleet = Fleet(
+        *nodes, node("d", cpu=2, labels={ZONE: "y"}), *pods, drain(maxPerMinute=6000), budgets={"web": 4}
+    )
+    fleet.lag = lag
+    assert (len(fleet.run().drained), fleet.pending()) == (2, [])
+
+
+def test_the_room_of_a_replacement_that_cannot_use_it_yet_goes_to_no_other_eviction():
+    fleet = Fleet(DRAINED, node("b", cpu=1), *replicas("one", "a"), *replicas("two", "a"), drain())
+    fleet.mutate = lambda pod: pod | {"spec": pod["spec"] | {"nodeSelector": {"late": "label"}}}
+    assert len(fleet.run(600).drained) == 1
+
+
+def test_a_replacement_counts_only_after_min_ready_seconds():
+    slow = controller("web", 4, spec={"minReadySeconds": 30})
+    fleet = Fleet(DRAINED, ROOMY, slow, *replicas("web", *"aaaa"), drain()).run()
+    assert [round(later[0] - earlier[0]) for earlier, later in pairwise(fleet.drained)] == [32] * 3
+
+
+@pytest.mark.parametrize(("policy", "evicted"), [("OrderedReady", 0), ("Parallel", 1)])
+def test_a_pod_stays_if_its_stateful_set_would_wait_for_another_before_replacing_it(policy, evicted):
+    sick, healthy = replicas("db", "b", "a", kind="StatefulSet")
+    db = controller("db", 2, "StatefulSet", spec={"podManagementPolicy": policy})
+    fleet = Fleet(DRAINED, ROOMY, db, sick | {"status": {}}, healthy, drain(), budgets={"db": 2})
+    assert len(fleet.run().drained) == evicted
 
 
 def test_a_replacement_that_never_gets_ready_stops_the_drain():

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from berth.model.kind import CATCHING_UP, unavailable
-from berth.model.load import NODE_SAMPLES
+from berth.model.load import NODE_SAMPLES, NodeSample, sample_uid
 from berth.model.node import ZONE
 from berth.testing import node, pod, policy
 from tests.support.moves import Fleet, Measured, controller, replicas, running
@@ -20,6 +20,7 @@ from tests.support.parts import (
     rebalancing,
     spread,
     term,
+    tolerating,
 )
 from tests.support.paths import ROOT
 
@@ -214,6 +215,31 @@ def test_consolidate_fills_no_node_beyond_its_measured_memory():
     fleet.put(rebalancing("Consolidate", maxPerMinute=600))
     fleet.watch(3600, every=60)
     assert sorted(Counter(map(fleet.where, fleet.pods)).values()) == [1, 2]
+
+
+@pytest.mark.parametrize("stale", ["a", "b", "ab"])
+def test_no_pod_is_moved_on_a_guess_while_a_sample_is_stale(stale):
+    fleet = emptying(*replicas("web", "a", "b"))
+    scheduler = fleet.cluster.scheduler
+
+    def measure(names):
+        for name in names:
+            scheduler.put(NodeSample(sample_uid(name), "", name, 0, GIB, fleet.now), fleet.now)
+
+    measure(set("ab") - set(stale))
+    if stale == "ab":
+        scheduler.put(unavailable(NODE_SAMPLES, "the API server answered 503"), 0)
+    assert not fleet.run(600).moves
+    measure(stale)
+    assert fleet.run(10).moves
+
+
+def test_no_pod_is_moved_while_a_taint_is_about_to_remove_another_of_its_workload():
+    pods = replicas("web", "a", "c", spec={"tolerations": [tolerating("sick", 60)]})
+    fleet = emptying(*pods, node("c", taints=["sick:NoExecute"])).run(50)
+    assert not fleet.moves
+    fleet.put(node("c"))
+    assert fleet.run(50).moves
 
 
 def test_nothing_moves_until_the_first_samples_have_been_read():

@@ -87,6 +87,21 @@ def test_a_nominee_that_needs_a_victims_host_port_keeps_the_whole_node():
     assert [each.requests for each in shared.asked_for()] == [{"cpu": 4000, "memory": 16 * 2**30}]
 
 
+@pytest.mark.parametrize(
+    ("spec", "cpu"),
+    [
+        ({"containers": [container(port={"hostPort": 80}, cpu=1)]}, 4000),
+        (apart(term({"app": "noisy"})), 4000),
+        (apart(term({"app": "own"})), 1000),
+    ],
+    ids=["a host port", "anti-affinity to others", "anti-affinity to its own workload"],
+)
+def test_the_whole_node_is_kept_if_a_pod_that_is_yet_to_come_could_keep_the_holder_out(spec, cpu):
+    holder = pod("p", cpu=1, priority=1, labels={"app": "own"}, spec=spec)
+    shared = SharedNodes(node("a"), VICTIM, holder).run()
+    assert [each.requests["cpu"] for each in shared.asked_for()] == [cpu]
+
+
 def test_no_placeholder_is_made_until_kube_scheduler_has_a_use_for_the_node():
     shared = SharedNodes(node("a"), pod("victim", cpu=4, on="a"), URGENT).run(1)
     assert (len(removals(shared)), shared.asked_for()) == (1, [])

@@ -84,13 +84,12 @@ def show_overview(seen: Overview, now: float, afresh: bool) -> None:
 def _drain_lines(drain: Draining) -> Iterator[str]:
     nodes = _few(drain.nodes) or "no node"
     yield f"{drain.policy} drains {nodes}: {drain.waiting:,} waiting, {drain.blocked:,} blocked"
+    if drain.message and (drain.blocked or drain.unreplaced):
+        yield f"  {drain.message}"
     if drain.stranded:
         yield f"  Other schedulers' pods: {drain.stranded:,}. Berth does not evict those; kubectl drain does."
     if drain.blocked > drain.stranded:
-        yield "  To see why: kubectl get events -A | grep -E 'Eviction(Blocked|Skipped)'"
-    if drain.unreplaced:
-        yield f"  Controllers have failed to create {counted(drain.unreplaced, 'replacement')}."
-        yield "  To see why: kubectl get events -A --field-selector reason=FailedCreate"
+        yield "  For each pod: kubectl get events -A | grep -E 'Eviction(Blocked|Skipped)'"
 
 
 def _leader(lease: Leadership) -> str:

@@ -31,7 +31,7 @@ class Core:
         self.ledger = Ledger(cluster, self.queue, self.timers)
         self.removals = Removals(cluster, self.queue, self.timers, settings, self.outbox)
         self.ledger.listeners.append(self.removals.budgets.changed)
-        self.replacements = Replacements(cluster, self.ledger, self.timers)
+        self.replacements = Replacements(cluster, self.ledger, self.timers, settings)
         self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
         self.moved_load = MovedLoad(cluster, self.ledger, self.timers)
 

@@ -117,6 +117,8 @@ class Scheduler:
         if not self._started:
             self._started = True
             self.rebalancer.mover.resume()
+            self.evictor.resume()
+            self.core.replacements.steer(self.queue)
             self._gangs.finish_begun_first()
         if self._timers.fire() and not outbox:
             if (waiting := self.queue.pop()) is not None:

@@ -13,6 +13,7 @@ DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 class _Replicated(wire.Wire):
     replicas: int = 1
+    min_ready_seconds: int = 0
     template: wire.Template | None = None
 
     def __post_init__(self) -> None:
@@ -66,6 +67,7 @@ class _Ordinals(wire.Wire):
 
 class _StatefulSpec(_BySelector):
     update_strategy: _Strategy | None = None
+    pod_management_policy: str = ""
     ordinals: _Ordinals | None = None
     replicas: int = 0
 
@@ -85,7 +87,12 @@ class WireStatefulSet(wire.Object):
 def parse_replication_controller(source: WireReplicationController) -> ReplicationController:
     spec, refusal = source.spec, source.status.refusal()
     return ReplicationController(
-        *_identity(source), Selector.of(spec.selector), _packed(spec), spec.replicas, refusal
+        *_identity(source),
+        Selector.of(spec.selector),
+        _packed(spec),
+        spec.replicas,
+        refusal,
+        spec.min_ready_seconds,
     )
 
 
@@ -100,6 +107,7 @@ def parse_replica_set(source: WireReplicaSet | WireBySelector) -> ReplicaSet:
         _packed(source.spec),
         replicas=source.spec.replicas,
         refusal=source.status.refusal(),
+        min_ready_seconds=source.spec.min_ready_seconds,
         deployment=owner.uid if owner else "",
         deployment_replicas=int(desired) if owner and desired.isdecimal() and len(desired) < 10 else 0,
     )
@@ -119,6 +127,8 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
         selector,
         _packed(spec),
         replicas=spec.replicas,
+        min_ready_seconds=spec.min_ready_seconds,
+        is_ordered=spec.pod_management_policy != "Parallel",
         revision=status.update_revision,
         first_updated=first,
         is_whole=status.ready_replicas >= spec.replicas,

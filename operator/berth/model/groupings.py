@@ -39,6 +39,7 @@ class Controller(Selecting, frozen=True):
     replicas: int = 0
     refusal: str = ""
     """Why the API server refuses the pods that it makes, if it does."""
+    min_ready_seconds: int = 0
 
     @property
     def workload(self) -> str:
@@ -79,6 +80,8 @@ class StatefulSet(Controller, frozen=True):
     """Whether all its pods are ready. If not, it may not make an evicted one again."""
     is_rolling: bool = False
     """Whether some of its pods are of an older revision than the template."""
+    is_ordered: bool = True
+    """Whether it makes a pod only when all those before it are ready."""
 
 
 class _LabelsSpec(wire.Wire):

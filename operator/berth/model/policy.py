@@ -234,10 +234,13 @@ class StoredPolicy(Record, frozen=True):
 
     @property
     def ready(self) -> dict[str, Any]:
+        return self.condition("Ready")
+
+    def condition(self, kind: str) -> dict[str, Any]:
         """The operator's condition for the present generation. Empty if there is none yet."""
         listed = self.status.get("conditions")
         conditions = (each for each in listed if isinstance(each, dict)) if isinstance(listed, list) else ()
-        wanted = "Ready", self.generation
+        wanted = kind, self.generation
         return next((c for c in conditions if (c.get("type"), c.get("observedGeneration")) == wanted), {})
 
     @property

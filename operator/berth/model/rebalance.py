@@ -89,7 +89,7 @@ class AddedLoad(Record, frozen=True):
 
 
 class RecordedMove(Written, frozen=True):
-    """One of a policy's `status.moves`. It is written before the eviction, for the next leader."""
+    """An evicted pod and the room for its replacement, as a policy's status has them for the next leader."""
 
     namespace: str
     name: str
@@ -150,9 +150,9 @@ def rebalance_rule(stored: StoredPolicy) -> RebalanceRule:
         )
 
 
-def recorded_moves(status: Mapping[str, Any]) -> list[RecordedMove]:
+def recorded_moves(status: Mapping[str, Any], key: str = "moves") -> list[RecordedMove]:
     try:
-        moves = msgspec.convert(status.get("moves", []), list[RecordedMove])
+        moves = msgspec.convert(status.get(key, []), list[RecordedMove])
         return [move for move in moves if move.stand_in()]
     except (msgspec.ValidationError, BerthError):
         return []

@@ -77,6 +77,7 @@ class Job(Record, frozen=True):
     """Members that it will not make again."""
     scheduler_name: str = ""
     """The one that its template names."""
+    is_over: bool = False
 
     def lookups(self) -> tuple[Hashable, ...]:
         return (self.gang,) if self.gang else ()
@@ -119,7 +120,7 @@ def parse_job(job: WireJob) -> Job:
     scheduler_name = job.spec.template.spec.scheduler_name
     # A PodGroup can be used again, and a Job that is over was an earlier run.
     if gang is None or (over and gang.by == "volcano"):
-        return Job(own.uid, own.namespace, own.name, None, 0, scheduler_name)
+        return Job(own.uid, own.namespace, own.name, None, 0, scheduler_name, over)
     spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", status.failed_indexes)
     given_up = sum(int(last or first) - int(first) + 1 for first, last in spans)
-    return Job(own.uid, own.namespace, own.name, gang, status.succeeded + given_up, scheduler_name)
+    return Job(own.uid, own.namespace, own.name, gang, status.succeeded + given_up, scheduler_name, over)

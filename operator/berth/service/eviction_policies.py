@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import kopf
+import msgspec
 
 from berth.engine.disruption.replacements import Replacement
 from berth.engine.drains.cases import State
@@ -18,6 +19,7 @@ from berth.kube.events import Recorder
 from berth.kube.writer import Writer
 from berth.model.eviction import DrainRule, GovernedTaint, drain_rule
 from berth.model.policy import API_VERSION, StoredPolicy
+from berth.model.rebalance import recorded_moves
 from berth.service.feed import Feed
 from berth.service.reconciler import (
     Condition,
@@ -60,6 +62,7 @@ class EvictionPolicies(Reconciler):
         rules = [drain_rule(stored, self._since[stored.uid, stored.generation]) for stored in policies]
         self._feed.keep_only(DrainRule, rules if scheduler.settings.evicts else [])
         self._evicted = carried_on(self._evicted, policies, "evicted", scheduler.evictor.evicted)
+        scheduler.evictor.recorded = {each.name: recorded_moves(each.status, "awaited") for each in policies}
         survey = Survey(scheduler.cluster)
         return [self._standing(rule, rules, survey) for rule in rules]
 
@@ -88,6 +91,8 @@ class EvictionPolicies(Reconciler):
         }
         if empty := sorted(name for name, pods in remainder.by_node.items() if not pods):
             fields["drainedNodes"] = empty
+        if awaited := scheduler.evictor.awaited(rule.name):
+            fields["awaited"] = msgspec.to_builtins(awaited)
         drained = _drained(remainder, counts, missing)
         conditions = [ready, shadowed(_shadows(rule, rules)), unmatched(survey.warnings(rule)), drained]
         return Standing(conditions, fields)
@@ -95,19 +100,20 @@ class EvictionPolicies(Reconciler):
 
 def _drained(remainder: Remainder, counts: Counter[State], missing: list[Replacement]) -> Condition:
     """It is false while no node is tainted, or a script would not wait for a drain that it has just begun."""
+    late = f" In the namespace {missing[0].record.namespace}, {missing[0].why}." if missing else ""
     if not remainder.by_node:
-        return Condition("Drained", False, "NoTaintedNodes", "No node has one of its taints.")
+        return Condition("Drained", False, "NoTaintedNodes", f"No node has one of its taints.{late}")
     if not (remaining := sum(remainder.by_node.values())):
-        return Condition("Drained", True, "Drained", "Its nodes hold only DaemonSets' and static pods.")
+        return Condition(
+            "Drained", True, "Drained", f"Its nodes hold only DaemonSets' and static pods.{late}"
+        )
     nodes = sum(map(bool, remainder.by_node.values()))
     causes = [f"{counts[state]} {words}" for state, words in _BLOCKS.items() if counts[state]]
     causes += [
         f"{count} belong to the scheduler {name}" for name, count in sorted(remainder.stranded.items())
     ]
     message = f"{remaining} pod(s) remain on {nodes} node(s)" + (f": {', '.join(causes)}." if causes else ".")
-    if missing:
-        message += f" In the namespace {missing[0].record.namespace}, {missing[0].why}."
-    return Condition("Drained", False, "Blocked" if causes else "Draining", message)
+    return Condition("Drained", False, "Blocked" if causes else "Draining", message + late)
 
 
 def _shadows(rule: DrainRule, rules: list[DrainRule]) -> Iterator[Shadow]:

@@ -37,10 +37,11 @@ class PlaceholderPods:
     def remove(self, name: str) -> None:
         self._pods.delete(name, partial(self._removed, name))
 
-    def remove_all(self) -> None:
-        """For a leader that stops, since there may be no next one."""
-        for name in self._known:
-            self.remove(name)
+    def remove_needless(self) -> None:
+        """For a leader that stops. The others keep their room until the next leader takes them over."""
+        for name, placeholder in self._known.items():
+            if placeholder.is_used or not placeholder.holder:
+                self.remove(name)
 
     async def keep_renewing(self) -> None:
         while True:

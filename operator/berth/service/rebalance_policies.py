@@ -12,7 +12,8 @@ from berth.engine.scheduler import Scheduler
 from berth.kube.client import Client
 from berth.kube.events import Recorder
 from berth.kube.writer import Writer
-from berth.model.load import NODE_SAMPLES
+from berth.model.kind import CATCHING_UP, NOT_SERVED
+from berth.model.load import NODE_SAMPLES, NodeSample
 from berth.model.policy import API_VERSION, StoredPolicy
 from berth.model.rebalance import RebalanceRule, rebalance_rule, recorded_moves
 from berth.service.feed import Feed
@@ -77,6 +78,11 @@ class RebalancePolicies(Reconciler):
                 yield Condition("Measured", False, "MetricsUnavailable", message, warns=True)
             else:
                 yield measured(scheduler.cluster, rule.nodes, "Relieve moves nothing")
+        elif rule.spec.goals and scheduler.settings.evicts:
+            # With no metrics at all, these goals go by requests.
+            trouble = scheduler.cluster.objects.unavailable(NodeSample) or ""
+            if not trouble.endswith((NOT_SERVED, CATCHING_UP)):
+                yield measured(scheduler.cluster, rule.nodes, "No pod is moved")
 
 
 def _shadows(rule: RebalanceRule, rules: list[RebalanceRule]) -> Iterator[Shadow]:

@@ -112,7 +112,7 @@ class Scheduling:
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS if self._may_write else 0):
                 if self._active and self._may_write:
-                    self._actions.placeholders.remove_all()
+                    self._actions.placeholders.remove_needless()
                 await self._writer.drain()
         left = {rank.name.lower(): count for rank in Rank if (count := self._writer.backlog(rank))}
         if left:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from berth.model.constraints import PodTerm
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
 from berth.model.selector import Selector
@@ -34,7 +33,7 @@ class HeldRoom:
         self._by_label: Index[tuple[str, str], str] = Index()
         """The rows' UIDs, as in the next two."""
         self._claiming_on: Index[str, str] = Index()
-        self._shunning: SelectorIndex[tuple[str, PodTerm]] = SelectorIndex()
+        self._rules: SelectorIndex[tuple[str, Selector]] = SelectorIndex()
 
     def __iter__(self) -> Iterator[Reservation]:
         return iter(self._rows.values())
@@ -46,8 +45,7 @@ class HeldRoom:
     def claiming(self) -> list[Reservation]:
         return [row for node in self._claiming_on for row in self.claiming_on(node)]
 
-    def perhaps_matching(self, selector: Selector) -> Iterable[Reservation]:
-        """Every row whose pod matches, and some whose pod does not."""
+    def _perhaps_matching(self, selector: Selector) -> Iterable[Reservation]:
         choices = (
             [self._by_label.under((each.key, value)) for value in each.values]
             for each in selector.requirements
@@ -56,9 +54,12 @@ class HeldRoom:
         fewest = min(choices, key=lambda choice: sum(map(len, choice)), default=None)
         return self if fewest is None else [self._rows[uid] for uids in fewest for uid in uids]
 
-    def perhaps_shunning(self, pod: Pod) -> list[Reservation]:
-        """The same for the rows whose required anti-affinity is about this pod."""
-        return [self._rows[uid] for uid, _ in self._shunning.candidates(pod.labels)]
+    def perhaps_tied_to(self, pod: Pod) -> Iterator[Reservation]:
+        """Every row that shares a required rule with the pod, whichever has it, and some others."""
+        for uid, _ in self._rules.candidates(pod.labels):
+            yield self._rows[uid]
+        for selector in _required_selectors(pod):
+            yield from self._perhaps_matching(selector)
 
     def crowded(self, demands: Iterable[tuple[str, int]], counts: Counts) -> Mask:
         """The nodes where these amounts do not fit beside the pods and the held room."""
@@ -89,16 +90,16 @@ class HeldRoom:
             self._by_label.add(label, row.uid)
         if takes_more_than_resources(row.pod):
             self._claiming_on.add(row.node, row.uid)
-        for term in _shunned_by(row.pod):
-            self._shunning.add((row.uid, term), term.pods.selector)
+        for selector in _required_selectors(row.pod):
+            self._rules.add((row.uid, selector), selector)
 
     def _unfile(self, row: Reservation) -> None:
         del self._rows[row.uid]
         for label in row.pod.labels.items():
             self._by_label.discard(label, row.uid)
         self._claiming_on.discard(row.node, row.uid)
-        for term in _shunned_by(row.pod):
-            self._shunning.remove((row.uid, term))
+        for selector in _required_selectors(row.pod):
+            self._rules.remove((row.uid, selector))
 
     def _node_added(self, name: str, row: int) -> None:
         self._amounts.node_added(name, row)
@@ -108,5 +109,6 @@ def takes_more_than_resources(pod: Pod) -> bool:
     return not pod.claims_nothing or bool(pod.spec.host_ports)
 
 
-def _shunned_by(pod: Pod) -> set[PodTerm]:
-    return {term for term in pod.spec.pod_terms if term.weight is None and not term.attracts}
+def _required_selectors(pod: Pod) -> set[Selector]:
+    of_terms = {term.pods.selector for term in pod.spec.pod_terms if term.weight is None}
+    return of_terms | {constraint.selector for constraint in pod.spec.spread if constraint.required}

@@ -32,6 +32,8 @@ class Draining(NamedTuple):
     unreplaced: int
     stranded: int
     """Those of the blocked pods that are other schedulers'."""
+    message: str
+    """That of its condition `Drained`."""
 
 
 class Moving(NamedTuple):
@@ -115,9 +117,9 @@ def _drains(stage: Stage) -> Iterator[Draining]:
         status, stranded = stored[rule.name].status, remainder.stranded.total()
         # The status has the stranded pods too, but a moment later.
         blocked = max(_count(status, "blocked"), stranded)
-        yield Draining(
-            rule.name, nodes, _count(status, "waiting"), blocked, _count(status, "unreplaced"), stranded
-        )
+        waiting, unreplaced = _count(status, "waiting"), _count(status, "unreplaced")
+        message = str(stored[rule.name].condition("Drained").get("message", ""))
+        yield Draining(rule.name, nodes, waiting, blocked, unreplaced, stranded, message)
 
 
 def _moves(stage: Stage) -> Iterator[Moving]:

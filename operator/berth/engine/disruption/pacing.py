@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 from berth.engine.disruption.budgets import Budgets
 from berth.engine.disruption.replacements import Replacements
+from berth.engine.hooks.promises import relies_on
 from berth.engine.queue.timers import Timers
 from berth.model.eviction import AlsoEvict, DrainRule
 from berth.model.groupings import StatefulSet
 from berth.model.pod import Pod
 from berth.model.rebalance import RebalanceRule
 from berth.model.successor import controller_of, is_replica
+from berth.state.index import Index
+from berth.state.reservations import Purpose
 from berth.state.store import Store
 
 Rule = DrainRule | RebalanceRule
@@ -37,6 +40,8 @@ class Pacing:
         )
         self._last_turn: dict[str, float] = {}
         """By the policy's UID."""
+        self.due_to_leave: Index[str, str] = Index()
+        """By their controller's UID, keys for the pods that a taint is going to remove."""
 
     def next_turn(self, rule: Rule) -> float:
         """Turns are evenly spaced, so that a restart cannot double a minute's evictions."""
@@ -57,12 +62,39 @@ class Pacing:
 
     def drain_hindrance(self, pod: Pod, heeds_budgets: bool) -> Hindrance | None:
         """What holds a drain up, besides a budget. A workload with one has said how much it can spare."""
-        if missing := self._missing_replacement(pod):
-            return missing
-        if heeds_budgets and self._budgets.selecting(pod):
-            return None
-        if pod.owner is None or not pod.ready:
-            return None
+        hindrance = self._missing_replacement(pod) or self._tied_replacement(pod)
+        if hindrance or pod.owner is None or not pod.ready:
+            return hindrance
+        if hindrance := self._would_not_be_replaced(pod):
+            return hindrance
+        return None if heeds_budgets and self._budgets.selecting(pod) else self._too_many_down(pod)
+
+    def _tied_replacement(self, pod: Pod) -> Hindrance | None:
+        """Room was found for an earlier pod with this one in its place, or the other way round."""
+        cluster = self._cluster
+        for row in cluster.held.perhaps_tied_to(pod):
+            earlier = self._replacements.holding(row) if row.purpose is not Purpose.SPOKEN_FOR else None
+            if earlier and (relies_on(row.pod, pod, cluster) or relies_on(pod, row.pod, cluster)):
+                why = "it shares a required rule with a pod whose replacement has yet to be bound"
+                return Hindrance(why, earlier.workload, passes=True)
+        return None
+
+    def _would_not_be_replaced(self, pod: Pod) -> Hindrance | None:
+        workloads, controller = self._cluster.workloads, controller_of(pod, self._cluster.objects.get)
+        census, workload = workloads.census_of(pod), workloads.key_of(pod)
+        # Nothing says beforehand that a namespace refuses new pods, so only one service at a time finds out.
+        if census.ready == 1 and (owed := self._replacements.owed_in(pod.namespace)):
+            why = f"it is its workload's last ready pod, and pod {owed.record.name} has yet to be replaced"
+            return Hindrance(owed.why or why, pod.namespace, passes=owed.trouble is None)
+        if isinstance(controller, StatefulSet) and controller.is_ordered:
+            is_short = controller.replicas - census.ready > len(self._replacements.of_workload(workload))
+            if is_short:
+                return Hindrance(
+                    "its StatefulSet would not replace it while another pod is not ready", workload
+                )
+        return None
+
+    def _too_many_down(self, pod: Pod) -> Hindrance | None:
         workloads = self._cluster.workloads
         census, workload = workloads.census_of(pod), workloads.key_of(pod)
         awaited = len(self._replacements.of_workload(workload))
@@ -73,7 +105,7 @@ class Pacing:
             # An eviction whose outcome is unknown shows only as an awaited replacement.
             wanted, down = census.wanted, max(census.wanted - census.ready, awaited)
         # A StatefulSet's pods often form a quorum, and one that is not ready holds up the later ones.
-        most = 1 if pod.owner.kind == "StatefulSet" else max(1, wanted // _SHARE_DOWN)
+        most = 1 if pod.owner and pod.owner.kind == "StatefulSet" else max(1, wanted // _SHARE_DOWN)
         if down < most:
             return None
         if troubled := next(iter(self._replacements.troubled_in(workload)), None):
@@ -96,6 +128,7 @@ class Pacing:
             census.is_rolling
             or (isinstance(controller, StatefulSet) and not controller.is_whole)
             or self._missing_replacement(pod)
+            or (pod.owner is not None and self.due_to_leave.under(pod.owner.uid))
         ):
             return False
         if "LastReplica" in also_evict or not is_replica(pod):

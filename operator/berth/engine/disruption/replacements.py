@@ -10,17 +10,20 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
+from berth.engine.queue.queue import Queue
 from berth.engine.queue.timers import Timers
 from berth.engine.reservations.ledger import Ledger
+from berth.engine.settings import Settings
 from berth.model.groupings import Controller
 from berth.model.pod import Pod
 from berth.model.rebalance import RecordedMove
 from berth.model.record import Record
-from berth.model.successor import lineage
+from berth.model.successor import lineage, replacement_of
+from berth.model.template_gangs import Job
 from berth.state.index import Index
 from berth.state.reservations import PROMISED, Purpose, Reservation, Terms
 from berth.state.store import Store
@@ -55,10 +58,14 @@ class Replacement:
     """The new pod's, once that exists."""
     node: str = ""
     """The new pod's, once it is bound."""
+    is_ready: bool = False
+    """It is over once it has been so for its controller's `minReadySeconds`."""
     trouble: Trouble | None = None
     why: str = ""
     """The trouble in words."""
     is_over: bool = False
+    is_written_off: bool = False
+    """Whether it is so late that it is remembered only while it holds up a drain."""
 
     @property
     def row_uid(self) -> str:
@@ -75,10 +82,10 @@ class Replacement:
 
 
 class Replacements:
-    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers) -> None:
-        self._cluster, self._ledger, self._timers = cluster, ledger, timers
+    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers, settings: Settings) -> None:
+        self._cluster, self._ledger, self._timers, self._settings = cluster, ledger, timers, settings
         self.listeners: list[Callable[[Replacement], None]] = []
-        """Told when one is over, or gets into trouble or out of it."""
+        """Told when one takes a step, is over, or gets into trouble or out of it."""
         self.holds_up_a_drain: Callable[[str], bool] = lambda workload: False
         self._by_old_uid: dict[str, Replacement] = {}
         self._by_new_uid: dict[str, Replacement] = {}
@@ -88,8 +95,13 @@ class Replacements:
         self._troubled: Index[str, Replacement] = Index()
         self._unmade: Index[str, Replacement] = Index()
         """Those with no new pod yet, both by the old pod's lineage and by its name."""
+        self._owed: Index[str, Replacement] = Index()
+        """By namespace, those whose controller is known to want the pod that it has not made yet."""
         self._missing: Index[str, Replacement] = Index()
-        """By namespace, those whose controller is known to want the pod that it has not made."""
+        """The same, once that is trouble."""
+        self._by_row_uid: dict[str, Replacement] = {}
+        self._pending: dict[Replacement, None] = {}
+        """Those whose new pod exists, and is not bound."""
 
     def of(self, old_uid: str) -> Replacement | None:
         return self._by_old_uid.get(old_uid)
@@ -102,6 +114,25 @@ class Replacements:
 
     def troubled_in(self, workload: str) -> Collection[Replacement]:
         return self._troubled.under(workload)
+
+    def holding(self, row: Reservation) -> Replacement | None:
+        """The one that this room is kept for."""
+        return self._by_row_uid.get(row.uid) or self._by_new_uid.get(row.uid)
+
+    def pending(self) -> Collection[Replacement]:
+        return self._pending
+
+    def to_record(self, drain: str, most: int) -> list[RecordedMove]:
+        """This drain's that have no node yet: those in trouble, and then the latest."""
+        troubled = (each for workload in self._troubled for each in self._troubled.under(workload))
+        candidates = chain(self.missing(), troubled, reversed(self._by_old_uid.values()))
+        own = (
+            each for each in candidates if each.drain == drain and each.record.controller and not each.node
+        )
+        return [each.record for each in dict.fromkeys(islice(own, most))]
+
+    def owed_in(self, namespace: str) -> Replacement | None:
+        return self._owed.first(namespace)
 
     def missing_in(self, namespace: str) -> Replacement | None:
         return self._missing.first(namespace)
@@ -125,6 +156,9 @@ class Replacements:
         replacement = self._by_old_uid[record.uid] = Replacement(record, workload, drain, is_prompt)
         self._by_workload.add(workload, replacement)
         self._unbound.add(workload, replacement)
+        self._by_row_uid[replacement.row_uid] = replacement
+        if controller is not None:
+            self._owed.add(record.namespace, replacement)
         for key in _keys(record):
             self._unmade.add(key, replacement)
         if record.target:
@@ -135,6 +169,36 @@ class Replacements:
             else:
                 self._ledger.hold(coming, record.target, Purpose.SPOKEN_FOR)
         return replacement
+
+    def resume(self, record: RecordedMove, drain: str = "") -> Replacement | None:
+        """Takes over one that an earlier leader recorded. None if its pod was never evicted."""
+        cluster, old = self._cluster, self._cluster.get(record.uid)
+        if isinstance(old, Pod) and not old.terminating:
+            return None
+        coming = replacement_of(old, cluster.objects.get) if isinstance(old, Pod) else record.stand_in()
+        replacement = self.expect(record, coming, drain)
+        self.start_clock(record.uid)
+        unclaimed = (pod for pod in cluster.pods.on(record.target) if pod.uid not in self._by_new_uid)
+        if new := next(filter(record.is_followed_by, unclaimed), None):
+            self._identify(replacement, new)
+        elif controller := self._controller(record):
+            self._controller_changed(controller, is_gone=False)
+        is_overdue = old is None and self._timers.now > record.since + _READY_SECONDS
+        if is_overdue and drain and not (replacement.uid or replacement.is_over):
+            self._not_made_yet(replacement)
+        return replacement
+
+    def steer(self, queue: Queue) -> None:
+        """After a start, finds the replacements among the waiting pods. An older pod was waiting anyway."""
+        for waiting in sorted(queue if self._unmade else (), key=lambda each: -(each.pod.created or 0)):
+            if not waiting.pod.gated and (row := self.room_for(waiting.pod)):
+                waiting.tried = True
+                self._ledger.hold(waiting.pod, row.node, row.purpose, row.terms)
+
+    def drop_written_off(self, workload: str) -> None:
+        if not self.holds_up_a_drain(workload):
+            for each in [each for each in self._troubled.under(workload) if each.is_written_off]:
+                self._end(each)
 
     def cancel(self, old_uid: str) -> None:
         """The pod stays after all."""
@@ -153,17 +217,20 @@ class Replacements:
         if may_be_old and pod.created is not None and pod.created < replacement.record.since - _CLOCK_SKEW:
             return None
         kept = "" if replacement.trouble is Trouble.NOT_MADE else replacement.record.target
-        self.identify(replacement, pod)
+        self._identify(replacement, pod)
         return Reservation(pod.on(kept), Purpose.NOMINATION, replacement.terms) if kept else None
 
-    def identify(self, replacement: Replacement, pod: Pod) -> None:
+    def _identify(self, replacement: Replacement, pod: Pod) -> None:
         """This is the new pod."""
+        self._pending[replacement], replacement.is_written_off = None, False
         self._stop_expecting(replacement)
         replacement.uid, self._by_new_uid[pod.uid] = pod.uid, replacement
         self._set_trouble(replacement, None)
         self._after(_PROMPT_SECONDS, self._not_bound_yet, replacement)
         if pod.node_name:
             self._follow(replacement, pod)
+        else:
+            self._tell(replacement)
 
     def changed(self, old: Record | None, new: Record | None) -> None:
         """For what the watch shows of bound pods and of other objects."""
@@ -176,6 +243,9 @@ class Replacements:
                 self.room_for(new, may_be_old=True)
         elif isinstance(controller := new or old, Controller):
             self._controller_changed(controller, is_gone=new is None)
+        elif isinstance(job := new or old, Job) and (new is None or job.is_over):
+            for each in list(self.of_workload(job.uid)):
+                self._end(each)
 
     def gone(self, uid: str) -> None:
         if replacement := self._by_new_uid.get(uid):
@@ -195,11 +265,21 @@ class Replacements:
     def _follow(self, replacement: Replacement, pod: Pod) -> None:
         is_newly_bound, replacement.node = not replacement.node, pod.node_name
         self._unbound.discard(replacement.workload, replacement)
-        if pod.ready or pod.terminating:
+        self._pending.pop(replacement, None)
+        was_ready, replacement.is_ready = replacement.is_ready, pod.ready
+        controller = self._controller(replacement.record)
+        proof = controller.min_ready_seconds if controller and not self._settings.unhurried else 0
+        if pod.terminating or (pod.ready and not proof):
             self._end(replacement)
-        elif is_newly_bound:
+        elif is_newly_bound or pod.ready != was_ready:
+            if pod.ready:
+                self._after(proof, self._end, replacement)
+            else:
+                self._after(
+                    _READY_SECONDS, partial(self._set_trouble, trouble=Trouble.NOT_READY), replacement
+                )
             self._set_trouble(replacement, None)
-            self._after(_READY_SECONDS, partial(self._set_trouble, trouble=Trouble.NOT_READY), replacement)
+            self._tell(replacement)
 
     def _controller_changed(self, controller: Controller, is_gone: bool) -> None:
         is_content = is_gone or not self._cluster.workloads.lacks_pods(controller)
@@ -238,11 +318,11 @@ class Replacements:
     def _never_made(self, replacement: Replacement) -> None:
         """A controller that Berth does not read may have been scaled down, so it is given up on."""
         self._ledger.release(replacement.row_uid)
-        matters = self._controller(replacement.record) or self.holds_up_a_drain(replacement.workload)
-        if matters and not self._is_unwanted(replacement):
-            self._after(_SPOKEN_FOR_SECONDS, self._never_made, replacement)
-        else:
+        replacement.record = replace(replacement.record, target="")
+        replacement.is_written_off = self._controller(replacement.record) is None
+        if self._is_unwanted(replacement):
             self._end(replacement)
+        self.drop_written_off(replacement.workload)
 
     def _not_bound_yet(self, replacement: Replacement) -> None:
         if self._cluster.reservations.get(replacement.uid) is not None:
@@ -282,9 +362,14 @@ class Replacements:
     def _stop_expecting(self, replacement: Replacement) -> None:
         for key in _keys(replacement.record):
             self._unmade.discard(key, replacement)
+        self._owed.discard(replacement.record.namespace, replacement)
+        self._by_row_uid.pop(replacement.row_uid, None)
         self._ledger.release(replacement.row_uid)
 
     def _end(self, replacement: Replacement) -> None:
+        if replacement.is_over:
+            return
+        self._pending.pop(replacement, None)
         replacement.is_over = True
         self._timers.cancel(replacement)
         self._stop_expecting(replacement)

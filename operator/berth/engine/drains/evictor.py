@@ -1,7 +1,7 @@
 """Evicts the pods whose time has come, as far as rates, budgets, their workloads and room allow."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from berth.engine.core import Core
@@ -30,6 +30,7 @@ from berth.state.reservations import Purpose
 _MOST_IN_FLIGHT = 16
 """Evictions share their rank with Bindings, which a dead zone's worth of them must not hold up."""
 _LONGEST_RETRY = 60.0
+_MOST_RECORDED = 200
 
 
 class Evictor:
@@ -49,8 +50,10 @@ class Evictor:
         self._stale_pods: dict[str, None] = {}
         """To review because they changed. These hold up no other pod's eviction."""
         self._in_flight: dict[str, Case] = {}
+        self.recorded: Mapping[str, list[RecordedMove]] = {}
+        """The awaited replacements in each policy's status. Only a leader that starts reads them."""
         self._resumed = False
-        self.cases.on_change = lambda case: self._earmarks.follow(case, self.cases.is_open(case))
+        self.cases.on_change = self._case_changed
         core.removals.on_end[Evict], core.removals.budgets.on_easing = self._ended, self.cases.wake
         core.replacements.listeners.append(self._replacement_changed)
         core.replacements.holds_up_a_drain = self.cases.any_behind
@@ -111,6 +114,12 @@ class Evictor:
         case = self._in_flight.get(evict.pod.uid)
         return case is not None and self.cases.is_open(case) and case.state is State.EVICTING
 
+    def awaited(self, policy: str) -> list[RecordedMove]:
+        """For the policy's status."""
+        if not self._resumed:
+            return self.recorded.get(policy, [])
+        return self._core.replacements.to_record(policy, _MOST_RECORDED)
+
     def remainder(self, rule: DrainRule) -> Remainder:
         return remainder_of(rule, self._cluster, self._serves)
 
@@ -122,7 +131,6 @@ class Evictor:
         if rule is None:
             self._evict(case, asks_budgets=False, forced=False)
             return
-        self._resume()
         if not case.dry:
             # What is left of an earlier try whose outcome was in doubt.
             self._core.replacements.cancel(pod.uid)
@@ -210,11 +218,16 @@ class Evictor:
             self._core.pacing.refund_turn(case.rule)
         self._block(case, State.REFUSED, refusal, now + min(_LONGEST_RETRY, 2.0 ** min(case.refusals - 1, 8)))
 
-    def _resume(self) -> None:
-        """After a restart, pods may be on their way out whose replacements have yet to be made."""
-        if self._resumed:
+    def resume(self) -> None:
+        """Takes over the replacements that an earlier leader was waiting for, before any pod is placed."""
+        self._resumed = True
+        if not self._core.settings.evicts:
             return
-        self._resumed, rules = True, list(self._cluster.objects.all(DrainRule))
+        for policy, records in self.recorded.items():
+            for record in records:
+                self._core.replacements.resume(record, policy)
+        # The status is written a moment after an eviction, so it may lack the last ones.
+        rules = list(self._cluster.objects.all(DrainRule))
         for node in [node for node in self._cluster.nodes if node.taints]:
             if not (policy := next((r.name for r in rules if any(map(r.governing, node.taints))), "")):
                 continue
@@ -280,6 +293,18 @@ class Evictor:
         else:
             self._review.clock.observe(old, node, self._timers.now)
         self._stale_nodes[node.name] = None
+
+    def _case_changed(self, case: Case) -> None:
+        is_open, pod = self.cases.is_open(case), case.pod
+        self._earmarks.follow(case, is_open)
+        if pod.owner is not None:
+            will_leave = is_open and not case.dry and case.state not in (State.EXEMPT, State.PAUSED)
+            if will_leave:
+                self._core.pacing.due_to_leave.add(pod.owner.uid, case.key)
+            else:
+                self._core.pacing.due_to_leave.discard(pod.owner.uid, case.key)
+            if not is_open:
+                self._core.replacements.drop_written_off(pod.owner.uid)
 
     def _replacement_changed(self, replacement: Replacement) -> None:
         self.cases.wake(replacement.workload)

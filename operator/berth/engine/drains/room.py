@@ -5,7 +5,7 @@ is summed by node. The pods that it is held for are put in place only where sums
 of an eviction does not grow with the number that came before it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from random import Random
@@ -20,6 +20,7 @@ from berth.engine.hooks.preferences import no_worse_than
 from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.promises import ties
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.rebalancing.breaches import lasting_company
 from berth.engine.transactions.search import Search, if_any
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
@@ -97,7 +98,8 @@ class RoomFinder:
             transaction.remove(pod.uid)
             for claim in claims:
                 transaction.put(claim)
-            self._put_in_place(self._rows_that_matter_anywhere(coming, profile, counts), profile, transaction)
+            rows = [*self._rows_that_matter_anywhere(coming, profile, counts), *self._rows_that_were_lost()]
+            self._put_in_place(rows, profile, transaction)
             if refusal := profile.refusal(coming, cluster):
                 raise BerthError(f"its replacement would not be admitted: {refusal[1].removesuffix('.')}")
             feasible, tried = self._feasible(pod, coming, profile, counts), set[str]()
@@ -120,6 +122,7 @@ class RoomFinder:
         spoken_for = cluster.held.crowded(profile.fit.demands(coming, cluster), counts)
         own = [
             Rejection(no_escape(coming, pod.node_name, cluster), "node(s) would evict it too"),
+            Rejection(~lasting_company(coming, cluster), "node(s) were near only to pods that are leaving"),
             Rejection(spoken_for, "node(s) had room that is kept for other pods"),
         ]
         findings = [*verdict.findings, *((Plugin(), [rejection]) for rejection in own)]
@@ -163,9 +166,7 @@ class RoomFinder:
         cluster, held = self._cluster, self._cluster.held
         if profile.has_own_plugins:
             return _in_the_way(held, counts)
-        selectors = [term.pods.selector for term in coming.spec.pod_terms if term.weight is None]
-        selectors += [constraint.selector for constraint in coming.spec.spread if constraint.required]
-        nearby = chain(held.perhaps_shunning(coming), *map(held.perhaps_matching, selectors))
+        nearby = held.perhaps_tied_to(coming)
         return _in_the_way(
             chain(
                 (row for row in nearby if any(ties(coming, row.pod, cluster))),
@@ -174,6 +175,13 @@ class RoomFinder:
             ),
             counts,
         )
+
+    def _rows_that_were_lost(self) -> Iterator[Reservation]:
+        """A replacement that could not be bound at once has lost its nomination, but needs that room."""
+        for replacement in self._core.replacements.pending():
+            waiting, target = self._core.queue.get(replacement.uid), replacement.record.target
+            if waiting is not None and target and self._cluster.reservations.get(replacement.uid) is None:
+                yield Reservation(waiting.pod.on(target), Purpose.SPOKEN_FOR)
 
 
 def _in_the_way(rows: Iterable[Reservation], counts: Counts) -> list[Reservation]:

@@ -51,5 +51,14 @@ def ties(holder: Pod, other: Pod, cluster: Cluster) -> Iterator[tuple[str, bool]
             yield rule.constraint.topology_key, False
 
 
+def relies_on(pod: Pod, other: Pod, cluster: Cluster) -> bool:
+    """Whether the other's going could rule out a node for this pod: by required affinity, or by spread."""
+    wanted = (term for term in pod.spec.pod_terms if term.weight is None and term.attracts)
+    rules = spread_rules(pod.namespace, pod.spec, pod.labels) if pod.namespace == other.namespace else ()
+    return any(cluster.pods.matches(term.pods, other) for term in wanted) or any(
+        rule.constraint.selector.matches(other.labels) for rule in rules
+    )
+
+
 def ties_itself(pod: Pod, cluster: Cluster) -> bool:
     return any(attracts for _, attracts in ties(pod, pod, cluster))

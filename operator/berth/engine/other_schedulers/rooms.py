@@ -44,10 +44,20 @@ class Rooms:
 
     def needed_by(self, pod: Pod, node: Node, outranks_all: bool) -> Room:
         requests = {name: amount for name, amount in pod.requests.items() if amount}
-        if any(clash(pod, other, self._cluster) for other in self._theirs(node)):
+        if self._could_clash_later(pod) or any(
+            clash(pod, other, self._cluster) for other in self._theirs(node)
+        ):
             # A placeholder has no ports and none of the pod's labels, so it keeps the whole node instead.
             requests |= {name: node.allocatable[name] for name in (CPU, MEMORY) if name in node.allocatable}
         return Room(node.name, requests, TOP_CLASS if outranks_all else written_spec(pod).priority_class_name)
+
+    def _could_clash_later(self, pod: Pod) -> bool:
+        """Whether a pod that is yet to be created could keep this one off its node, and take little room.
+
+        Anti-affinity that selects the pod itself is taken to be about its own workload, which is Berth's.
+        """
+        shunned = (term for term in pod.spec.pod_terms if term.weight is None and not term.attracts)
+        return bool(pod.spec.host_ports) or any(not self._cluster.pods.matches(t.pods, pod) for t in shunned)
 
     def _theirs(self, node: Node) -> Iterator[Pod]:
         """kube-scheduler's pods on the node, and one of each pending shape that may go there."""

@@ -10,7 +10,6 @@ from berth.engine.hooks.promises import ties
 from berth.engine.rebalancing.plans import Move, Plan
 from berth.model.pod import Pod
 from berth.model.rebalance import RecordedMove
-from berth.model.successor import replacement_of
 
 _FAILURES = (Trouble.NOT_MADE, Trouble.NO_NODE, Trouble.NOT_READY)
 
@@ -59,30 +58,13 @@ class MovesInProgress:
 
     def resume(self, recorded: Mapping[str, list[RecordedMove]]) -> None:
         """Takes over from an earlier leader. What that had not evicted yet is planned afresh."""
-        cluster, replacements = self._cluster, self._core.replacements
         for policy, records in recorded.items():
             for record in records:
-                old = cluster.get(record.uid)
-                if isinstance(old, Pod) and not old.terminating:
-                    continue
-                self._by_uid[record.uid] = MoveInProgress(record, policy, is_evicting=True)
-                coming = (
-                    replacement_of(old, cluster.objects.get) if isinstance(old, Pod) else record.stand_in()
-                )
-                replacement = replacements.expect(record, coming)
-                replacements.start_clock(record.uid)
-                if new := next(filter(record.is_followed_by, cluster.pods.on(record.target)), None):
-                    replacements.identify(replacement, new)
-        if self._by_uid:
-            self._steer_waiting_pods()
-
-    def _steer_waiting_pods(self) -> None:
-        """The youngest first, since an older one was waiting anyway."""
-        core = self._core
-        for waiting in sorted(core.queue, key=lambda each: -(each.pod.created or 0)):
-            if not waiting.pod.gated and (row := core.replacements.room_for(waiting.pod)):
-                waiting.tried = True
-                core.ledger.hold(waiting.pod, row.node, row.purpose, row.terms)
+                replacement = self._core.replacements.resume(record)
+                if replacement is not None and not replacement.is_over:
+                    self._by_uid[record.uid] = MoveInProgress(record, policy, is_evicting=True)
+        if any(recorded.values()):
+            self._core.outbox.append(MovesChanged())
 
     def _replacement_changed(self, replacement: Replacement) -> None:
         begun = self._by_uid.get(replacement.record.uid)

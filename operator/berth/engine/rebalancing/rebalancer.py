@@ -85,7 +85,7 @@ class Rebalancer:
         """Those whose plan was too long to wait for. If one asks again, preemption has not helped it."""
         self._held_off: WeakSet[Waiting] = WeakSet()
         """Those that have waited once already for what the pods in their way use to be read."""
-        self._busy_until, self._pod_samples_seen = 0.0, 0
+        self._busy_until, self._pod_samples_seen, self._nodes_measured = 0.0, 0, 0
         off_limits.on_release = self._outdate
         core.ledger.listeners.append(self._changed)
         self._take_rules()
@@ -279,8 +279,10 @@ class Rebalancer:
         if self._rules:
             self._timers.at((self, Heat), self._timers.now + _PAUSE, self._watch_the_heat)
         seen, self._pod_samples_seen = self._pod_samples_seen, self._cluster.objects.version(PodSample)
-        if seen != self._pod_samples_seen and self.heat.asked:
+        measured = int(self._cluster.usage.sampled.sum())
+        if (seen != self._pod_samples_seen and self.heat.asked) or measured > self._nodes_measured:
             self._outdate()
+        self._nodes_measured = measured
         if self.heat.observe(rules) and self.heat.hot:
             self._start_soon(next(lane for lane in self._lanes if lane.goal == "Relieve"))
 

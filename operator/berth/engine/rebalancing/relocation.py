@@ -20,10 +20,12 @@ from berth.engine.transactions.search import Steps, if_any
 from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
 from berth.model.eviction import undisturbed_until
+from berth.model.kind import NOT_SERVED
+from berth.model.load import NodeSample
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import Goal, RebalanceRule
+from berth.model.rebalance import Goal, PodSample, RebalanceRule
 from berth.model.storage import Claim
 from berth.model.successor import keeps_its_name, replacement_of, with_new_claims, with_next_scheduler
 from berth.model.volumes import ClaimUse
@@ -194,17 +196,29 @@ class Relocator:
         transaction.lift(pod.uid)
         nodes = no_worse_than(source, coming, profile, cluster, nodes)
         transaction.rollback(checkpoint)
-        return self._bearing_its_load(pod, nodes) if cluster.usage.sampled.any() else nodes
+        return self._bearing_its_load(pod, nodes) if self._has_metrics() else nodes
+
+    def _has_metrics(self) -> bool:
+        """Whether the cluster measures its nodes, even if it fails to at the moment."""
+        cluster = self.core.cluster
+        trouble = cluster.objects.unavailable(NodeSample)
+        is_read = not (self.is_hurried or self.core.settings.unhurried)
+        return bool(cluster.usage.sampled.any()) or (
+            is_read and not (trouble or NOT_SERVED).endswith(NOT_SERVED)
+        )
 
     def _bearing_its_load(self, pod: Pod, nodes: Mask) -> Mask:
+        """What is not measured cannot be shown to fit. A node that no pod uses yet needs no sample."""
         cluster, load = self.core.cluster, self.core.moved_load
-        bearable = load.bearable_on(pod, [MEMORY], 100)
+        is_known = cluster.objects.get(PodSample, pod.uid) or cluster.objects.get(NodeSample, pod.node_name)
+        nodes = nodes & (cluster.usage.sampled | (cluster.pods.tenants() == 0))
+        bearable: Mask = load.bearable_on(pod, [MEMORY], 100) if is_known else np.zeros_like(nodes)
         if (limit := self.load_limit) is not None:
-            cool = load.bearable_on(pod, [CPU, MEMORY], limit)
-            bearable &= np.where(cluster.usage.sampled, cool, self.goal == "Consolidate")
+            bearable &= load.bearable_on(pod, [CPU, MEMORY], limit) & cluster.usage.sampled
         if np.count_nonzero(nodes) and not np.count_nonzero(nodes & bearable):
             self.heat.ask_for_pod_samples(pod, is_urgent=self.goal != "Consolidate")
-        return nodes & bearable
+        bearable &= nodes
+        return bearable
 
     def _targets(
         self, coming: Pod, profile: Profile, open_nodes: Mask, avoid: Collection[str]
