@@ -7,7 +7,7 @@ been evicted so far.
 import argparse
 import asyncio
 import time
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from io import StringIO
 
 from berth.testing import node, pod
@@ -20,10 +20,12 @@ from tests.support.usage import cpu_seconds
 from tests.support.waiting import wait_for
 
 PODS_ON_A_NODE = 50
+SHARED = "On shared nodes, with a placeholder each"
 CASES = {
     "Plain pods": lambda name, index: {},
     "Three priorities": lambda name, index: {"spec": {"priorityClassName": f"class-{index % 3}"}},
     "Required anti-affinity": lambda name, index: {"spec": apart(term({"app": name}))},
+    SHARED: lambda name, index: {},
 }
 
 
@@ -45,12 +47,14 @@ def objects(count: int, fields):
         )
 
 
-def measure(count: int, fields) -> tuple[float, float]:
+def measure(count: int, case: str) -> tuple[float, float]:
     """Milliseconds of CPU for each pod, and seconds in all. It ends with the last event."""
-    with ControlPlane() as plane, redirect_stdout(StringIO()), closing(Operators(plane)) as berth:
+    with ControlPlane() as plane, redirect_stdout(StringIO()), ExitStack() as cleanup:
         plane.kubectl("apply", "-k", MANIFESTS)
-        cluster = Cluster(plane, "bench")
-        asyncio.run(create_all(plane.kubeconfig, objects(count, fields)))
+        cluster, berth = Cluster(plane, "bench"), cleanup.enter_context(closing(Operators(plane)))
+        asyncio.run(create_all(plane.kubeconfig, objects(count, CASES[case])))
+        if case == SHARED:
+            Cluster(plane, "theirs").add(pod("theirs", on="new-0", scheduler="default-scheduler"))
         operator = berth()
         began, cpu = time.monotonic(), cpu_seconds(operator.process)
         cluster.apply(drain(maxPerMinute=1_000_000))
@@ -71,7 +75,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in [options.only] if options.only else CASES:
         for count in options.pods:
-            each, seconds = measure(count, CASES[name])
+            each, seconds = measure(count, name)
             print(f"{name}, {count:,}: {each:.1f} ms of CPU for each pod, {seconds:.0f} s in all", flush=True)
 
 

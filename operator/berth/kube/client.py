@@ -124,12 +124,16 @@ class Client:
             return await retry.after(error, send, attempts)
 
     async def create(self, path: str, body: object) -> None:
-        """One attempt at a POST whose reply is of no interest. It takes less CPU than `request`."""
-        credentials, data = self.credentials, _encode(body)
+        await self.request_once("POST", path, body)
+
+    async def request_once(
+        self, method: str, path: str, body: object = None, params: Mapping[str, str | int] | None = None
+    ) -> bytes:
+        """One attempt, for requests that are made for every pod. It takes less CPU than `request`."""
+        credentials, data = self.credentials, b"" if body is None else _encode(body)
         if credentials.proxy or "@" in credentials.server:
-            await self.request("POST", path, data, attempts=1)
-            return
-        await self._wait_for_turn("POST")
+            return await self.request(method, path, data or None, params=params, attempts=1)
+        await self._wait_for_turn(method)
         key = credentials.server, credentials.tls, credentials.tls_server_name
         if self._posts is None or self._posts.key != key:
             # The old pool's requests finish, and its connections then lapse.
@@ -137,15 +141,18 @@ class Client:
         pool, sent = self._posts, False
         try:
             connection = pool.take() or await self._connect(pool)
-            headers, sent = _header_lines(pool.host, self.user_agent, credentials.authorization), True
-            reply = await connection.post(path, headers, data, _REQUEST_SECONDS)
+            kind = STRATEGIC_PATCH if method == "PATCH" else JSON
+            headers, sent = _header_lines(pool.host, kind, self.user_agent, credentials.authorization), True
+            reply = await connection.send(method, _target(path, params), headers, data, _REQUEST_SECONDS)
         except OSError as error:
-            self.outcomes["POST", 0] += 1
+            self.outcomes[method, 0] += 1
             raise self._unreachable(error, sent) from error
-        self.outcomes["POST", reply.status] += 1
+        self.outcomes[method, reply.status] += 1
         if reply.status >= 300:
             await self._refused(api_error(reply.body, reply.status, reply.retry_after))
-        self._check_write(reply.body)
+        if method != "GET":
+            self._check_write(reply.body)
+        return reply.body
 
     async def _connect(self, pool: Pool) -> posts.Connection:
         connection = await pool.connect(_CONNECT_SECONDS)
@@ -279,9 +286,9 @@ def _headers(content_type: str, user_agent: str, authorization: str | None) -> d
     }
 
 
-@lru_cache(maxsize=2)
-def _header_lines(host: str, user_agent: str, authorization: str | None) -> bytes:
-    headers = {"Host": host, **_headers(JSON, user_agent, authorization)}
+@lru_cache(maxsize=4)
+def _header_lines(host: str, content_type: str, user_agent: str, authorization: str | None) -> bytes:
+    headers = {"Host": host, **_headers(content_type, user_agent, authorization)}
     return "".join(f"{name}: {' '.join(value.split())}\r\n" for name, value in headers.items()).encode()
 
 

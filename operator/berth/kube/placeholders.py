@@ -69,12 +69,12 @@ class _Creation(Write):
         pods = _pods(self._namespace)
         manifest = placeholder_manifest(self._wanted, self._namespace, await self._owner(client))
         try:
-            await client.request("POST", pods, manifest, attempts=1)
+            await client.request_once("POST", pods, manifest)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
         nomination = {"status": {"nominatedNodeName": self._wanted.node}}
-        await client.request("PATCH", f"{pods}/{self._wanted.name}/status", nomination, attempts=1)
+        await client.request_once("PATCH", f"{pods}/{self._wanted.name}/status", nomination)
 
     def finished(self, failure: Failure | None) -> None:
         self._on_end(failure)
@@ -83,12 +83,12 @@ class _Creation(Write):
         """Read each time, since the garbage collector would delete a pod that names an earlier UID."""
         accounts = f"/api/v1/namespaces/{self._namespace}/serviceaccounts"
         try:
-            body = await client.request("GET", f"{accounts}/{ACCOUNT}", attempts=1)
+            body = await client.request_once("GET", f"{accounts}/{ACCOUNT}")
         except ApiError as error:
             if error.status != 404:
                 raise
             # Berth is run by hand, with only its namespace and CRDs installed.
-            body = await client.request("GET", f"{accounts}/default", attempts=1)
+            body = await client.request_once("GET", f"{accounts}/default")
         try:
             return msgspec.json.decode(body, type=_Account).metadata
         except msgspec.DecodeError as error:
@@ -103,7 +103,7 @@ class _Deletion(Write):
         self._path, self._on_end = path, on_end
 
     async def attempt(self, client: Client) -> None:
-        await client.request("DELETE", self._path, attempts=1)
+        await client.request_once("DELETE", self._path)
 
     def finished(self, failure: Failure | None) -> None:
         self._on_end(failure)
@@ -120,7 +120,7 @@ class _Renewal(Write):
 
     async def attempt(self, client: Client) -> None:
         status = {"message": f"Berth still kept this room at {timestamp(time.time())}."}
-        await client.request("PATCH", f"{self._path}/status", {"status": status}, attempts=1)
+        await client.request_once("PATCH", f"{self._path}/status", {"status": status})
 
     def finished(self, failure: Failure | None) -> None:
         """The next renewal makes up for one that failed."""

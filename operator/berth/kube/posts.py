@@ -1,4 +1,4 @@
-"""POSTs on kept-alive connections, for the two writes that every pod costs. aiohttp does the rest.
+"""Requests on kept-alive connections, for those that are made for every pod. aiohttp does the rest.
 
 A request is one write of bytes, and httptools parses the reply. Errors are `OSError`s.
 """
@@ -39,10 +39,12 @@ class Connection(asyncio.Protocol):
     def is_open(self) -> bool:
         return not self._transport.is_closing()
 
-    def post(self, path: str, headers: bytes, body: bytes, seconds: float) -> "asyncio.Future[Reply]":
+    def send(
+        self, method: str, path: str, headers: bytes, body: bytes, seconds: float
+    ) -> "asyncio.Future[Reply]":
         self._reply = self._loop.create_future()
         self._close_after(seconds)
-        start = b"POST %b%b HTTP/1.1\r\n" % (self._pool.prefix, path.encode())
+        start = b"%b %b%b HTTP/1.1\r\n" % (method.encode(), self._pool.prefix, path.encode())
         self._transport.write(b"%b%bContent-Length: %d\r\n\r\n%b" % (start, headers, len(body), body))
         return self._reply
 

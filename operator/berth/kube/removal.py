@@ -55,11 +55,11 @@ class RemovalWrite(Write):
                 "deleteOptions": options,
             }
             self._sent = True
-            await client.request("POST", f"{pod_path(pod)}/eviction", body, attempts=1)
+            await client.request_once("POST", f"{pod_path(pod)}/eviction", body)
         else:
             await self._mark(client)
             self._sent = True
-            await client.request("DELETE", pod_path(pod), options, attempts=1)
+            await client.request_once("DELETE", pod_path(pod), options)
 
     def finished(self, failure: Failure | None) -> None:
         if failure is None:
@@ -84,7 +84,7 @@ class RemovalWrite(Write):
             "lastTransitionTime": timestamp(time.time()),
         }
         patch = {"metadata": {"uid": self._pod.uid}, "status": {"conditions": [condition]}}
-        await client.request("PATCH", f"{pod_path(self._pod)}/status", patch, attempts=1)
+        await client.request_once("PATCH", f"{pod_path(self._pod)}/status", patch)
         self._marked = True
 
     async def _stands(self, client: Client) -> bool:
@@ -94,7 +94,7 @@ class RemovalWrite(Write):
             return True
         name = removal.target if isinstance(removal, MoveOut) else pod.node_name
         params = {"fieldSelector": f"metadata.name={name}"}
-        body = await client.request("GET", "/api/v1/nodes", params=params, attempts=1)
+        body = await client.request_once("GET", "/api/v1/nodes", params=params)
         try:
             nodes = msgspec.json.decode(body, type=_Nodes).items
         except UNREADABLE as error:

@@ -23,6 +23,9 @@ class Index(Generic[K, T]):
     def first(self, key: K) -> T | None:
         return next(iter(self.under(key)), None)
 
+    def newest_first(self, key: K) -> Iterator[T]:
+        return reversed(self._items.get(key, {}))
+
     def add(self, key: K, item: T) -> None:
         self._items.setdefault(key, {})[item] = None
 

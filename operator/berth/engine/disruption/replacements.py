@@ -140,9 +140,9 @@ class Replacements:
     def missing(self) -> Iterator[Replacement]:
         return (each for namespace in self._missing for each in self._missing.under(namespace))
 
-    def latest_rows(self, most: int) -> list[Reservation]:
-        """The room that is kept for the latest evictions."""
-        latest = islice(reversed(self._by_old_uid.values()), most)
+    def latest_rows(self, workload: str, most: int) -> list[Reservation]:
+        """The room that is kept for this workload's latest evictions."""
+        latest = islice(self._unbound.newest_first(workload), most)
         return [row for each in latest if (row := self._cluster.reservations.get(each.row_uid))]
 
     def expect(self, record: RecordedMove, coming: Pod, drain: str = "") -> Replacement:

@@ -35,8 +35,8 @@ from berth.plugins.node_draining import no_escape
 from berth.state.held import Counts, takes_more_than_resources
 from berth.state.reservations import Purpose, Reservation
 
-_SCORED_ROWS = 8
-"""The scores see this many of the latest replacements, so a burst does not all go to one node."""
+_SCORED_ROWS = 4
+"""The scores see this many of the workload's latest replacements, so that those do not all go to one node."""
 _MOST_TENTATIVE_ROWS = 32
 """Earmarks and dry runs evict nothing, so beyond this many of them their sums will do."""
 _TENTATIVE = (Purpose.EARMARKED, Purpose.REHEARSED)
@@ -160,7 +160,8 @@ class RoomFinder:
             return feasible
         best = int(Ranking(coming, profile, cluster, feasible).best()[0])
         fresh = no_worse_than(best, coming, profile, cluster, fresh)
-        return fresh if fresh.any() else feasible
+        # A refuge may still look empty, while its first pod is on its way.
+        return next((nodes for nodes in (fresh & refuges, fresh) if nodes.any()), feasible)
 
     def _rows_that_matter_anywhere(self, coming: Pod, profile: Profile, counts: Counts) -> list[Reservation]:
         cluster, held = self._cluster, self._cluster.held
@@ -171,7 +172,7 @@ class RoomFinder:
             chain(
                 (row for row in nearby if any(ties(coming, row.pod, cluster))),
                 held.claiming() if _draws_on_shared_stock(coming, cluster) else (),
-                self._core.replacements.latest_rows(_SCORED_ROWS),
+                self._core.replacements.latest_rows(cluster.workloads.key_of(coming), _SCORED_ROWS),
             ),
             counts,
         )
