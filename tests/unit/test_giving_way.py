@@ -3,7 +3,7 @@ import pytest
 from berth.engine.decisions import Overcommitted
 from berth.engine.other_schedulers.pending import PATIENCE
 from berth.testing import make_cluster, node, pod
-from tests.support.parts import apart, container, members, mounting, near, pod_group, term
+from tests.support.parts import apart, claim, container, members, mounting, near, pod_group, term, volume
 from tests.support.shared_nodes import REJECTED, rejected, theirs
 
 
@@ -152,6 +152,14 @@ def test_a_rejected_pod_that_a_change_wakes_is_waited_for_through_its_longest_ba
 def test_a_pod_that_is_unschedulable_for_good_holds_nobody_back(obstacle):
     old = theirs("old", cpu=0, on="a", labels={"app": "old"})
     assert bound_at(make_cluster(rejected("x", **obstacle), node("a"), old, pod("p", cpu=2))) == 0
+
+
+def test_a_pod_whose_claim_was_missing_contests_once_that_exists():
+    cluster = make_cluster(rejected("x", spec=mounting("data")), node("a"))
+    assert cluster.schedule(pod("first", cpu=2)).node == "a"
+    cluster.delete(pod("first"))
+    cluster.put(volume("disk"), claim("data", bound_to="disk"))
+    assert cluster.schedule(pod("second", cpu=2)).node is None
 
 
 def test_a_pod_that_was_judged_not_to_fit_contests_once_its_obstacle_has_gone():

@@ -42,6 +42,8 @@ class Entry:
     judged_at: int = -1
     checked_at: int = 0
     """The numbers of the changes at which its rejections were found, and were last checked."""
+    refused_in: int = -1
+    """The era in which it was found to fit nowhere whatever other pods do, as when its claim is missing."""
 
 
 @dataclass(slots=True)

@@ -12,7 +12,6 @@ from berth.engine.hooks.profile import Profile, default_profile
 from berth.engine.hooks.promises import PROMISES
 from berth.engine.other_schedulers.pending import Entry, OtherSchedulers
 from berth.model.node import Node
-from berth.model.pod import Pod
 from berth.model.record import Record
 from berth.model.spec import Spec
 from berth.plugins import Mask, Plugin
@@ -38,6 +37,8 @@ class TheirFilters:
     def __init__(self, core: Core, others: OtherSchedulers) -> None:
         self._core, self._cluster, self._others = core, core.cluster, others
         self._changes, self._look_ends = 0, 0.0
+        self._era = 0
+        """Counts the changes to anything but pods."""
         self._latest: deque[Event] = deque(maxlen=_EVENTS_KEPT)
         """The pods that last came, went or began to terminate, newest first. Any other change empties it."""
         self._changed_at = self._placed_at = float("-inf")
@@ -61,7 +62,7 @@ class TheirFilters:
         assert row is not None
         if not (first.pod.volumes.claims or first.pod.device_claims):
             return self._accept(first, row)
-        return any(self._accept(entry, row) for entry in entries.values())
+        return any(self._accept(entry, row) for entry in entries.values() if entry.refused_in != self._era)
 
     def _accept(self, entry: Entry, row: int) -> bool:
         self._drop_what_has_changed(entry)
@@ -70,7 +71,7 @@ class TheirFilters:
         if entry.judged_at == self._changes or self._core.stopwatch() > self._look_ends:
             return True
         try:
-            rejections = self._rejections(entry.pod)
+            rejections = self._rejections(entry)
         except PluginError:
             return False
         if rejections is not None:
@@ -95,9 +96,9 @@ class TheirFilters:
         )
         return knows_reservations or plugin.helped_by(event, entry.pod, self._cluster)
 
-    def _rejections(self, pod: Pod) -> list[tuple[Plugin, Mask]] | None:
+    def _rejections(self, entry: Entry) -> list[tuple[Plugin, Mask]] | None:
         """None if there is no time to find out."""
-        cluster = self._cluster
+        cluster, pod = self._cluster, entry.pod
         # Berth cannot judge such a pod, but kube-scheduler can.
         if pod.spec.unsupported or CrowdedTerms().admit(pod, cluster):
             return []
@@ -107,10 +108,13 @@ class TheirFilters:
         for _ in self._profile.preparation(pod, cluster):
             if self._core.stopwatch() > self._look_ends:
                 return None
+        verdict = assess(pod, self._profile, cluster, reserved=())
+        if verdict.refusal is not None:
+            entry.refused_in = self._era
         # kube-scheduler has none of Berth's own filters, and does not know of its reservations.
         return [
             (plugin, rejection.nodes.copy())
-            for plugin, rejections in assess(pod, self._profile, cluster, reserved=()).findings
+            for plugin, rejections in verdict.findings
             for rejection in rejections
             if not (plugin is PROMISES or type(plugin) in OWN_FILTERS or isinstance(rejection, Kept))
         ]
@@ -134,5 +138,6 @@ class TheirFilters:
 
     def _forget_all(self) -> None:
         self._changes += 1
+        self._era += 1
         self._latest.clear()
         self._changed_at = self._core.timers.now
