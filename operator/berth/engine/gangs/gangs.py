@@ -1,21 +1,21 @@
 """Decides for gangs: binds them whole, preempts for them whole, or tells every member why they wait."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice, takewhile
 from random import Random
 
 from berth.engine.core import Core
-from berth.engine.decisions import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED, WAITING_FOR_GANG
+from berth.engine.decisions import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED
 from berth.engine.disruption.removals import REFUSAL_SECONDS
 from berth.engine.gangs import room
 from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.binding import Outdated, bind_together
-from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.keepers import Claim, terms_for, unswapped
 from berth.engine.gangs.limits import most_planned, over_limit
+from berth.engine.gangs.parking import Parking
 from berth.engine.gangs.planner import Layout, MemberFailed
 from berth.engine.gangs.rescues import Outwaiting, strongest
 from berth.engine.gangs.room import Member
@@ -51,6 +51,7 @@ class Gangs:
         self._core, self._cluster, self._queue, self._cycle = core, core.cluster, core.queue, cycle
         self._policy_of, self._random = policy_of, Random(core.settings.seed)
         self.roster = Roster(core)
+        self._parking = Parking(core, self.roster)
         self._admitted: dict[Gang, float] = {}
         """Gangs whose minResources are spoken for, and until when."""
 
@@ -79,14 +80,14 @@ class Gangs:
         if self._cycle.consultations.is_asking(waiting.pod.uid):
             self._queue.move(waiting, PodState.ASKING)
         elif self._is_anothers_turn(entry, waiting):
-            self._stand_by(entry, waiting)
+            self._parking.stand_by(entry, waiting)
             entry.outdated = True
         elif group is None:
-            self._stop_short(entry, waiting, why_missing(entry.gang, self._cluster))
+            self._parking.stop_short(entry, waiting, why_missing(entry.gang, self._cluster))
         elif refusal := objection(group, waiting.pod):
-            self._stop_short(entry, waiting, refusal, UNSUPPORTED)
+            self._parking.stop_short(entry, waiting, refusal, UNSUPPORTED)
         elif not (need := still_needed(group, self._cluster)):
-            self._release_the_rest(entry, waiting)
+            self._parking.release_the_rest(entry, waiting)
             return False
         elif (
             parked is not None and parked.rests_until > self._core.timers.now and parked.awake is not waiting
@@ -94,7 +95,7 @@ class Gangs:
             self._queue.groups.wake(self._queue.park(waiting, self.roster.waiting_for_members(entry)))
             entry.told.setdefault(waiting.pod.uid, ("", ""))
         elif len(entry.members) >= need and not prepared and (excess := _over_limit(entry, need)):
-            self._stop_short(entry, waiting, excess, UNSUPPORTED, _yet_to_be_told(entry))
+            self._parking.stop_short(entry, waiting, excess, UNSUPPORTED, _yet_to_be_told(entry))
         elif (
             len(entry.members) >= need
             and not prepared
@@ -107,14 +108,14 @@ class Gangs:
             why += (
                 "and a plugin fails for some." if entry.faulty else "and fewer exist with their gates lifted."
             )
-            self._stop_short(entry, waiting, why + why_few(group, self._cluster))
+            self._parking.stop_short(entry, waiting, why + why_few(group, self._cluster))
         elif refusal := next(filter(None, (objection(group, member.pod) for member in members)), None):
-            self._stop_short(entry, waiting, refusal, UNSUPPORTED)
+            self._parking.stop_short(entry, waiting, refusal, UNSUPPORTED)
         else:
             for member in members:
-                self._stand_by(entry, entry.members[member.pod.uid])
+                self._parking.stand_by(entry, entry.members[member.pod.uid])
             for spare in _spare_members(entry, members, need):
-                self._stand_by(entry, spare)
+                self._parking.stand_by(entry, spare)
             self._queue.move(waiting, PodState.DECIDING)
             advice = self._advice(entry, waiting, members)
             if not (advice and self._asks(waiting, advice)):
@@ -176,14 +177,14 @@ class Gangs:
         try:
             # Members may have come since the first check, or taken the place of some that cannot be tried.
             if excess := over_limit(entry.gang, [each.pod for each in attempt.members], len(entry.members)):
-                self._stop_short(entry, leader, excess, UNSUPPORTED)
+                self._parking.stop_short(entry, leader, excess, UNSUPPORTED)
             else:
                 yield from self._place(entry, leader, attempt)
         except Outdated:
             again = self._core.timers.now + 0.1 + 0.001 * len(attempt.members)
             self._queue.move(leader, PodState.BACKING_OFF, again)
         except MemberFailed as failure:
-            self._stand_by(entry, leader)
+            self._parking.stand_by(entry, leader)
             if (culprit := entry.members.get(failure.pod.uid)) is not None:
                 entry.faulty.add(failure.pod.uid)
                 del entry.told[failure.pod.uid]
@@ -329,7 +330,7 @@ class Gangs:
         places = ((entry.members[p.pod.uid], self._cluster.nodes.get(p.node)) for p in layout.placements)
         if held := self._cycle.giving_way.holds_back_one_of([(w, node) for w, node in places if node]):
             if held is not leader:
-                self._stand_by(entry, leader)
+                self._parking.stand_by(entry, leader)
             return
         yield from bind_together(entry, layout.placements, stale, self._core, self._cycle.binder)
         entry.why = None
@@ -393,9 +394,11 @@ class Gangs:
             # Parking with the group itself would have it forget whatever woke it between two slices.
             is_begun = entry.gang in self._queue.groups.by_key
             fresh = Group(group.key, group.wakes_on, group.helped_by) if is_begun else group
-            self._park(entry, waiting, fresh, why[0], capped(why[1], NOTE_BYTES - len(ending)) + ending)
+            self._parking.park(
+                entry, waiting, fresh, why[0], capped(why[1], NOTE_BYTES - len(ending)) + ending
+            )
 
-        self._park_all(entry, leader, waitings, park)
+        self._parking.park_all(entry, leader, waitings, park)
         if outdated:
             self._queue.groups.wake(self._queue.groups.by_key[entry.gang])
         if took_over and short.could_start():
@@ -406,73 +409,6 @@ class Gangs:
         if self._core.removals.spares_any():
             self._queue.groups.wake_at(group, self._core.timers.now + REFUSAL_SECONDS)
         roster.pass_turn()
-
-    def _stop_short(
-        self,
-        entry: Entry,
-        waiting: Waiting,
-        why: str,
-        reason: str = WAITING_FOR_GANG,
-        others: Iterable[Waiting] = (),
-    ) -> None:
-        """An incomplete gang holds no room, and is no reason to add nodes. `others` are told too."""
-        known, entry.why = self._queue.groups.by_key.get(entry.gang), (reason, why)
-        news = known is None or known.wakes_on or entry.told.get(known.first.pod.uid) != (why, "")
-        moved = {*others, *(entry.members[uid] for uid in (entry.told if news else ()))}
-        self.roster.withdraw_claim(entry)
-        for member in moved | {waiting} if news else moved - {waiting}:
-            self._stand_by(entry, member)
-        # Room that is given back after the first member has parked wakes the gang once more, for nothing.
-        for member in sorted(moved | {waiting}, key=lambda each: each.rank)[:FEW_MEMBERS]:
-            self._core.ledger.release(member.pod.uid)
-
-        def park(member: Waiting) -> None:
-            self._core.ledger.release(member.pod.uid)
-            self._park(entry, member, self.roster.waiting_for_members(entry), reason, why)
-
-        self._park_all(entry, waiting, moved | {waiting}, park)
-
-    def _park_all(
-        self, entry: Entry, leader: Waiting, members: Iterable[Waiting], park: Callable[[Waiting], None]
-    ) -> None:
-        """The leader and the first few in rank are parked now. The others may follow in slices."""
-        ordered = sorted(members, key=lambda each: each.rank)
-        at_once = dict.fromkeys([*ordered[:FEW_MEMBERS], leader])
-        for member in at_once:
-            park(member)
-
-        def the_others() -> Iterator[None]:
-            for member in ordered:
-                # One that has changed meanwhile is ready, and will have a turn of its own.
-                if member not in at_once and member.state is PodState.PARKED:
-                    park(member)
-                    yield
-            if len(entry.members) < present and entry.members:
-                self.roster.wake(entry)
-
-        present = len(entry.members)
-        carry_out(the_others(), self._core)
-
-    def _release_the_rest(self, entry: Entry, waiting: Waiting) -> None:
-        self.roster.withdraw_claim(entry)
-        entry.why, waiting.mends_a_gang = None, False
-        for uid in [uid for uid in entry.told if uid != waiting.pod.uid]:
-            self._queue.move(entry.members[uid], PodState.READY)
-        entry.told.clear()
-
-    def _stand_by(self, entry: Entry, waiting: Waiting) -> None:
-        """The member waits for the outcome of another's turn."""
-        self._queue.move(waiting, PodState.PARKED)
-        entry.told.setdefault(waiting.pod.uid, ("", ""))
-
-    def _park(self, entry: Entry, waiting: Waiting, group: Group, reason: str, message: str) -> None:
-        group = self._queue.park(waiting, group)
-        if self._core.give_back(waiting):
-            self._queue.groups.wake_at(group, self._core.timers.now + OUTSIDE_RETRY)
-        news = message, self._cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION)
-        if entry.told.get(waiting.pod.uid) != news:
-            entry.told[waiting.pod.uid] = news
-            self._core.report(waiting, reason, message)
 
     def _members(self, entry: Entry, need: int, admitted: set[str]) -> list[Member]:
         members: list[Member] = []
