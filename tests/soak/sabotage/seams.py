@@ -174,7 +174,8 @@ def withholding_patches(of):
             b"{}" if method == "PATCH" and of in path else await real(client, method, path, *args, **kwargs)
         )
 
-    return _around(Client, "request", request)
+    ways = (_around(Client, name, request) for name in ("request", "request_once"))
+    return patch.multiple(Client, **{way.attribute: way.new for way in ways})
 
 
 def freeing_after_each_binding(claim):
