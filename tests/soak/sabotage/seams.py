@@ -3,6 +3,7 @@
 Each function returns a patch. It raises, before Berth starts, if its method or one of its fields is gone.
 """
 
+from contextlib import contextmanager
 from unittest.mock import patch
 
 from msgspec.structs import replace
@@ -166,6 +167,7 @@ def mislisting(plural, change):
     return _around(kind, "apply", apply)
 
 
+@contextmanager
 def withholding_patches(of):
     """Patches with that in their path are not sent, and seem to succeed."""
 
@@ -174,8 +176,8 @@ def withholding_patches(of):
             b"{}" if method == "PATCH" and of in path else await real(client, method, path, *args, **kwargs)
         )
 
-    ways = (_around(Client, name, request) for name in ("request", "request_once"))
-    return patch.multiple(Client, **{way.attribute: way.new for way in ways})
+    with _around(Client, "request_once", request), _around(Client, "request", request) as patched:
+        yield patched
 
 
 def freeing_after_each_binding(claim):
