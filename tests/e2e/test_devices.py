@@ -119,6 +119,23 @@ def test_a_write_whose_reply_is_lost_is_repeated(cluster, berth, of):
         berth.close()
 
 
+def test_a_pod_that_is_deleted_while_its_claim_is_being_written_leaves_no_device_given_twice(cluster, berth):
+    with Proxy(cluster.sandbox) as proxy:
+        held = proxy.inject("hold", lambda request: request.path.endswith("/resourceclaims/c/status"))
+        berth(kubeconfig=proxy.kubeconfig(berth.kubeconfig))
+        cluster.add(
+            resource_slice("a", gpus(1)), resource_claim("c"), resource_claim("d"), claimant("p", "c")
+        )
+        cluster.wait_for(lambda: held.hits)
+        cluster.delete("Pod", "p", grace=0)
+        cluster.add(claimant("q", "d"))
+        cluster.wait_event("q", "FailedScheduling", "cannot allocate all claims")
+        held.lift()
+        cluster.wait_bound("q")
+        assert devices_of(cluster) == {"d": ["gpu-0"]}
+        berth.close()
+
+
 def test_a_pod_preempts_for_a_device(cluster, berth):
     berth()
     cluster.add(resource_slice("a", gpus(2)), claim_template("one"))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from berth.engine.decisions import Bind, Evict, Fault, GiveBack, PreBind, Preempt, Report
+from berth.engine.decisions import Bind, Evict, Fault, GiveBack, PreBind, Preempt, Report, WriteRefused
 from berth.engine.settings import Settings
 from berth.plugins.writes import Merge
 from berth.state.reservations import Purpose
@@ -76,7 +76,7 @@ class World:
             ):
                 scheduler.pre_bind_ended(request, None, now)
             case PreBind():
-                scheduler.pre_bind_ended(request, outcome, now)
+                scheduler.pre_bind_ended(request, WriteRefused(outcome), now)
             case GiveBack():
                 for patch in request.patches if done else ():
                     self._allocate(patch)

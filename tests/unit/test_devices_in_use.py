@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from berth.engine.decisions import Bind, Evict, GiveBack, PreBind, Preempt, Report
+from berth.engine.decisions import Bind, Evict, GiveBack, PreBind, Preempt, Report, WriteRefused
 from berth.model.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts
@@ -82,7 +82,61 @@ def test_a_device_stays_taken_through_versions_that_do_not_show_it_yet():
 def test_a_write_that_fails_frees_the_device():
     cluster = make_cluster(device_class(), *host("a", 1), *wanting("p"), *wanting("q"))
     writes, _ = steps(cluster)
-    cluster.scheduler.pre_bind_ended(writes, "forbidden", 0)
+    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden"), 0)
+    assert cluster.binds() == {"q": "a"}
+
+
+def lose_the_pod(cluster):
+    cluster.delete(claimant("p", "p"))
+
+
+def lose_its_node_for_a_moment(cluster):
+    cluster.delete(node("a"))
+    steps(cluster)
+    cluster.put(node("a"))
+
+
+@pytest.mark.parametrize("mishap", [lose_the_pod, lose_its_node_for_a_moment])
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_device_that_is_being_written_to_a_claim_goes_to_no_other_when_its_pod_lets_go(mishap, is_written):
+    cluster = make_cluster(device_class(), *host("a", 1), version(resource_claim("p"), 1), claimant("p", "p"))
+    [writes] = steps(cluster)
+    if is_written:
+        cluster.scheduler.pre_bind_ended(writes, None, 0)
+    mishap(cluster)
+    cluster.put(version(resource_claim("p"), 2, **FINALIZED), *wanting("q"))
+    assert of(PreBind, steps(cluster)) == []
+    cluster.delete(claimant("p", "p"))
+    cluster.put(shown())
+    assert of(PreBind, steps(cluster)) == []
+    cluster.put(version(resource_claim("p"), 4))
+    assert cluster.binds() == {"q": "a"}
+
+
+def test_the_device_of_a_deleted_pod_is_taken_until_its_write_is_refused_however_long_that_is():
+    cluster = make_cluster(device_class(), *host("a", 1), *wanting("p"), *wanting("q"))
+    writes, _ = steps(cluster)
+    lose_the_pod(cluster)
+    assert of(PreBind, steps(cluster) + steps(cluster, after=3600)) == []
+    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden"), cluster.now)
+    assert cluster.binds() == {"q": "a"}
+
+
+def test_a_write_that_the_watch_skipped_holds_its_device_for_a_minute():
+    cluster = written(*host("a", 1))
+    lose_the_pod(cluster)
+    cluster.put(version(resource_claim("p"), 4), *wanting("q"))
+    assert cluster.binds(after=59) == {}
+    assert cluster.binds(after=1) == {"q": "a"}
+
+
+def test_when_one_of_two_claims_is_refused_only_its_device_is_free_again():
+    claims = resource_claim("first"), resource_claim("second")
+    cluster = make_cluster(device_class(), *host("a", 2), *claims, claimant("p", "first", "second"))
+    [writes] = steps(cluster)
+    made = sum(patch.target.name == "first" for patch in writes.patches)
+    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden", made), 0)
+    cluster.put(*wanting("q"), *wanting("r"))
     assert cluster.binds() == {"q": "a"}
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.engine.decisions import Bind, Evict, PreBind
+from berth.engine.decisions import Bind, Evict, PreBind, WriteRefused
 from berth.engine.settings import Settings
 from berth.model.node import ZONE
 from berth.testing import make_cluster, node, pod
@@ -61,7 +61,7 @@ def test_a_gang_member_whose_volume_cannot_be_written_keeps_its_room():
     decisions = cluster.run()
     assert [d.pod.name for d in decisions if isinstance(d, Bind)] == ["g0"]
     [request] = (d for d in decisions if isinstance(d, PreBind))
-    cluster.scheduler.pre_bind_ended(request, "conflict", 0)
+    cluster.scheduler.pre_bind_ended(request, WriteRefused("conflict"), 0)
     assert cluster.schedule(pod("opportunist", cpu=2)).node is None
 
 

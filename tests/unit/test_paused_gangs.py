@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from berth.engine.decisions import Fault, PreBind, Preempt
+from berth.engine.decisions import Fault, PreBind, Preempt, WriteRefused
 from berth.engine.settings import Settings
 from berth.model.gang import GANG_LABEL
 from berth.testing import make_cluster, node
@@ -75,7 +75,9 @@ class World:
 
     def refuse_write(self):
         if self.writes:
-            self.cluster.scheduler.pre_bind_ended(self.writes.pop(0), "conflict", self.cluster.now)
+            self.cluster.scheduler.pre_bind_ended(
+                self.writes.pop(0), WriteRefused("conflict"), self.cluster.now
+            )
 
     def decisions(self, steps):
         changes = [self.add_gang, self.add_pod, *[self.end_pod, self.free_claim, self.refuse_write] * 2]

@@ -25,6 +25,7 @@ def until_idle(cluster):
     while (step := cluster.scheduler.step(cluster.now)) is not None:
         decisions += step
         for writes in (each for each in step if isinstance(each, PreBind)):
+            cluster.scheduler.pre_bind_skipped(writes, cluster.now)
             cluster.scheduler.pre_bind_ended(writes, None, cluster.now)
     return decisions
 

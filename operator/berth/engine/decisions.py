@@ -69,6 +69,14 @@ class PreBind(msgspec.Struct, frozen=True):
     patches: tuple[Patch, ...]
 
 
+class WriteRefused(msgspec.Struct, frozen=True):
+    """Why the writes of a `PreBind` or a `GiveBack` stopped."""
+
+    why: str
+    made_before: int = 0
+    """How many of them were made first. Those stand."""
+
+
 class GiveBack(msgspec.Struct, frozen=True):
     """Make these writes, before any later `PreBind` of the pod. The watch tells of the outcome."""
 

@@ -14,6 +14,7 @@ from berth.engine.decisions import (
     Removal,
     Report,
     VictimAdvice,
+    WriteRefused,
 )
 from berth.engine.drains.evictor import Evictor
 from berth.engine.gangs.gangs import Gangs
@@ -158,9 +159,14 @@ class Scheduler:
         if (waiting := self.queue.get(uid)) and waiting.state is PodState.BINDING:
             self.core.fail(waiting, message)
 
-    def pre_bind_ended(self, writes: PreBind, refusal: str | None, now: float) -> None:
+    def pre_bind_ended(self, writes: PreBind, refusal: WriteRefused | None, now: float) -> None:
         self._timers.now = now
         self._cycle.binder.written(writes, refusal)
+
+    def pre_bind_skipped(self, writes: PreBind, now: float) -> None:
+        """The writes go to no API server, as in a dry run. The pod keeps what it has reserved."""
+        self._timers.now = now
+        self._ledger.forget_writes(writes.pod.uid)
 
     def placeholder_refused(self, name: str, now: float) -> None:
         self._timers.now = now

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from berth.engine.decisions import WriteRefused
 from berth.kube.binding import DOUBT_SECONDS
 from berth.kube.client import JSON, MERGE_PATCH, STRATEGIC_PATCH, Client, collection_path
 from berth.kube.errors import ApiError, Unreachable
@@ -17,8 +18,7 @@ from berth.model.text import timestamp
 from berth.plugins import Patch
 from berth.plugins.writes import NOW, Creation, Merge, PodStatus
 
-OnEnd = Callable[[str | None], None]
-"""Gets why a write failed, or None."""
+OnEnd = Callable[[WriteRefused | None], None]
 
 
 class _Request(NamedTuple):
@@ -36,7 +36,7 @@ class Patches(Write):
 
     def __init__(self, patches: Iterable[Patch], on_end: OnEnd) -> None:
         self._left, self._on_end = deque(_requests(patches)), on_end
-        self._doubt_ends = 0.0
+        self._made, self._doubt_ends = 0, 0.0
 
     async def attempt(self, client: Client) -> None:
         while self._left:
@@ -51,15 +51,18 @@ class Patches(Write):
                 ):
                     raise
             self._left.popleft()
-            self._doubt_ends = 0.0
+            self._made, self._doubt_ends = self._made + 1, 0.0
 
     def finished(self, failure: Failure | None) -> None:
-        why = failure.message if isinstance(failure, ApiError) else None if failure is None else str(failure)
+        if failure is None:
+            self._on_end(None)
+            return
+        refusal = WriteRefused(failure.message if isinstance(failure, ApiError) else str(failure), self._made)
         # What was reserved stays so for as long as a write that no version guards could still land.
         if (doubt := self._doubt_ends - time.monotonic()) > 0:
-            asyncio.get_running_loop().call_later(doubt, self._on_end, why)
+            asyncio.get_running_loop().call_later(doubt, self._on_end, refusal)
         else:
-            self._on_end(why)
+            self._on_end(refusal)
 
 
 class PatchWriter:
@@ -70,7 +73,7 @@ class PatchWriter:
         self._behind: dict[str, deque[Patches]] = {}
 
     def submit(self, pod_uid: str, patches: Iterable[Patch], on_end: OnEnd) -> None:
-        def ended(refusal: str | None) -> None:
+        def ended(refusal: WriteRefused | None) -> None:
             if self._behind[pod_uid]:
                 self._writer.submit(self._behind[pod_uid].popleft())
             else:

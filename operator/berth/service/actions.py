@@ -35,6 +35,7 @@ from berth.engine.decisions import (
     Report,
     ResizeWaits,
     VictimAdvice,
+    WriteRefused,
 )
 from berth.engine.scheduler import Scheduler
 from berth.kube.errors import ApiError, Unreachable
@@ -180,13 +181,13 @@ class Actions:
         )
 
     def _give_back(self, writes: GiveBack) -> None:
-        def ended(refusal: str | None) -> None:
+        def ended(refusal: WriteRefused | None) -> None:
             pod = f"{writes.pod.namespace}/{writes.pod.name}"
             claims = [p.target.name for p in writes.patches if p.target.uid != writes.pod.uid]
             if refusal is None:
                 log.info("Freed the claims of a pod that has no node", pod=pod, claims=claims)
             else:
-                log.warning("Cannot free a pod's claims", pod=pod, claims=claims, error=refusal)
+                log.warning("Cannot free a pod's claims", pod=pod, claims=claims, error=refusal.why)
 
         self._patches.submit(writes.pod.uid, writes.patches, ended)
 

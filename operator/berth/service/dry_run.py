@@ -17,6 +17,8 @@ def log_instead(decision: Decision, feed: Feed) -> None:
     match decision:
         case Bind() | PreBind():
             log.info("Would bind", pod=_name(decision.pod), node=decision.node)
+            if isinstance(decision, PreBind):
+                feed.tell(Scheduler.pre_bind_skipped, decision)
         case Report():
             log.info(
                 "Would leave pending", pod=_name(decision.pod), reason=decision.reason, why=decision.message

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.decisions import Bind, Decision, Fault, PreBind, Report
+from berth.engine.decisions import Bind, Decision, Fault, PreBind, Report, WriteRefused
 from berth.engine.hooks.filtering import assess
 from berth.engine.hooks.profile import default_profile
 from berth.engine.hooks.scoring import Ranking
@@ -107,6 +107,7 @@ class MemoryCluster:
         for target in (patch.target for patch in writes.patches):
             if isinstance(claim := scheduler.cluster.get(target.uid), DeviceClaim):
                 scheduler.core.ledger.mark(uid, replace(claim, unwritten=claim.unwritten - {uid}))
+        scheduler.pre_bind_skipped(writes, self.now)
         scheduler.pre_bind_ended(writes, self._write(writes.patches), self.now)
 
     def binds(self, after: float = 0.0) -> dict[str, str]:
@@ -147,12 +148,14 @@ class MemoryCluster:
             new = self._custom[new.uid] = replace(new, resource_version=str(next(self._versions)))
         self.scheduler.put(new, self.now)
 
-    def _write(self, patches: Sequence[Patch]) -> str | None:
+    def _write(self, patches: Sequence[Patch]) -> WriteRefused | None:
         """Applies those to a plugin's own kinds. Returns why one was refused."""
-        for patch in (patch for patch in patches if isinstance(patch.target, CustomObject)):
+        for made, patch in enumerate(patches):
+            if not isinstance(patch.target, CustomObject):
+                continue
             present = self._custom.get(patch.target.uid)
             if present is None or present.resource_version != patch.target.resource_version:
-                return f"{patch.target.name} has been modified"
+                return WriteRefused(f"{patch.target.name} has been modified", made)
             body = {key: part for key, part in patch.body.items() if patch.subresource in ("", key)}
             if (changed := present.patched(body)) != present:
                 self._store(changed)

@@ -252,6 +252,7 @@ class _Run:
                     # The line here lacks the cluster's own pending pods, so a place in it means nothing.
                     self.messages[decision.pod.uid] = decision.message.partition(f" {PLACE_IN_LINE}")[0]
                 elif isinstance(decision, PreBind):
+                    self.scheduler.pre_bind_skipped(decision, self.now)
                     for claim in (p.target for p in decision.patches if isinstance(p.target, Claim)):
                         self.capacities.spend(claim, node_named(decision.node, self.scheduler.cluster))
             self.progress(min(len(self.decided), self.expected), self.expected)

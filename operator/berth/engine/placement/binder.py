@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from berth.engine.core import Core
-from berth.engine.decisions import Bind, Nominate, PreBind
+from berth.engine.decisions import Bind, Nominate, PreBind, WriteRefused
 from berth.engine.hooks.filtering import rejections_on
 from berth.engine.hooks.profile import Profile
 from berth.engine.queue.waiting import PodState, Waiting
@@ -84,11 +84,17 @@ class Binder:
         else:
             self._await(wait)
 
-    def written(self, writes: PreBind, refusal: str | None) -> None:
+    def written(self, writes: PreBind, refusal: WriteRefused | None) -> None:
+        unmade = writes.patches[refusal.made_before :] if refusal else ()
+        self._core.ledger.writes_ended(writes.pod.uid, (patch.target for patch in unmade))
         wait = self._waits.get(writes.pod.uid)
-        if wait is not None and wait.writes is writes:
-            wait.written = True
-            self._review(wait) if refusal is None else self._give_up(wait, refusal)
+        if wait is None or wait.writes is not writes:
+            return
+        wait.written = True
+        if refusal is None:
+            self._review(wait)
+        else:
+            self._give_up(wait, refusal.why)
 
     def call_off(self, uid: str) -> bool:
         """Whether this victim goes back to the queue and need not be deleted, as from Kubernetes 1.36."""
@@ -128,6 +134,7 @@ class Binder:
         if wait.writes is None:
             self._review_soon(wait)
         else:
+            core.ledger.writes_begun(pod.uid, (patch.target for patch in wait.writes.patches))
             core.outbox.append(wait.writes)
 
     def _changed(self, old: Record | None, new: Record | None) -> None:

@@ -4,7 +4,8 @@ That includes the table of reservations, whose rows are in `berth.state.reservat
 given a node holds its room at once, so the next decision need not wait for the API server.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from berth.engine.queue.queue import Queue
 from berth.engine.queue.timers import Timers
@@ -20,6 +21,8 @@ from berth.state.store import Store
 
 _NO_TERMS = Terms()
 _MEASURED = (NodeSample, PodSample, AddedLoad)
+_LONGEST_WATCH_LAG = 60.0
+"""A watch that is silent for this long has been replaced by a list, which may have skipped a version."""
 Listener = Callable[[Record | None, Record | None], None]
 """Given an object before and after. Room that is kept counts as its pod. It must not change the cluster."""
 
@@ -90,6 +93,24 @@ class Ledger:
             self._marks.add(holder, present, reserved)
             self._store(reserved)
 
+    def writes_begun(self, holder: str, targets: Iterable[Record]) -> None:
+        """The pod's marks on these objects outlast its row, since a write may land after it has gone."""
+        self._timers.cancel((Marks, holder))
+        self._marks.writes_begun(holder, targets)
+
+    def writes_ended(self, holder: str, unwritten: Iterable[Record]) -> None:
+        self._marks.writes_ended(holder, unwritten)
+        self._unmark_unless_placed(holder)
+
+    def forget_writes(self, holder: str) -> None:
+        """No watch will show them, so the pod's marks end with its row again."""
+        self._marks.forget_writes(holder)
+        self._unmark_unless_placed(holder)
+
+    def _unmark_unless_placed(self, holder: str) -> None:
+        if not isinstance(self._cluster.get(holder), Pod):
+            self._unmark(holder)
+
     def _replace_row(self, uid: str, row: Reservation | None) -> Reservation | None:
         self.version += 1
         old = self._cluster.reserve(uid, row)
@@ -111,6 +132,9 @@ class Ledger:
     def _unmark(self, holder: str) -> None:
         for marked, record in self._marks.drop(holder):
             self.delete(marked.uid) if record is None else self._store(record)
+        if self._marks.awaits_the_watch(holder):
+            due = self._timers.now + _LONGEST_WATCH_LAG
+            self._timers.no_later((Marks, holder), due, partial(self.forget_writes, holder))
 
     def _store(self, record: Record) -> Record | None:
         old = self._cluster.put(record)
