@@ -184,6 +184,11 @@ class Scheduler:
         self._timers.now = now
         self.rebalancer.mover.recorded(moves)
 
+    def drains_recorded(self, awaited: Mapping[str, list[RecordedMove]], now: float) -> None:
+        """The replacements that each EvictionPolicy's status awaits."""
+        self._timers.now = now
+        self.evictor.recorded = awaited
+
     def extenders_answered(
         self, question: AskAboutNodes | AskAboutVictims, answer: NodeAdvice | VictimAdvice | str, now: float
     ) -> None:

@@ -106,7 +106,8 @@ class Unavailable(Record, frozen=True):
     """Says that what the cluster shows of a kind may be incomplete or out of date."""
 
     kind: Kind
-    why: str
+    cause: str
+    """`CATCHING_UP`, `NOT_SERVED`, or what went wrong."""
 
     def lookups(self) -> tuple[Hashable, ...]:
         return (self.kind.record,)
@@ -117,9 +118,7 @@ NOT_SERVED = "the API server has no such resource"
 
 
 def unavailable(kind: Kind, cause: str) -> Unavailable:
-    return Unavailable(
-        f"Unavailable//{kind.key}", "", kind.key, kind, f"cannot read {kind.resource}: {cause}"
-    )
+    return Unavailable(f"Unavailable//{kind.key}", "", kind.key, kind, cause)
 
 
 S = TypeVar("S", bound=Source)

@@ -14,6 +14,7 @@ from berth.engine.drains.cases import State
 from berth.engine.drains.clock import stamp
 from berth.engine.drains.progress import Remainder
 from berth.engine.policies.ranking import Shadow, overlap
+from berth.engine.scheduler import Scheduler
 from berth.kube.client import Client
 from berth.kube.events import Recorder
 from berth.kube.writer import Writer
@@ -62,7 +63,8 @@ class EvictionPolicies(Reconciler):
         rules = [drain_rule(stored, self._since[stored.uid, stored.generation]) for stored in policies]
         self._feed.keep_only(DrainRule, rules if scheduler.settings.evicts else [])
         self._evicted = carried_on(self._evicted, policies, "evicted", scheduler.evictor.evicted)
-        scheduler.evictor.recorded = {each.name: recorded_moves(each.status, "awaited") for each in policies}
+        awaited = {each.name: recorded_moves(each.status, "awaited") for each in policies}
+        self._feed.tell(Scheduler.drains_recorded, awaited)
         survey = Survey(scheduler.cluster)
         return [self._standing(rule, rules, survey) for rule in rules]
 

@@ -13,7 +13,7 @@ def measured(cluster: Cluster, nodes: Selector, effect: str) -> Condition:
     """`effect` is what follows for a node with no sample, such as "NodeLoad is neutral"."""
     own, why = cluster.nodes.matching(nodes), cluster.objects.unavailable(NodeSample)
     lacking = (own & ~cluster.usage.sampled).nonzero()[0]
-    if why is not None and why.endswith(CATCHING_UP):
+    if cluster.objects.cause_of_doubt(NodeSample) == CATCHING_UP:
         return Condition("Measured", False, "Polling", f"{effect} until the first samples have been read.")
     if why is not None:
         later = "" if len(lacking) == own.sum() else " once the last samples are stale"

@@ -80,8 +80,8 @@ class RebalancePolicies(Reconciler):
                 yield measured(scheduler.cluster, rule.nodes, "Relieve moves nothing")
         elif rule.spec.goals and scheduler.settings.evicts:
             # With no metrics at all, these goals go by requests.
-            trouble = scheduler.cluster.objects.unavailable(NodeSample) or ""
-            if not trouble.endswith((NOT_SERVED, CATCHING_UP)):
+            cause = scheduler.cluster.objects.cause_of_doubt(NodeSample)
+            if cause not in (NOT_SERVED, CATCHING_UP):
                 yield measured(scheduler.cluster, rule.nodes, "No pod is moved")
 
 

@@ -53,7 +53,7 @@ def _change(old: Record | None, new: Record | None) -> Change:
         return Change.NONE
     if isinstance(record, Unavailable):
         # That soon passes, and a pod that was woken meanwhile would lose its nomination.
-        return Change.NONE if new is not None and record.why.endswith(CATCHING_UP) else record.kind.change
+        return Change.NONE if new is not None and record.cause == CATCHING_UP else record.kind.change
     if isinstance(record, DrainRule):
         return Change.EVICTION_POLICIES
     kind = kind_for(type(record))

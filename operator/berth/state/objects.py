@@ -57,8 +57,17 @@ class Objects:
 
     def unavailable(self, kind: type[Record]) -> str | None:
         """Why the objects of this type may be incomplete or out of date, if they may. Give none out then."""
+        notice = self._notice_about(kind)
+        return f"cannot read {notice.kind.resource}: {notice.cause}" if notice else None
+
+    def cause_of_doubt(self, kind: type[Record]) -> str | None:
+        """The bare cause of `unavailable`, to compare with `CATCHING_UP` or `NOT_SERVED`."""
+        notice = self._notice_about(kind)
+        return notice.cause if notice else None
+
+    def _notice_about(self, kind: type[Record]) -> Unavailable | None:
         notices = self._by_key.get((Unavailable, kind))
-        return str(next(iter(notices.values())).why) if notices else None
+        return next(iter(notices.values())) if notices else None
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.get(Namespace, name)

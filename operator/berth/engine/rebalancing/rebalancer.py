@@ -144,7 +144,7 @@ class Rebalancer:
 
     def _awaits_samples(self) -> bool:
         """Whether the first samples of the nodes are being read. Until then every node looks idle."""
-        return (self._cluster.objects.unavailable(NodeSample) or "").endswith(CATCHING_UP)
+        return self._cluster.objects.cause_of_doubt(NodeSample) == CATCHING_UP
 
     def _hold_off(self, asker: Waiting, members: Sequence[Member]) -> None:
         """Preemption waits a moment, since moves may do once the samples have been read."""

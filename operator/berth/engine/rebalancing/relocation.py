@@ -201,11 +201,9 @@ class Relocator:
     def _has_metrics(self) -> bool:
         """Whether the cluster measures its nodes, even if it fails to at the moment."""
         cluster = self.core.cluster
-        trouble = cluster.objects.unavailable(NodeSample)
+        is_failing = cluster.objects.cause_of_doubt(NodeSample) not in (None, NOT_SERVED)
         is_read = not (self.is_hurried or self.core.settings.unhurried)
-        return bool(cluster.usage.sampled.any()) or (
-            is_read and not (trouble or NOT_SERVED).endswith(NOT_SERVED)
-        )
+        return bool(cluster.usage.sampled.any()) or (is_read and is_failing)
 
     def _bearing_its_load(self, pod: Pod, nodes: Mask) -> Mask:
         """What is not measured cannot be shown to fit. A node that no pod uses yet needs no sample."""
