@@ -40,10 +40,19 @@ class _Node(wire.Node):
     status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
 
 
+class _PodMetadata(wire.Metadata):
+    deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] = ()
+
+
+class _Pod(wire.Pod):
+    metadata: _PodMetadata = msgspec.field(default_factory=_PodMetadata)
+
+
 class Kubelets:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._objects: dict[str, wire.Pod | _Node | devices.Claim] = {}
+        self._objects: dict[str, _Pod | _Node | devices.Claim] = {}
         self._nodes: dict[str, _Node] = {}
         # By node name, then by pod UID. A pod holds nothing until it is admitted.
         self._held: defaultdict[str, dict[str, Counter[str] | None]] = defaultdict(dict)
@@ -54,7 +63,7 @@ class Kubelets:
     async def run(self, with_claims: bool) -> None:
         client, bound = self._client, "spec.nodeName!="
         nodes = Informer(client, "/api/v1/nodes", _Node, self._put_node, self._delete)
-        pods = Informer(client, "/api/v1/pods", wire.Pod, self._put_pod, self._delete, field_selector=bound)
+        pods = Informer(client, "/api/v1/pods", _Pod, self._put_pod, self._delete, field_selector=bound)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(nodes.run())
             tasks.create_task(pods.run())
@@ -72,7 +81,7 @@ class Kubelets:
         for uid in (node.metadata.uid, *self._held.get(node.metadata.name, ())):
             self._enqueue(uid)
 
-    def _put_pod(self, pod: wire.Pod) -> None:
+    def _put_pod(self, pod: _Pod) -> None:
         uid, held = pod.metadata.uid, self._held[pod.spec.node_name]
         self._objects[uid] = pod
         if pod.status.phase == "Pending":
@@ -89,7 +98,7 @@ class Kubelets:
         gone = self._objects.pop(uid)
         if isinstance(gone, _Node):
             self._nodes.pop(gone.metadata.name, None)
-        if not isinstance(gone, wire.Pod):
+        if not isinstance(gone, _Pod):
             return
         del self._held[gone.spec.node_name][uid]
         if not self._held[gone.spec.node_name]:
@@ -110,7 +119,7 @@ class Kubelets:
                 match self._objects.get(uid):
                     case _Node() as node if not _marked(node, NO_KUBELET):
                         await self._step_node(node)
-                    case wire.Pod() as pod:
+                    case _Pod() as pod:
                         await self._step_pod(pod)
                     case devices.Claim() as claim if status := devices.prepared_status(claim):
                         await self._report(claim, status)
@@ -129,7 +138,7 @@ class Kubelets:
             # The node lifecycle controller would do this too, but it may be off.
             await self._patch(_path(node), node, {"spec": {"taints": others}})
 
-    async def _step_pod(self, pod: wire.Pod) -> None:
+    async def _step_pod(self, pod: _Pod) -> None:
         node = self._nodes.get(pod.spec.node_name)
         if node is None or _marked(node, NO_KUBELET):
             return
@@ -141,7 +150,7 @@ class Kubelets:
         elif pod.status.phase == "Running":
             await self._finish_in_time(pod)
 
-    async def _admit(self, pod: wire.Pod, node: _Node) -> None:
+    async def _admit(self, pod: _Pod, node: _Node) -> None:
         if self._shortage(pod, node):
             # The scheduler may have seen the node grow before we did.
             node = msgspec.json.decode(await self._client.request("GET", _path(node)), type=_Node)
@@ -153,7 +162,7 @@ class Kubelets:
         self._held[pod.spec.node_name][pod.metadata.uid] = _demand(pod)
         await self._report(pod, simulation.running_status(pod))
 
-    def _shortage(self, pod: wire.Pod, node: _Node) -> Manifest | None:
+    def _shortage(self, pod: _Pod, node: _Node) -> Manifest | None:
         room = parse_node(node).allocatable
         others = [held for uid, held in self._held[node.metadata.name].items() if uid != pod.metadata.uid]
         for resource, amount in _demand(pod).items():
@@ -165,7 +174,7 @@ class Kubelets:
                 return simulation.rejected_status(resource, amount, used, capacity)
         return None
 
-    async def _finish_in_time(self, pod: wire.Pod) -> None:
+    async def _finish_in_time(self, pod: _Pod) -> None:
         uid = pod.metadata.uid
         if timer := self._timers.pop(uid, None):
             timer.cancel()
@@ -176,9 +185,9 @@ class Kubelets:
         elif math.isfinite(left):
             self._timers[uid] = _later(left, self._enqueue, uid)
 
-    async def _terminate(self, pod: wire.Pod) -> None:
+    async def _terminate(self, pod: _Pod) -> None:
         # The phase first, as a kubelet does: the Job controller waits for it.
-        if not _finished(pod):
+        if not (_finished(pod) or _is_going_at_once(pod)):
             await self._report(pod, simulation.finished_status(pod, _KILLED_BY_SIGTERM))
         else:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
@@ -203,15 +212,24 @@ def _marked(subject: wire.Object, annotation: str) -> bool:
     return (subject.metadata.annotations or {}).get(annotation) == "true"
 
 
-def _finished(pod: wire.Pod) -> bool:
+def _finished(pod: _Pod) -> bool:
     return pod.status.phase in ("Succeeded", "Failed")
 
 
-def _demand(pod: wire.Pod) -> Counter[str]:
+def _is_going_at_once(pod: _Pod) -> bool:
+    """Whether the API server is between the two writes by which it deletes a pod with no grace period.
+
+    Such a pod must not be patched. The server would finish the deletion by name, whatever the UID, and on a
+    busy machine the name can by then belong to a StatefulSet's next pod.
+    """
+    return pod.metadata.deletion_grace_period_seconds == 0 and not pod.metadata.finalizers
+
+
+def _demand(pod: _Pod) -> Counter[str]:
     return Counter({"pods": 1, **parse_pod(pod).held})
 
 
-def _run_seconds(pod: wire.Pod) -> float:
+def _run_seconds(pod: _Pod) -> float:
     with suppress(KeyError, ValueError):
         return float((pod.metadata.annotations or {})[RUN_SECONDS])
     return 1 if any(owner.kind == "Job" for owner in pod.metadata.owner_references) else math.inf
