@@ -5,6 +5,7 @@ The soak cannot see a leak of a few bytes a pod, or wait for a timer of a day. O
 
 import pytest
 
+from berth.engine.decisions import PreBind, WriteRefused
 from berth.model.load import NodeSample
 from berth.model.rebalance import PodSample
 from berth.service.reconciler import carried_on
@@ -56,7 +57,7 @@ def reclaims(fleet, tag):
 
 
 def claims(fleet, tag):
-    """Their pods are deleted while the claims are being written."""
+    """Their pods are deleted while the claims are being written. One write succeeds, and is never shown."""
     host = f"{tag}-a"
     fleet.put(node(host), devices.device_class(), devices.resource_slice(host, devices.gpus(1)))
     fleet.put(
@@ -67,7 +68,12 @@ def claims(fleet, tag):
     )
     for name in (f"{tag}-gpu0", f"{tag}-gpu1"):
         fleet.put(devices.resource_claim(name), devices.claimant(name, name))
-    assert len(list(fleet.run(10).cluster.scheduler.cluster.reservations)) == 2
+    scheduler = fleet.cluster.scheduler
+    decisions = (each for step in iter(lambda: scheduler.step(fleet.now), None) for each in step)
+    writes = [each for each in decisions if isinstance(each, PreBind)]
+    for each, refusal in zip(writes, (WriteRefused("forbidden"), None), strict=True):
+        fleet.delete(each.pod.name)
+        scheduler.pre_bind_ended(each, refusal, fleet.now)
 
 
 def drains(fleet, tag):
