@@ -5,9 +5,9 @@ BIN := .venv/bin
 .PHONY: bench bench-sharing bench-failover bench-engine bench-gpu bench-queues bench-moves bench-drains
 .PHONY: release wheel chart image
 
-# GOGC has the control plane spend memory instead of CPU.
+# GOGC has the control plane spend memory instead of CPU. A third worker keeps two cores busy while tests wait.
 test: lint
-	GOGC=400 $(BIN)/pytest -n 2 --dist loadfile
+	GOGC=400 $(BIN)/pytest -n 3 --dist loadfile
 
 SLOW := model run_command credentials properties effort bad_files python_plugins
 test-quick: .venv/installed

@@ -42,7 +42,7 @@ def cluster(sandbox: Sandbox, janitor: Janitor) -> Iterator[Cluster]:
 @pytest.fixture
 def berth(cluster: Cluster) -> Iterator[Operators]:
     """Call it to start the operator. It returns once that is ready."""
-    operators = Operators(cluster.sandbox)
+    operators = Operators(cluster.sandbox, may_fork=True)
     yield operators
     operators.close()
 

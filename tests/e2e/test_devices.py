@@ -50,7 +50,7 @@ def cluster(gated):
 
 @pytest.fixture
 def berth(cluster):
-    with closing(Operators(cluster.sandbox)) as operators:
+    with closing(Operators(cluster.sandbox, may_fork=True)) as operators:
         yield operators
 
 

@@ -23,7 +23,7 @@ def alone():
 
 @pytest.fixture
 def operator(alone):
-    operators = Operators(alone.sandbox)
+    operators = Operators(alone.sandbox, may_fork=True)
     yield operators()
     operators.close()
 

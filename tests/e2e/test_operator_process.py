@@ -1,11 +1,20 @@
 import json
 import signal
 import socket
+from contextlib import closing
 
 import pytest
 import yaml
 
 from berth.testing import node, pod
+from tests.support.operators import Operators
+
+
+@pytest.fixture
+def berth(cluster):
+    """These tests are about how the command starts and ends, so it is not forked."""
+    with closing(Operators(cluster.sandbox)) as operators:
+        yield operators
 
 
 def edited(kubeconfig, folder, *, user=None, **cluster):

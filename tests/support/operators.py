@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from berth.sandbox import Process, Sandbox, free_port
+from tests.support.forked import fork_berth
 from tests.support.waiting import wait_for
 
 BERTH = Path(sys.executable).with_name("berth")
@@ -91,6 +92,11 @@ class Operator:
         return self.start()
 
 
+class Forked(Operator):
+    def _spawn(self, address: str) -> Process:
+        return fork_berth(self._sandbox, ["run", "--http-address", address, *self._args], self._env)
+
+
 class UnderKopf(Operator):
     def _spawn(self, address: str) -> Process:
         command = [*self._program, "run", "-m", "berth.operator", *self._args]
@@ -100,8 +106,9 @@ class UnderKopf(Operator):
 class Operators:
     """Call it to start a replica: `berth("--scheduler-name", "pack")`."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, may_fork: bool = False) -> None:
+        """A fork starts a second sooner, but is no use for measuring memory or a start."""
+        self._sandbox, self._may_fork = sandbox, may_fork
         self.kubeconfig = sandbox.service_account_kubeconfig("berth-system", "berth")
         self.started: list[Operator] = []
 
@@ -117,7 +124,8 @@ class Operators:
         """`program` stands in for the `berth` command."""
         election = [] if leader_elect else ["--no-leader-elect"]
         flags = ["--kubeconfig", kubeconfig or self.kubeconfig, *election, *args]
-        self.started.append(Operator(self._sandbox, flags, env or {}, program))
+        kind = Forked if self._may_fork and not env and program == (BERTH,) else Operator
+        self.started.append(kind(self._sandbox, flags, env or {}, program))
         return self.started[-1].start(wait)
 
     def under_kopf(self, *args: str, wait: bool = True, **variables: str) -> Operator:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import typer
 import yaml
+from structlog.testing import capture_logs
 
 from berth.cli.common import parse_names
 from berth.cli.main import app
@@ -84,4 +85,6 @@ def test_a_loop_that_dies_stops_the_operator():
         await scheduling.stop()
         assert "AttributeError" in scheduling.failed
 
-    asyncio.run(scenario())
+    with capture_logs() as logs:
+        asyncio.run(scenario())
+    assert "A loop died" in [each["event"] for each in logs]
