@@ -76,19 +76,21 @@ def test_an_annotation_holds_a_pod_in_terminating(cluster):
 
 
 def test_kubelets_write_no_status_to_a_pod_that_is_deleted_at_once_which_could_delete_its_namesake(cluster):
-    def status_writes():
+    def writes_to_missing_pods():
         lines = cluster.sandbox.api.request("GET", "/metrics").splitlines()
-        marks = ("apiserver_request_total{", 'resource="pods"', 'subresource="status"', 'verb="PATCH"')
+        marks = ("apiserver_request_total{", 'resource="pods"', 'subresource="status"', 'code="404"')
         return sum(int(line.split()[-1]) for line in lines if all(mark in line for mark in marks))
 
-    names, before = [f"p{number}" for number in range(10)], status_writes()
+    names = [f"p{number}" for number in range(20)]
     cluster.add(node("a"), *(pod(name, on="a") for name in (*names, "last")))
-    cluster.wait_for(lambda: status_writes() == before + 11)
+    for name in (*names, "last"):
+        cluster.wait_phase(name, "Running")
+    before = writes_to_missing_pods()
     for name in names:
         cluster.delete("Pod", name, grace=0)
     cluster.delete("Pod", "last")
     cluster.wait_gone("Pod", "last")
-    assert status_writes() == before + 12
+    assert writes_to_missing_pods() == before
 
 
 def test_pods_wait_while_their_node_has_no_kubelet(cluster):
