@@ -84,7 +84,7 @@ class Marks:
         return shown
 
     def drop(self, holder: str) -> Iterator[tuple[Writable, Writable | None]]:
-        """Ends the holder's marks, unless they are written. Gives each object with and without it."""
+        """Ends the marks that no write keeps. Gives each object with its mark, and as it is without."""
         writes = self._writes.get(holder)
         for key in self._held.pop(holder, ()):
             marked = self.objects.get(key)
