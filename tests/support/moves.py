@@ -95,7 +95,7 @@ class Fleet:
         self.cluster.put(*self.others.values(), *self.pods.values())
         self._count_budgets()
         self.cluster.scheduler.moves_recorded(self.status, now)
-        self.cluster.scheduler.evictor.recorded = self.awaited
+        self.cluster.scheduler.drains_recorded(self.awaited, self.now)
 
     @property
     def now(self):

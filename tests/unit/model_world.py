@@ -123,7 +123,9 @@ class World:
             else:
                 cluster.put(each)
         # As the policy's status would have them.
-        cluster.scheduler.evictor.recorded = {"drain": self.cluster.scheduler.evictor.awaited("drain")}
+        cluster.scheduler.drains_recorded(
+            {"drain": self.cluster.scheduler.evictor.awaited("drain")}, cluster.now
+        )
         return cluster
 
     def __str__(self):

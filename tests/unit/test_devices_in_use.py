@@ -1,13 +1,21 @@
-"""Devices between the choice and the Binding, beside other schedulers, and in every other feature."""
+"""Devices beside other schedulers, and in every other feature."""
 
 import json
 
 import pytest
 
-from berth.engine.decisions import Bind, Evict, GiveBack, PreBind, Preempt, Report, WriteRefused
+from berth.engine.decisions import Bind, Evict, PreBind, Preempt, Report
 from berth.model.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts
+from tests.support.claims import (
+    host,
+    of,
+    running,
+    shown,
+    user,
+    wanting,
+)
 from tests.support.command import berth_command, listed
 from tests.support.devices import (
     DRIVER,
@@ -22,177 +30,6 @@ from tests.support.devices import (
     resource_claim,
     resource_slice,
 )
-
-FINALIZED = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
-CLEARED = {"status": {"allocation": None, "reservedFor": None, "devices": None}}
-
-
-def host(name, count, **fields):
-    return node(name, **fields), resource_slice(name, gpus(count))
-
-
-def user(name):
-    return {"metadata": {"name": name, "uid": f"Pod/default/{name}"}}
-
-
-def version(manifest, number, **metadata):
-    return manifest | {"metadata": manifest["metadata"] | {"resourceVersion": str(number), **metadata}}
-
-
-def running(name, on, *devices, **fields):
-    """A pod with a claim of its own name."""
-    claim = allocated(resource_claim(name, request(count=len(devices))), on, *devices, pods=[user(name)])
-    return claimant(name, name, on=on, **fields), claim
-
-
-def wanting(name, *requests, **fields):
-    return resource_claim(name, *requests), claimant(name, name, **fields)
-
-
-def of(kind, decisions):
-    return [decision for decision in decisions if isinstance(decision, kind)]
-
-
-def steps(cluster, after=0):
-    """Unlike `run`, this grants no write."""
-    cluster.now += after
-    return [each for step in iter(lambda: cluster.scheduler.step(cluster.now), None) for each in step]
-
-
-def written(*objects):
-    """The write for the pod `p` and its claim `p` has succeeded, and the watch has yet to show it."""
-    cluster = make_cluster(device_class(), *objects, version(resource_claim("p"), 1), claimant("p", "p"))
-    [writes] = steps(cluster)
-    cluster.scheduler.pre_bind_ended(writes, None, 0)
-    return cluster
-
-
-def shown(name="p", device="gpu-0"):
-    return version(allocated(resource_claim(name), "a", device, pods=[user(name)]), 3, **FINALIZED)
-
-
-def test_a_device_stays_taken_through_versions_that_do_not_show_it_yet():
-    cluster = written(*host("a", 1))
-    cluster.put(version(resource_claim("p"), 2, **FINALIZED), *wanting("q"))
-    assert [type(each) for each in steps(cluster)] == [Report]
-    cluster.put(shown())
-    assert [(type(each), each.pod.name) for each in steps(cluster)] == [(Bind, "p")]
-
-
-def test_a_write_that_fails_frees_the_device():
-    cluster = make_cluster(device_class(), *host("a", 1), *wanting("p"), *wanting("q"))
-    writes, _ = steps(cluster)
-    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden"), 0)
-    assert cluster.binds() == {"q": "a"}
-
-
-def lose_the_pod(cluster):
-    cluster.delete(claimant("p", "p"))
-
-
-def lose_its_node_for_a_moment(cluster):
-    cluster.delete(node("a"))
-    steps(cluster)
-    cluster.put(node("a"))
-
-
-@pytest.mark.parametrize("mishap", [lose_the_pod, lose_its_node_for_a_moment])
-@pytest.mark.parametrize("is_written", [False, True])
-def test_a_device_that_is_being_written_to_a_claim_goes_to_no_other_when_its_pod_lets_go(mishap, is_written):
-    cluster = make_cluster(device_class(), *host("a", 1), version(resource_claim("p"), 1), claimant("p", "p"))
-    [writes] = steps(cluster)
-    if is_written:
-        cluster.scheduler.pre_bind_ended(writes, None, 0)
-    mishap(cluster)
-    cluster.put(version(resource_claim("p"), 2, **FINALIZED), *wanting("q"))
-    assert of(PreBind, steps(cluster)) == []
-    cluster.delete(claimant("p", "p"))
-    cluster.put(shown())
-    assert of(PreBind, steps(cluster)) == []
-    cluster.put(version(resource_claim("p"), 4))
-    assert cluster.binds() == {"q": "a"}
-
-
-def test_the_device_of_a_deleted_pod_is_taken_until_its_write_is_refused_however_long_that_is():
-    cluster = make_cluster(device_class(), *host("a", 1), *wanting("p"), *wanting("q"))
-    writes, _ = steps(cluster)
-    lose_the_pod(cluster)
-    assert of(PreBind, steps(cluster) + steps(cluster, after=3600)) == []
-    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden"), cluster.now)
-    assert cluster.binds() == {"q": "a"}
-
-
-def test_a_write_that_the_watch_skipped_holds_its_device_for_a_minute():
-    cluster = written(*host("a", 1))
-    lose_the_pod(cluster)
-    cluster.put(version(resource_claim("p"), 4), *wanting("q"))
-    assert cluster.binds(after=59) == {}
-    assert cluster.binds(after=1) == {"q": "a"}
-
-
-def test_when_one_of_two_claims_is_refused_only_its_device_is_free_again():
-    claims = resource_claim("first"), resource_claim("second")
-    cluster = make_cluster(device_class(), *host("a", 2), *claims, claimant("p", "first", "second"))
-    [writes] = steps(cluster)
-    made = sum(patch.target.name == "first" for patch in writes.patches)
-    cluster.scheduler.pre_bind_ended(writes, WriteRefused("forbidden", made), 0)
-    cluster.put(*wanting("q"), *wanting("r"))
-    assert cluster.binds() == {"q": "a"}
-
-
-def test_after_a_crash_between_the_write_and_the_binding_the_pod_goes_to_its_device():
-    cluster = make_cluster(device_class(), *host("a", 1), *host("b", 8), shown(), claimant("p", "p"))
-    writes, bind = cluster.run()
-    assert ([list(patch.body["status"]) for patch in writes.patches], bind.node) == ([["reservedFor"]], "a")
-
-
-def test_a_pod_that_no_longer_fits_beside_its_device_frees_it_before_it_would_preempt():
-    objects = *host("a", 1), *host("b", 1), shown(), pod("low", cpu=4, on="a")
-    cluster = make_cluster(device_class(), *objects, claimant("p", "p", cpu=1, priority=5))
-    freeing, _ = cluster.run()
-    assert (type(freeing), [patch.body for patch in freeing.patches]) == (GiveBack, [CLEARED])
-    cluster.put(version(resource_claim("p"), 4))
-    assert cluster.binds() == {"p": "b"}
-
-
-@pytest.mark.parametrize("others", [[], ["other"]])
-def test_a_refused_binding_takes_the_pod_off_its_claim(others):
-    claim = allocated(resource_claim("p"), "a", "gpu-0", pods=map(user, ["p", *others]))
-    cluster = make_cluster(device_class(), *host("a", 1), claim, claimant("p", "p"))
-    _, bind = cluster.run()
-    cluster.scheduler.bind_failed(bind.pod.uid, "denied", 0)
-    [[patch]] = (each.patches for each in of(GiveBack, cluster.run()))
-    assert [each["name"] for each in patch.body["status"]["reservedFor"] or ()] == others
-
-
-def test_a_device_that_another_scheduler_took_too_is_given_back_and_the_pod_is_not_bound():
-    cluster = written(*host("a", 1))
-    cluster.put(shown("theirs"), shown())
-    freeing, report = steps(cluster)
-    assert [patch.body for patch in freeing.patches] == [CLEARED]
-    assert "gpu-0 was given to another claim too" in report.message
-
-
-@pytest.mark.parametrize(
-    ("condition", "outcome"), [("Attached", [Bind]), ("Failed", [GiveBack, Report]), ("Other", [])]
-)
-def test_binding_conditions_are_awaited(condition, outcome):
-    conditions = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
-    cluster, claim = written(node("a"), resource_slice("a", gpus(1, **conditions))), shown()
-    claim["status"]["allocation"]["devices"]["results"][0] |= conditions
-    cluster.put(claim)
-    assert steps(cluster) == []
-    status = {
-        "driver": DRIVER,
-        "pool": "a",
-        "device": "gpu-0",
-        "conditions": [{"type": condition, "status": "True"}],
-    }
-    claim["status"]["devices"] = [status]
-    cluster.put(version(claim, 4))
-    assert list(map(type, steps(cluster))) == outcome
-    if not outcome:
-        assert list(map(type, steps(cluster, after=600))) == [GiveBack, Report]
 
 
 def test_a_device_with_binding_conditions_is_the_last_resort():
@@ -334,13 +171,6 @@ def test_simulate_makes_claims_from_templates_and_copies_devices(snapshot, repli
     assert (result.status, len(json.loads(result.out)["addedNodes"])) == (status, added)
 
 
-def test_a_claim_that_was_just_freed_gets_its_finalizer_again_after_the_allocation():
-    just_freed = version(resource_claim("p"), 1, **FINALIZED)
-    [writes] = steps(make_cluster(device_class(), *host("a", 1), just_freed, claimant("p", "p")))
-    assert [list(patch.body) for patch in writes.patches] == [["status"], ["metadata"]]
-    assert writes.patches[1].body == {"metadata": FINALIZED}
-
-
 @pytest.mark.parametrize("spare", [0, 1])
 def test_a_nominees_device_is_kept_on_every_node_that_reaches_it(spare):
     victim, claim = running("x", "a", "gpu-0")
@@ -376,20 +206,6 @@ def test_a_rival_counts_if_it_may_use_any_node_that_reaches_the_device(spans, ta
     pods = *wanting("x", scheduler="default-scheduler", spec=on_b), *wanting("p", spec=on_a)
     cluster = make_cluster(device_class(), node("a"), node("b", taints=taints), pool, *pods)
     assert cluster.binds() == ({} if waits else {"p": "a"})
-
-
-def test_a_refused_binding_takes_the_claim_for_extended_resources_out_of_the_pods_status():
-    serving, asker = device_class(extendedResourceName="a.io/gpu"), pod("p", resources={"a.io/gpu": 1})
-    cluster = make_cluster(serving, *host("a", 1), asker)
-    [writes] = steps(cluster)
-    made = writes.patches[0].body["metadata"]
-    cluster.put(version(allocated(resource_claim(made["name"]), "a", "gpu-0", pods=[user("p")]), 2, **made))
-    cluster.scheduler.pre_bind_ended(writes, None, 0)
-    [bind] = steps(cluster)
-    cluster.scheduler.bind_failed(bind.pod.uid, "denied", 0)
-    [freeing] = of(GiveBack, steps(cluster))
-    unnamed = {"status": {"extendedResourceClaimStatus": None}}
-    assert [patch.body for patch in freeing.patches] == [CLEARED, unnamed]
 
 
 @pytest.mark.parametrize("old_pod", ["is stopping", "has gone"])
