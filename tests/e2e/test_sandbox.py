@@ -105,6 +105,30 @@ def test_pods_wait_while_their_node_has_no_kubelet(cluster):
     cluster.wait_phase("waits", "Running")
 
 
+def test_a_node_without_a_taint_is_waited_for_until_its_kubelet_has_reported(cluster):
+    sandbox = cluster.sandbox
+    sandbox.components["kubelets"].send_signal(signal.SIGSTOP)
+    try:
+        assert "taints" not in sandbox.api.request("POST", "/api/v1/nodes", node("a"))["spec"]
+        with pytest.raises(SandboxError, match="not ready"):
+            sandbox.wait_for_nodes(timeout=0)
+    finally:
+        sandbox.components["kubelets"].send_signal(signal.SIGCONT)
+    sandbox.wait_for_nodes()
+    assert cluster.condition("Node", "a", "Ready")["status"] == "True"
+
+
+def test_nodes_that_no_kubelet_will_make_ready_are_not_waited_for(cluster):
+    silent, sick = node("silent"), node("sick", taints=["node.kubernetes.io/not-ready:NoSchedule"])
+    silent["metadata"]["annotations"] = {NO_KUBELET: "true"}
+    sick["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    for each in (silent, sick):
+        cluster.sandbox.api.request("POST", "/api/v1/nodes", each)
+    cluster.sandbox.wait_for_nodes(timeout=0)
+    assert cluster.condition("Node", "silent", "Ready") is None
+    assert cluster.condition("Node", "sick", "Ready")["status"] == "False"
+
+
 def test_a_job_completes(cluster):
     cluster.add(node("a"), workload("batch/v1", "Job", "sum", restart="Never"))
     cluster.wait_for(lambda: cluster.condition("Job", "sum", "Complete"))

@@ -4,7 +4,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -66,9 +66,7 @@ def sandbox(
             cluster.api.request("POST", "/api/v1/nodes", manifest)
             if gpus:
                 cluster.add_gpus(manifest["metadata"]["name"], gpus)
-        cluster.components["kubelets"].wait_until(
-            lambda: all(map(_has_joined, cluster.api.request("GET", "/api/v1/nodes")["items"]))
-        )
+        cluster.wait_for_nodes()
         if kube_scheduler:
             cluster.components["kube-scheduler"] = cluster.start_scheduler()
         if run:
@@ -83,11 +81,6 @@ def sandbox(
         while True:
             cluster.check()
             time.sleep(0.5)
-
-
-def _has_joined(node: dict[str, Any]) -> bool:
-    taints = node["spec"].get("taints", ())
-    return not any((t["key"], t["effect"]) == ("node.kubernetes.io/not-ready", "NoSchedule") for t in taints)
 
 
 def _gates(text: str) -> dict[str, bool]:

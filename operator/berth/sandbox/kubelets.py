@@ -28,7 +28,6 @@ from berth.sandbox.simulation import HOLD_TERMINATION, NO_KUBELET, RUN_SECONDS, 
 
 _WORKERS = 16
 _RETRY_SECONDS = 0.5
-_NOT_READY = ("node.kubernetes.io/not-ready", "NoSchedule")
 _KILLED_BY_SIGTERM = 143
 
 
@@ -131,7 +130,9 @@ class Kubelets:
 
     async def _step_node(self, node: _Node) -> None:
         ready = next((c.status for c in node.status.conditions if c.type == "Ready"), None)
-        others = [taint for taint in node.spec.taints if (taint.key, taint.effect) != _NOT_READY]
+        others = [
+            taint for taint in node.spec.taints if (taint.key, taint.effect) != simulation.NOT_READY_TAINT
+        ]
         if ready is None:
             await self._report(node, simulation.ready_node_status())
         elif ready == "True" and len(others) < len(node.spec.taints):

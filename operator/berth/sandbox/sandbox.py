@@ -22,6 +22,7 @@ from berth.sandbox.commands import SERVICE_ADDRESS, Commands
 from berth.sandbox.errors import SandboxError
 from berth.sandbox.pki import Authority
 from berth.sandbox.processes import Command, Group, Process, free_port
+from berth.sandbox.simulation import awaits_kubelet
 
 _ACCOUNTS = "/api/v1/namespaces/{}/serviceaccounts"
 _PORT = re.compile(r"^port (\d+)\n", re.MULTILINE)
@@ -130,6 +131,12 @@ class Sandbox:
             lambda: "Elected leader" in process.output() and "sync_seconds" in process.output()
         )
         return process
+
+    def wait_for_nodes(self, timeout: float = 120) -> None:
+        """Returns once every node that the simulated kubelets will make Ready can take pods."""
+        self.components["kubelets"].wait_until(
+            lambda: not any(map(awaits_kubelet, self.api.request("GET", "/api/v1/nodes")["items"])), timeout
+        )
 
     def add_gpus(self, node: str, count: int) -> None:
         """Publishes GPUs on an existing node, and their DeviceClass, as a driver would."""

@@ -20,6 +20,20 @@ CPU_USE, MEMORY_USE = "sandbox.berth.dev/cpu-use", "sandbox.berth.dev/memory-use
 SAMPLE_AGE = "sandbox.berth.dev/sample-age"
 """A node's samples are dated so many seconds back. With "inf" it has none."""
 
+NOT_READY_TAINT = ("node.kubernetes.io/not-ready", "NoSchedule")
+
+
+def awaits_kubelet(node: Manifest) -> bool:
+    """True until the node's kubelet has reported it Ready and the not-ready taint has gone.
+
+    The taint alone does not tell: the node lifecycle controller lifts it from a node that has no conditions.
+    """
+    if node["metadata"].get("annotations", {}).get(NO_KUBELET) == "true":
+        return False
+    conditions = {each["type"]: each["status"] for each in node["status"].get("conditions", ())}
+    taints = {(each["key"], each["effect"]) for each in node["spec"].get("taints", ())}
+    return "Ready" not in conditions or (conditions["Ready"] == "True" and NOT_READY_TAINT in taints)
+
 
 def ready_node(node: Manifest) -> Manifest:
     """The node as a running kubelet would register it. Conditions that it already has are kept."""
