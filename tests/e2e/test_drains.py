@@ -133,6 +133,28 @@ def test_a_blocked_pod_names_its_budget_and_force_marks_it_before_deleting(clust
     assert cluster.condition("Pod", "p", "DisruptionTarget")["reason"] == "DeletionByEvictionPolicy"
 
 
+def test_a_pod_stays_if_its_taint_is_lifted_while_it_is_being_marked(cluster, berth, proxy):
+    def evictions(result):
+        return operator.metric(f'berth_evictions_total{{cause="policy",result="{result}"}}')
+
+    cluster.add(node("old", taints=["maintenance:NoSchedule"]), node("new"), pod("web", on="old"))
+    cluster.wait_phase("web", "Running")
+    cluster.add(drain(alsoEvict=["Unmanaged"], respectDisruptionBudgets=False))
+    mark = proxy.inject("hold", lambda request: request.path.endswith("/web/status"))
+    operator = berth(kubeconfig=proxy.kubeconfig(berth.kubeconfig))
+    cluster.wait_for(lambda: mark.hits)
+
+    cluster.kubectl("taint", "node", "old", "maintenance-")
+    # Once this pod is bound, Berth has seen the taint go.
+    cluster.add(pod("witness", spec={"nodeSelector": {"kubernetes.io/hostname": "old"}}))
+    cluster.wait_bound("witness")
+    mark.lift()
+
+    cluster.wait_for(lambda: evictions("refused") or evictions("evicted"))
+    assert evictions("evicted") == 0
+    assert "deletionTimestamp" not in cluster.get("Pod", "web")["metadata"]
+
+
 def test_tainting_five_hundred_nodes_keeps_to_the_rate_while_scheduling_goes_on(cluster, berth):
     quiet = {"sandbox.berth.dev/no-kubelet": "true"}
     nodes = [node(f"n{i}", taints=["maintenance:NoSchedule"]) for i in range(500)]

@@ -43,8 +43,7 @@ class RemovalWrite(Write):
     async def attempt(self, client: Client) -> None:
         pod, removal = self._pod, self._removal
         if not (await self._stands(client) and self._is_wanted()):
-            cause = "target" if isinstance(removal, MoveOut) else "taint"
-            raise ApiError(400, "Withdrawn", f"the {cause}, the pod or the policy has just changed")
+            raise _withdrawal(removal)
         options = {"preconditions": {"uid": pod.uid}}
         if isinstance(removal, MoveOut) or (isinstance(removal, Evict) and removal.respects_budgets):
             metadata = {"namespace": pod.namespace, "name": pod.name}
@@ -58,6 +57,9 @@ class RemovalWrite(Write):
             await client.request_once("POST", f"{pod_path(pod)}/eviction", body)
         else:
             await self._mark(client)
+            # A busy server can take seconds over the mark. Kubernetes resets one that no deletion follows.
+            if not self._is_wanted():
+                raise _withdrawal(removal)
             self._sent = True
             await client.request_once("DELETE", pod_path(pod), options)
 
@@ -102,6 +104,11 @@ class RemovalWrite(Write):
         if isinstance(removal, MoveOut):
             return any(is_allowed_on(pod.spec, parse_node(node)) for node in nodes)
         return any(removal.taint in parse_node(node).taints for node in nodes)
+
+
+def _withdrawal(removal: Removal) -> ApiError:
+    cause = "target" if isinstance(removal, MoveOut) else "taint"
+    return ApiError(400, "Withdrawn", f"the {cause}, the pod or the policy has just changed")
 
 
 def _cause(removal: Removal) -> tuple[str, str]:
