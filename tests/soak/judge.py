@@ -37,7 +37,13 @@ class Judge:
             self._probe(patience)
         replay = self._record.replay()
         self.counts += replay.counts
-        return [*replay.problems, *self.problems, *self._replicas.problems()]
+        return [*map(self._with_log, replay.problems), *self.problems, *self._replicas.problems()]
+
+    def _with_log(self, problem: Problem) -> Problem:
+        """A run cannot be repeated exactly, so a problem must say what Berth meant to do."""
+        if logged := self._replicas.last_words_on(problem.subject):
+            return problem._replace(detail=f"{problem.detail} Berth last logged: {logged}")
+        return problem
 
     def settle(self, patience: float = PATIENCE) -> bool:
         """Waits until Berth owes nothing. Gangs that cannot run are deleted, since they may keep room."""

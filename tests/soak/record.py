@@ -66,12 +66,18 @@ class Record:
         self.retire(self._cluster.list("Pod", labels=f"{f.GANG}={gang}"))
         self.delete("PodGroup", gang)
 
-    def replay(self) -> Replay:
-        # Events first and then pods, so that all that one of them depends on is in the rest.
+    def changes(self) -> dict[str, list[Change]]:
+        """Every change so far, by kind, with the Preempted events.
+
+        All kinds end at one resource version. Otherwise a claim could be seen to lose its devices, but not
+        the deletion of its pod just before.
+        """
         events = self._cluster.list("Event", fields="reason=Preempted")
+        end = int(self._cluster.sandbox.api.request("GET", self._pods_path)["metadata"]["resourceVersion"])
         changes = {"Event": [Change(int(e["metadata"]["resourceVersion"]), 0, "ADDED", e) for e in events]}
-        return Replay(
-            changes | {kind: each.up_to_now() for kind, each in self.of.items()},
-            self._retired,
-            self.calm_since,
-        )
+        for kind, recorder in self.of.items():
+            changes[kind] = [change for change in recorder.up_to_now() if change.version <= end]
+        return changes
+
+    def replay(self) -> Replay:
+        return Replay(self.changes(), self._retired, self.calm_since)

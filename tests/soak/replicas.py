@@ -57,6 +57,12 @@ class Replicas:
             # Not pages of files, which the kernel takes back as it likes. That would hide a leak.
             self.memory[leader.process.pid].append(memory_mib(leader.process, "RssAnon"))
 
+    def last_words_on(self, pod: str) -> str:
+        """The latest line that any replica has logged about the pod, or empty text."""
+        records = (record for replica in self.all for run in replica.runs for record in run.records())
+        about_it = [record for record in records if record.get("pod", "").endswith(f"/{pod}")]
+        return str(max(about_it, key=lambda record: record["timestamp"], default=""))
+
     def problems(self):
         for run in (run for replica in self.all for run in replica.runs):
             process, samples = f"process {run.pid}", self.memory.get(run.pid)

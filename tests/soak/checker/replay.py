@@ -22,6 +22,22 @@ def _with_mark(old, new):
     return [*kept, *filter(None, [f.condition(new, "DisruptionTarget")])]
 
 
+def in_order(changes):
+    """Pairs of a kind and a change, in etcd's order.
+
+    One kind's watch can trail another's. So a change is dated no later than any that was stored after it.
+    """
+    merged = [(kind, change) for kind, its_changes in changes.items() for change in its_changes]
+    merged.sort(key=lambda pair: pair[1].version)
+    dated, earliest = [], float("inf")
+    for kind, change in reversed(merged):
+        # Events are listed at the end, and have no time of their own.
+        if kind != "Event":
+            earliest = min(earliest, change.at)
+        dated.append((kind, change._replace(at=earliest)))
+    return dated[::-1]
+
+
 class Replay:
     def __init__(self, changes, retired, calm_since):
         """`changes` are by kind, with Preempted events. `retired` has the UIDs that the soak deleted."""
@@ -29,8 +45,7 @@ class Replay:
         self._past, self._retired = Past(calm_since), retired
         self._bindings, self._removals = Bindings(self._past), removals.Removals(self._past)
         self._reclaims = Reclaims(self._past)
-        merged = [(kind, change) for kind, its_changes in changes.items() for change in its_changes]
-        for kind, change in sorted(merged, key=lambda pair: pair[1].version):
+        for kind, change in in_order(changes):
             self._take(kind, change)
         self.problems += self._reclaims.judge()
         victims = [self._past.created[uid].object for uid in self._reclaims.victims]
