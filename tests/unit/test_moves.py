@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from berth.engine.decisions import MoveOut
 from berth.model.errors import BerthError
 from berth.model.gang import GANG_LABEL
 from berth.plugins import Change, Plugin
@@ -31,6 +32,31 @@ def test_nothing_moves_without_a_policy_or_once_it_is_deleted():
     fleet.run(until=lambda: fleet.moves).delete("tidy", "RebalancePolicy")
     assert (len(fleet.run().moves), fleet.astray()) == (1, [])
     assert not list(fleet.cluster.scheduler.cluster.reservations)
+
+
+def test_a_move_that_is_planned_again_at_once_does_not_count_on_the_record_that_it_withdrew():
+    cluster = emptying(*replicas(1), maxPerMinute=600).cluster
+    scheduler, mover = cluster.scheduler, cluster.scheduler.rebalancer.mover
+
+    def evictions(until):
+        """Runs the engine while no write to the status lands."""
+        made = []
+        while not until():
+            if (decisions := scheduler.step(cluster.now)) is None:
+                cluster.now += 0.05
+            made += [each for each in decisions or () if isinstance(each, MoveOut)]
+        return made
+
+    assert not evictions(until=lambda: mover.under_way("tidy"))
+    withdrawn = mover.under_way("tidy")
+    cluster.put(moving_lone_pods("Consolidate", maxPerMinute=601))
+    assert not evictions(until=lambda: not mover.under_way("tidy"))
+
+    # The watch shows the first write only now, while the one that empties the status is on its way.
+    scheduler.moves_recorded({"tidy": withdrawn}, cluster.now)
+    assert not evictions(until=lambda: cluster.now > withdrawn[0].since + 3)
+    scheduler.moves_recorded({"tidy": mover.under_way("tidy")}, cluster.now)
+    assert len(evictions(until=lambda: cluster.now > withdrawn[0].since + 4)) == 1
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])

@@ -29,6 +29,7 @@ class MovesInProgress:
         """`on_end` is told of each move that is over, and whether its replacement went astray."""
         self._core, self._cluster, self._on_end = core, core.cluster, on_end
         self._by_uid: dict[str, MoveInProgress] = {}
+        self._just_forgotten: list[RecordedMove] = []
         core.replacements.listeners.append(self._replacement_changed)
 
     def __iter__(self) -> Iterator[MoveInProgress]:
@@ -43,7 +44,19 @@ class MovesInProgress:
 
     def forget(self, begun: MoveInProgress) -> None:
         del self._by_uid[begun.record.uid]
+        second = int(self._core.timers.now)
+        self._just_forgotten = [
+            each for each in (*self._just_forgotten, begun.record) if each.since == second
+        ]
         self._core.outbox.append(MovesChanged())
+
+    def earliest_start(self, pod: Pod) -> float:
+        """When a new move of the pod may be recorded.
+
+        A record's time is in whole seconds. One that equalled a forgotten record would seem to be in the
+        policy's status already, while the write that removes it was still on its way.
+        """
+        return max((each.since + 1 for each in self._just_forgotten if each.uid == pod.uid), default=0)
 
     def holds_up(self, move: Move) -> bool:
         """Whether another pod is on its way that has the same workload, or shares a required rule."""

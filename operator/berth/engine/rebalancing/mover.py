@@ -126,7 +126,8 @@ class Mover:
         if self._in_progress.holds_up(move) or now < plan.retry_at or not can_spare:
             return False
         if begun is None:
-            due = now if self._core.settings.unhurried else self._core.pacing.next_turn(move.rule)
+            turn = max(self._core.pacing.next_turn(move.rule), self._in_progress.earliest_start(pod))
+            due = now if self._core.settings.unhurried else turn
             if due > now or any(each.policy == policy and not each.is_evicting for each in self._in_progress):
                 self._timers.no_later(self, due if due > now else now + 1, self._look)
                 return True
