@@ -9,7 +9,7 @@ from berth.model.errors import BerthError
 from berth.model.gang import GANG_LABEL
 from berth.plugins import Change, Plugin
 from berth.testing import node, pod
-from tests.support.moves import Fleet, moving_lone_pods, running
+from tests.support.moves import Fleet, controller, moving_lone_pods, running
 from tests.support.parts import claim, manifest, mounting, storage_class, volume
 
 WEB = {"app": "web"}
@@ -57,6 +57,41 @@ def test_a_move_that_is_planned_again_at_once_does_not_count_on_the_record_that_
     assert not evictions(until=lambda: cluster.now > withdrawn[0].since + 3)
     scheduler.moves_recorded({"tidy": mover.under_way("tidy")}, cluster.now)
     assert len(evictions(until=lambda: cluster.now > withdrawn[0].since + 4)) == 1
+
+
+def first_eviction(fleet):
+    """Runs the engine until it asks for an eviction, which gets no answer."""
+    cluster = fleet.cluster
+    scheduler, mover = cluster.scheduler, cluster.scheduler.rebalancer.mover
+    while True:
+        scheduler.moves_recorded({"tidy": mover.under_way("tidy")}, cluster.now)
+        cluster.now += 0.05
+        for decision in scheduler.step(cluster.now) or ():
+            if isinstance(decision, MoveOut):
+                return decision
+
+
+@pytest.mark.parametrize("refusal", [None, "a budget forbids it"])
+def test_a_move_stays_in_the_status_until_its_eviction_is_answered(refusal):
+    fleet = emptying(*replicas(2), controller("web", 2))
+    scheduler, mover = fleet.cluster.scheduler, fleet.cluster.scheduler.rebalancer.mover
+    eviction = first_eviction(fleet)
+
+    # No replacement is due any more, but the request may be on its way.
+    fleet.put(controller("web", 1))
+    assert not mover.is_wanted(eviction)
+    assert [each.uid for each in mover.under_way("tidy")] == [eviction.pod.uid]
+
+    scheduler.removal_ended(eviction, eviction.pod.uid, refusal, False, fleet.now)
+    assert not mover.under_way("tidy")
+
+
+def test_an_eviction_that_is_still_queued_is_withdrawn_when_a_rollout_begins():
+    fleet = emptying(*replicas(2), controller("web", 2, deployment="shop"))
+    eviction, mover = first_eviction(fleet), fleet.cluster.scheduler.rebalancer.mover
+    assert mover.is_wanted(eviction)
+    fleet.put(controller("web-next", 1, deployment="shop"))
+    assert not mover.is_wanted(eviction)
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])

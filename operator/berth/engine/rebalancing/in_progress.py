@@ -21,7 +21,14 @@ class MoveInProgress:
     plan: Plan | None = None
     """None if an earlier leader began it. So is `move`."""
     move: Move | None = None
-    is_evicting: bool = False
+    replacement: Replacement | None = None
+    """None until the eviction is asked for."""
+    awaits_answer: bool = False
+    """The pod may go at any moment, so the move stays in the status even if no replacement is due."""
+
+    @property
+    def is_evicting(self) -> bool:
+        return self.replacement is not None
 
 
 class MovesInProgress:
@@ -75,13 +82,18 @@ class MovesInProgress:
             for record in records:
                 replacement = self._core.replacements.resume(record)
                 if replacement is not None and not replacement.is_over:
-                    self._by_uid[record.uid] = MoveInProgress(record, policy, is_evicting=True)
+                    self._by_uid[record.uid] = MoveInProgress(record, policy, replacement=replacement)
         if any(recorded.values()):
             self._core.outbox.append(MovesChanged())
 
+    def eviction_answered(self, pod: Pod) -> None:
+        if (begun := self.of(pod)) and begun.replacement:
+            begun.awaits_answer = False
+            self._replacement_changed(begun.replacement)
+
     def _replacement_changed(self, replacement: Replacement) -> None:
         begun = self._by_uid.get(replacement.record.uid)
-        if begun is None or not begun.is_evicting:
+        if begun is None or not begun.is_evicting or begun.awaits_answer:
             return
         has_failed = replacement.trouble in _FAILURES and not replacement.is_over
         if replacement.is_over or has_failed:

@@ -75,7 +75,12 @@ class Mover:
     def is_wanted(self, out: MoveOut) -> bool:
         """Asked before the request, which may have been queued for a while."""
         begun = self._in_progress.of(out.pod)
-        return begun is not None and begun.plan in self.plans
+        return (
+            begun is not None
+            and begun.plan in self.plans
+            and self._core.replacements.of(out.pod.uid) is not None
+            and not self._cluster.workloads.census_of(out.pod).is_rolling
+        )
 
     def look_soon(self, delay: float = 0.1) -> None:
         if self.plans:
@@ -199,8 +204,8 @@ class Mover:
         plan.leaving.append(move.pod)
         core.pacing.spend_turn(move.rule)
         core.ledger.release(planned_uid(move.pod.uid))
-        core.replacements.expect(begun.record, plan.relocator.replacement(move.pod))
-        begun.is_evicting = True
+        begun.replacement = core.replacements.expect(begun.record, plan.relocator.replacement(move.pod))
+        begun.awaits_answer = True
         core.removals.request(
             MoveOut(move.pod, move.target, move.rule.uid, plan.relocator.goal, plan.message(move))
         )
@@ -209,6 +214,7 @@ class Mover:
         self.look_soon()
 
     def _ended(self, out: MoveOut, refusal: str | None, in_doubt: bool) -> None:
+        self._in_progress.eviction_answered(out.pod)
         begun = self._in_progress.of(out.pod)
         if refusal is None:
             self._core.outbox.append(EvictionNews(out.pod, "Moved", f"Moved {out.message}."))
