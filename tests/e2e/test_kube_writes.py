@@ -110,6 +110,40 @@ def test_a_condition_in_flight_or_queued_never_lands_after_the_binding(cluster):
     assert {cluster.condition("Pod", r.name, "PodScheduled")["status"] for r in records} == {"True"}
 
 
+def test_a_deposed_leaders_condition_does_not_land_on_a_pod_that_the_next_has_bound(cluster):
+    web = created(cluster, "web")
+    version = cluster.get("Pod", "web")["metadata"]["resourceVersion"]
+
+    async def scenario():
+        async with writing(cluster) as successor:
+            successor.bind(web, "a")
+        async with writing(cluster) as deposed:
+            deposed.pods.saw(web.uid, version)
+            deposed.pods.mark_waiting(web, "Unschedulable", "no room", "b")
+
+    asyncio.run(scenario())
+    assert cluster.condition("Pod", "web", "PodScheduled")["status"] == "True"
+    assert "nominatedNodeName" not in cluster.get("Pod", "web")["status"]
+
+
+def test_a_condition_lands_on_a_pending_pod_that_has_changed_unseen(cluster):
+    web = created(cluster, "web")
+    version = cluster.get("Pod", "web")["metadata"]["resourceVersion"]
+    cluster.patch("Pod", "web", {"metadata": {"labels": {"edited": "yes"}}})
+
+    async def scenario():
+        async with writing(cluster) as w:
+            w.pods.saw(web.uid, version)
+            for message in ("one", "two"):
+                w.pods.mark_waiting(web, "Unschedulable", message, None)
+                await w.drain()
+                assert cluster.condition("Pod", "web", "PodScheduled")["message"] == message
+            # The second write goes by the reply to the first.
+            assert w.client.outcomes == {("PATCH", 409): 1, ("GET", 200): 1, ("PATCH", 200): 2}
+
+    asyncio.run(scenario())
+
+
 def test_a_condition_keeps_its_transition_time_and_a_nomination_is_set_kept_and_cleared(cluster):
     before = {"type": "PodScheduled", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     web = created(cluster, "web", status={"conditions": [before]})

@@ -33,6 +33,17 @@ def pod_path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
+async def read_pod(client: Client, pod: Pod) -> wire.Pod | None:
+    """As the API server has it now. None if it has gone, even if another pod has its name."""
+    try:
+        found = msgspec.json.decode(await client.request("GET", pod_path(pod), attempts=1), type=wire.Pod)
+    except (ApiError, *UNREADABLE) as error:
+        if isinstance(error, ApiError) and error.status == 404:
+            return None
+        raise Unreachable(f"cannot read the pod: {error}") from error
+    return found if found.metadata.uid == pod.uid else None
+
+
 class Binding(Write):
     """Calls `on_failed` only if the Binding surely did not and will not apply."""
 
@@ -93,8 +104,8 @@ class Binding(Write):
         raise ApiError(400, refusal.reason, refusal.message)
 
     async def _is_pending(self, client: Client, in_doubt: bool) -> bool:
-        found = await self._read(client)
-        if found is None or found.metadata.uid != self._pod.uid:
+        found = await read_pod(client, self._pod)
+        if found is None:
             return False
         if found.spec.node_name:
             self._bound = found.spec.node_name == self._node
@@ -102,16 +113,6 @@ class Binding(Write):
         if in_doubt and found.metadata.deletion_timestamp is None:
             raise Unreachable("an earlier attempt may still apply")
         return True
-
-    async def _read(self, client: Client) -> wire.Pod | None:
-        try:
-            return msgspec.json.decode(
-                await client.request("GET", pod_path(self._pod), attempts=1), type=wire.Pod
-            )
-        except (ApiError, *UNREADABLE) as error:
-            if isinstance(error, ApiError) and error.status == 404:
-                return None
-            raise Unreachable(f"cannot read the pod: {error}") from error
 
     def finished(self, failure: Failure | None) -> None:
         if isinstance(failure, ApiError):

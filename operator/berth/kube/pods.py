@@ -1,7 +1,8 @@
-"""Writes to pods, kept in order for each pod.
+"""Binds pending pods, and writes why they wait.
 
-The API server accepts `PodScheduled=False` on a pod that is already bound. So a Binding drops its pod's
-queued condition and waits for one in flight. A pod has at most one condition queued: a newer one replaces it.
+The API server accepts `PodScheduled=False` on a pod that is already bound, and a request can land late, even
+after a change of leader. So each condition carries a resource version at which its pod was pending.
+A pod has at most one condition queued: a newer one replaces it, and a Binding drops it.
 """
 
 import asyncio
@@ -9,14 +10,17 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import msgspec
 import structlog
 
-from berth.kube.binding import Binding, pod_path
+from berth.kube.binding import Binding, pod_path, read_pod
 from berth.kube.client import Client
+from berth.kube.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.replies import is_gone
 from berth.kube.writer import Failure, Rank, Write, Writer
 from berth.model.pod import Pod
 from berth.model.text import timestamp
+from berth.model.wire import Metadata
 
 _MOST_BINDINGS = 256
 """Enough to keep the API server busy, and few enough that an urgent pod does not wait long behind them."""
@@ -52,7 +56,7 @@ def next_status(pod: Pod, wanted: Waiting, last: Waiting | None) -> Waiting | No
     )
 
 
-def status_patch(uid: str, waiting: Waiting) -> dict[str, Any]:
+def status_patch(uid: str, version: str, waiting: Waiting) -> dict[str, Any]:
     condition = {
         "type": "PodScheduled",
         "status": "False",
@@ -66,26 +70,29 @@ def status_patch(uid: str, waiting: Waiting) -> dict[str, Any]:
     if waiting.nominated_node is not None:
         status["nominatedNodeName"] = waiting.nominated_node or None
     # A UID cannot change, so the server refuses this patch on a new pod of the same name.
-    return {"metadata": {"uid": uid}, "status": status}
+    return {"metadata": {"uid": uid, "resourceVersion": version}, "status": status}
+
+
+class _Reply(msgspec.Struct):
+    metadata: Metadata
 
 
 class _Status(Write):
     """Brings one pending pod's status up to `wanted`. It is submitted again each time that changes."""
 
-    __slots__ = ("_pod", "_sent", "_submitted", "_writer", "sending", "then", "wanted")
+    __slots__ = ("_pod", "_sent", "_submitted", "_writer", "version", "wanted")
 
     rank = Rank.CONDITION
     attempts = None
 
-    def __init__(self, pod: Pod, writer: Writer) -> None:
+    def __init__(self, pod: Pod, version: str, writer: Writer) -> None:
         self._pod = pod
         self._writer = writer
         self._submitted = False
         self._sent: Waiting | None = None
         self.wanted: Waiting | None = None
-        self.sending = False
-        self.then: Write | None = None
-        """Submitted as soon as the request in flight ends."""
+        self.version = version
+        """The pod's resource version. If it is empty, the pod is read first."""
 
     def want(self, waiting: Waiting) -> None:
         self.wanted = waiting
@@ -97,15 +104,24 @@ class _Status(Write):
         self._sent = self.wanted
         if self._sent is None:
             return
-        self.sending = True
+        if not self.version:
+            found = await read_pod(client, self._pod)
+            if found is None or found.spec.node_name:
+                return
+            self.version = found.metadata.resource_version
+        version, patch = self.version, status_patch(self._pod.uid, self.version, self._sent)
         try:
-            patch = status_patch(self._pod.uid, self._sent)
-            await client.request("PATCH", f"{pod_path(self._pod)}/status", patch, attempts=1)
-        finally:
-            self.sending = False
-            if self.then:
-                self._writer.submit(self.then)
-                self.then = None
+            reply = await client.request_once("PATCH", f"{pod_path(self._pod)}/status", patch)
+            self.version = msgspec.json.decode(reply, type=_Reply).metadata.resource_version
+        except UNREADABLE as error:
+            raise Unreachable(f"cannot read the pod: {error}") from error
+        except ApiError as refusal:
+            if refusal.status != 409:
+                raise
+            # The watch may have brought a newer version meanwhile.
+            if self.version == version:
+                self.version = ""
+            raise Unreachable("the pod has changed") from refusal
 
     def finished(self, failure: Failure | None) -> None:
         self._submitted = False
@@ -122,6 +138,8 @@ class PodWriter:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._statuses: dict[str, _Status] = {}
+        self._versions: dict[str, str] = {}
+        """The resource versions of pending pods, by UID."""
         self._bindings = 0
         self._has_room = asyncio.Event()
         self._has_room.set()
@@ -147,11 +165,14 @@ class PodWriter:
 
     def submit_binding(self, uid: str, binding: Binding) -> None:
         """Like `bind`, but however many are waiting, decisions do not pause for them."""
-        status = self.forget(uid)
-        if status and status.sending:
-            status.then = binding
-        else:
-            self._writer.submit(binding)
+        self.forget(uid)
+        self._writer.submit(binding)
+
+    def saw(self, uid: str, version: str) -> None:
+        """The watch shows the pod as pending at this resource version."""
+        self._versions[uid] = version
+        if status := self._statuses.get(uid):
+            status.version = version
 
     def mark_waiting(self, pod: Pod, reason: str, message: str, nominated_node: str | None) -> None:
         """Sets `PodScheduled=False`, unless the pod says just this already."""
@@ -170,16 +191,15 @@ class PodWriter:
             waits = pod.scheduled is not None and pod.scheduled.status == "False"
             self._want(pod, Waiting("", "", pod.generation, node, None if waits else timestamp(time.time())))
 
-    def forget(self, uid: str) -> _Status | None:
+    def forget(self, uid: str) -> None:
         """Drops the queued condition of a pod that is bound or gone."""
-        status = self._statuses.pop(uid, None)
-        if status:
+        self._versions.pop(uid, None)
+        if status := self._statuses.pop(uid, None):
             status.wanted = None
-        return status
 
     def _want(self, pod: Pod, waiting: Waiting) -> None:
         if pod.uid not in self._statuses:
-            self._statuses[pod.uid] = _Status(pod, self._writer)
+            self._statuses[pod.uid] = _Status(pod, self._versions.get(pod.uid, ""), self._writer)
         self._statuses[pod.uid].want(waiting)
 
     def _binding_finished(self) -> None:

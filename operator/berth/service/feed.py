@@ -170,6 +170,7 @@ class Feed:
                 self._forget(record.uid)
             else:
                 self.unbound.add(record.uid)
+                self._pods.saw(record.uid, item.metadata.resource_version)
         self.scheduler.put(record, time.time())
         self.changed.set()
 
