@@ -28,6 +28,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # A pod is not drained or moved while an exceeded quota would refuse its replacement.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   # Patches steer WaitForFirstConsumer claims to a pod's node.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]

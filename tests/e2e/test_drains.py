@@ -104,6 +104,23 @@ def test_a_drain_stops_and_says_so_while_pod_security_refuses_replacements(clust
     cluster.wait_for(lambda: counts() == [4, 0, 0, 0] and len(on(cluster, "new")) == 4)
 
 
+def test_a_rollout_is_left_to_replace_its_last_ready_pod(cluster, berth):
+    berth()
+    cluster.add(node("old"), workload("Deployment", "web", 1, pod("web", cpu=1)))
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+    [only], history = on(cluster, "old"), cluster.history("Pod")
+    # The successor cannot start until its node has the label.
+    cluster.patch("Deployment", "web", {"spec": {"template": {"spec": {"nodeSelector": {"late": "label"}}}}})
+    cluster.wait_for(lambda: len(cluster.list("Pod")) == 2)
+    cluster.add(node("new"), drain())
+    cluster.kubectl("taint", "node", "old", "maintenance:NoSchedule")
+    cluster.wait_event(only, "EvictionBlocked", "its workload is in mid-rollout")
+    cluster.kubectl("label", "node", "new", "late=label")
+    cluster.kubectl("wait", "epol/drain", "--for=condition=Drained", "--timeout=60s")
+    assert min(sum(map(is_ready, replicas)) for replicas in history()) == 1
+    assert cluster.get("EvictionPolicy", "drain")["status"]["evicted"] == 0
+
+
 def test_another_schedulers_pods_keep_a_node_from_being_drained(cluster, berth):
     berth()
     cluster.add(node("a"), *(pod(name, on="a", scheduler="default-scheduler") for name in "pq"), drain())

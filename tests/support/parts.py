@@ -80,6 +80,10 @@ def workload(kind, name, replicas, pod, **fields):
     return manifest(kind, name, spec=spec | fields)
 
 
+def resource_quota(name, hard, used):
+    return manifest("ResourceQuota", name) | {"status": {"hard": hard, "used": used}}
+
+
 def budget(name, labels, allowed):
     spec = {"selector": {"matchLabels": labels}}
     return manifest("PodDisruptionBudget", name, spec=spec, status={"disruptionsAllowed": allowed})

@@ -39,9 +39,13 @@ def test_the_event_says_when_and_why():
     )
 
 
-@pytest.mark.parametrize("value", ["false", "", "4", "1d", "-4h", "0s", "4h ", "٤h", "9" * 400 + "h"])
+@pytest.mark.parametrize("value", ["false", "", "4", "1d", "-4h", "0s", "4h ", "٤h", "9" * 99 + "h"])
 def test_a_value_that_karpenter_ignores_protects_nothing(value):
     assert evicts(make_cluster(DRAINED, node("spare"), protected(value), drain()), at=0)
+
+
+def test_a_duration_that_is_too_long_to_read_lasts_for_ever():
+    assert not evicts(make_cluster(DRAINED, node("spare"), protected("1s" * 120_000), drain()), at=10**9)
 
 
 def test_a_pod_that_has_not_started_stays_until_it_has_run_that_long():

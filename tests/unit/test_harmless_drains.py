@@ -11,7 +11,18 @@ from berth.model.eviction import DrainRule
 from berth.model.node import ZONE
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, replicas
-from tests.support.parts import apart, container, drain, manifest, near, owned, spread, term, tolerating
+from tests.support.parts import (
+    apart,
+    container,
+    drain,
+    manifest,
+    near,
+    owned,
+    resource_quota,
+    spread,
+    term,
+    tolerating,
+)
 
 TAINTS = ["maintenance:NoSchedule"]
 DRAINED = node("a", cpu=64, taints=TAINTS)
@@ -108,6 +119,16 @@ def test_a_replacement_that_never_comes_holds_its_workload_up_for_good(kind):
     fleet.restart()
     assert (len(fleet.run(5).drained), states(fleet)) == (1, {State.STALLED: 3})
     assert told(fleet).endswith("no replacement has been created for pod web-0.")
+
+
+def test_no_pod_leaves_while_an_exceeded_quota_would_refuse_its_replacement():
+    idle = replicas("idle", "a", cpu=0)
+    quota = resource_quota("team", {"requests.cpu": "500m"}, {"requests.cpu": "1"})
+    fleet = Fleet(DRAINED, ROOMY, quota, *replicas("web", "a"), *idle, drain()).run()
+    assert ([name for _, name in fleet.drained], states(fleet)) == (["idle-0"], {State.STALLED: 1})
+    assert "ResourceQuota team is exceeded for requests.cpu, and would refuse its replacement" in told(fleet)
+    fleet.put(resource_quota("team", {"requests.cpu": "1000m"}, {"requests.cpu": "1"}))
+    assert fleet.run(60).in_use() == {"b"}
 
 
 def test_the_next_leader_takes_no_second_pod():

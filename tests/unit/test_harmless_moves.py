@@ -18,6 +18,7 @@ from tests.support.parts import (
     owned,
     preferring,
     rebalancing,
+    resource_quota,
     spread,
     term,
     tolerating,
@@ -76,7 +77,12 @@ SPARED = {
             ("descheduler.alpha.kubernetes.io/prefer-no-eviction", ""),
             ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"),
             ("karpenter.sh/do-not-evict", "true"),
+            ("autoscaling.cast.ai/removal-disabled", "true"),
         ]
+    },
+    **{
+        f"the label {key}": ("DoNotDisrupt", replicas("web", "a", "b", labels={key: "true"}))
+        for key in ("autoscaling.cast.ai/removal-disabled", "spotinst.io/restrict-scale-down")
     },
 }
 
@@ -85,6 +91,30 @@ SPARED = {
 def test_a_pod_is_spared_unless_also_evict_names_it(case):
     name, objects = SPARED[case]
     assert (moved(*objects), moved(*objects, alsoEvict=[name])) == (0, 1)
+
+
+def test_no_pod_is_moved_while_an_exceeded_quota_would_refuse_its_replacement():
+    fleet = emptying(*replicas("web", "a", "b"), resource_quota("team", {"pods": "2"}, {"pods": "3"}))
+    assert not fleet.run().moves
+    fleet.delete("team", "ResourceQuota")
+    assert len(fleet.run().moves) == 1
+
+
+@pytest.mark.parametrize(
+    ("part", "key"),
+    [
+        ("annotations", "cluster-autoscaler.kubernetes.io/scale-down-disabled"),
+        ("annotations", "karpenter.sh/do-not-disrupt"),
+        ("annotations", "autoscaling.cast.ai/removal-disabled"),
+        ("labels", "autoscaling.cast.ai/removal-disabled"),
+        ("labels", "spotinst.io/restrict-scale-down"),
+    ],
+)
+@pytest.mark.parametrize(("value", "moves"), [("true", 0), ("false", 1)])
+def test_a_node_that_autoscalers_keep_is_not_emptied(part, key, value, moves):
+    kept = node("a")
+    kept["metadata"].setdefault(part, {})[key] = value
+    assert moved(*replicas("web", "a", "b"), kept) == moves
 
 
 def test_a_workload_is_moved_once_it_is_whole_again():

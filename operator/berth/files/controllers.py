@@ -22,7 +22,7 @@ _PODLESS_GROUPS = {
 }
 PODLESS_KINDS = {
     *("ConfigMap", "ControllerRevision", "Endpoints", "Event", "Ingress", "Kustomization", "PodTemplate"),
-    *("ResourceQuota", "Secret", "ServiceAccount", "PodMonitor", "Probe", "PrometheusRule", "ServiceMonitor"),
+    *("Secret", "ServiceAccount", "PodMonitor", "Probe", "PrometheusRule", "ServiceMonitor"),
 }
 _SIGNS_OF_PODS = {"containers", "replicas", "instances", "image"}
 

@@ -24,11 +24,12 @@ from berth.model.checking import leniently
 from berth.model.controllers import DESIRED_REPLICAS, WireReplicaSet, WireReplicationController
 from berth.model.custom import WireCustom, is_custom
 from berth.model.errors import BerthError
-from berth.model.eviction import PROTECTIONS
+from berth.model.eviction import NODE_PROTECTIONS, PROTECTIONS
 from berth.model.load import WireSample
 from berth.model.policy import API_VERSION, Rule, StoredPolicy, WirePolicy, parse_policy
 from berth.model.record import annotations_of
 from berth.model.server import parse_version, spelled_version
+from berth.model.successor import SIZED_BY_VPA
 from berth.model.template_gangs import WireJob
 from berth.plugins.rules import RulePlugin, compile_rule
 from berth.whatif.world import World
@@ -37,8 +38,10 @@ VERSION = 1
 _ANNOTATIONS = (
     "berth.dev/",
     *PROTECTIONS,
+    *NODE_PROTECTIONS,
     DESIRED_REPLICAS,
     GROUP_SIZE,
+    SIZED_BY_VPA,
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/bind-completed",
     "resource.kubernetes.io/extended-resource-claim",

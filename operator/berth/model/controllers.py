@@ -58,6 +58,7 @@ class _Rolling(wire.Wire):
 
 
 class _Strategy(wire.Wire):
+    type: str = ""
     rolling_update: _Rolling | None = None
 
 
@@ -118,10 +119,11 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
     if not isinstance(source, WireStatefulSet):
         return StatefulSet(*_identity(source), selector)
     spec = source.spec
-    rolling = spec.update_strategy.rolling_update if spec.update_strategy else None
-    first = (spec.ordinals.start if spec.ordinals else 0) + (rolling.partition if rolling else 0)
-    status = source.status
+    status, strategy = source.status, spec.update_strategy or _Strategy()
+    partition = strategy.rolling_update.partition if strategy.rolling_update else 0
     has_two_revisions = status.current_revision not in ("", status.update_revision)
+    # Under `OnDelete`, the revisions go on differing after the last pod has been replaced.
+    outdated = spec.replicas - status.updated_replicas if has_two_revisions else 0
     return StatefulSet(
         *_identity(source),
         selector,
@@ -130,10 +132,10 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
         min_ready_seconds=spec.min_ready_seconds,
         is_ordered=spec.pod_management_policy != "Parallel",
         revision=status.update_revision,
-        first_updated=first,
+        first_updated=(spec.ordinals.start if spec.ordinals else 0) + partition,
         is_whole=status.ready_replicas >= spec.replicas,
-        # Under `OnDelete`, the revisions go on differing after the last pod has been replaced.
-        is_rolling=has_two_revisions and status.updated_replicas < spec.replicas,
+        is_rolling=outdated > 0,
+        left_to_roll=0 if strategy.type == "OnDelete" else max(0, outdated - partition),
     )
 
 

@@ -8,6 +8,7 @@ from msgspec import Meta
 from berth.model.checking import leniently, strictly
 from berth.model.duration import positive_seconds
 from berth.model.errors import BerthError
+from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policy import LABEL_KEY, Choice, Choosing, StoredPolicy, Written, refuse_repeats
 from berth.model.record import Record
@@ -17,13 +18,21 @@ Seconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 AlsoEvict = tuple[str, ...]
 """The names of the exemptions that a policy lifts."""
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+_CAST_AI = "autoscaling.cast.ai/removal-disabled"
 PROTECTIONS: dict[str, tuple[str, ...]] = {
     DO_NOT_DISRUPT: ("true",),
     "karpenter.sh/do-not-evict": ("true",),
     "cluster-autoscaler.kubernetes.io/safe-to-evict": ("false", "on-completion"),
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": (),
+    _CAST_AI: ("true",),
 }
 """The annotations with which a pod asks to stay, and the values that do. With none listed, any value does."""
+PROTECTING_LABELS = (_CAST_AI, "spotinst.io/restrict-scale-down")
+"""The labels with which a pod or a node does so, if they are "true"."""
+NODE_PROTECTIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT, _CAST_AI)
+"""The same for a node's annotations."""
+_LONGEST_DURATION = 100
+"""In characters. A longer one would be slow to read, so it is taken to last for ever."""
 
 
 class GovernedTaint(Written, frozen=True):
@@ -151,20 +160,32 @@ def why_it_stays(pod: Pod, also_evict: AlsoEvict) -> str | None:
 
 def reasons_to_stay(pod: Pod) -> tuple[tuple[str, str], ...]:
     """Each with the name under which `alsoEvict` overrules it."""
-    asks_to_stay = any(
-        key in pod.annotations and (not values or pod.annotations[key] in values)
-        for key, values in PROTECTIONS.items()
-    )
     yet_to_start = bool(pod.node_name) and pod.started is None and _protected_seconds(pod) is not None
     reasons = (
         ("Unmanaged", pod.owner is None, "no controller would replace it"),
         ("LocalStorage", pod.volumes.local, "it has local storage"),
         ("GangMembers", pod.gang is not None, "it is a member of a gang"),
-        ("DoNotDisrupt", asks_to_stay, "it is annotated against disruption"),
+        ("DoNotDisrupt", _is_annotated_to_stay(pod), "it is annotated against disruption"),
+        ("DoNotDisrupt", _is_labelled_to_stay(pod), "it is labelled against disruption"),
         ("DoNotDisrupt", pod.spec.has_eviction_responders, "Berth would give its evictionResponders no turn"),
         ("DoNotDisrupt", yet_to_start, f"its {DO_NOT_DISRUPT} counts from its start, which is yet to come"),
     )
     return tuple((name, why) for name, applies, why in reasons if applies)
+
+
+def is_kept_by_autoscalers(node: Node) -> bool:
+    return _is_labelled_to_stay(node) or any(node.annotations.get(key) == "true" for key in NODE_PROTECTIONS)
+
+
+def _is_labelled_to_stay(subject: Pod | Node) -> bool:
+    return any(subject.labels.get(key) == "true" for key in PROTECTING_LABELS)
+
+
+def _is_annotated_to_stay(pod: Pod) -> bool:
+    return len(pod.annotations.get(DO_NOT_DISRUPT, "")) > _LONGEST_DURATION or any(
+        key in pod.annotations and (not values or pod.annotations[key] in values)
+        for key, values in PROTECTIONS.items()
+    )
 
 
 def protected_until(pod: Pod, trigger: Trigger) -> float:
@@ -180,4 +201,5 @@ def undisturbed_until(pod: Pod, also_evict: AlsoEvict) -> float:
 
 def _protected_seconds(pod: Pod) -> float | None:
     """As for Karpenter, a value that is no positive duration asks for nothing."""
-    return positive_seconds(pod.annotations[DO_NOT_DISRUPT]) if DO_NOT_DISRUPT in pod.annotations else None
+    written = pod.annotations.get(DO_NOT_DISRUPT, "")
+    return positive_seconds(written) if 0 < len(written) <= _LONGEST_DURATION else None

@@ -115,7 +115,7 @@ def with_topology(annotations: Mapping[str, str] | None, group: G) -> G:
     for name in (TOPOLOGY_KEY, PREFERRED_TOPOLOGY):
         if group.problem or not (written := (annotations or {}).get(name)):
             continue
-        levels = tuple(key.strip() for key in written.split(","))
+        levels = tuple(key.strip() for key in written.split(",", _MOST_LEVELS))
         if len(levels) > _MOST_LEVELS or not all(map(_LABEL_KEY.fullmatch, levels)):
             wanted = f"up to {_MOST_LEVELS} keys of node labels, with commas between"
             group = replace(group, problem=f"{name} must be {wanted}, not {written!r:.100}")

@@ -80,6 +80,8 @@ class StatefulSet(Controller, frozen=True):
     """Whether all its pods are ready. If not, it may not make an evicted one again."""
     is_rolling: bool = False
     """Whether some of its pods are of an older revision than the template."""
+    left_to_roll: int = 0
+    """How many of those its controller is going to replace by itself."""
     is_ordered: bool = True
     """Whether it makes a pod only when all those before it are ready."""
 

@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Record)
 
 _CONTROLLERS = {kind.__name__: kind for kind in (ReplicaSet, ReplicationController, StatefulSet)}
 _REVISION = "controller-revision-hash"
-_SIZED_BY_VPA = "vpaObservedContainers"
+SIZED_BY_VPA = "vpaObservedContainers"
 _TRAINING_JOB = "training.kubeflow.org/job-name"
 
 
@@ -100,7 +100,7 @@ def successor(pod: Pod, controller: Controller | None) -> Pod:
         labels |= template.metadata.labels or {}
         # Requests that were never changed, from a template that never was, are already what admission makes.
         if pod.generation != 1 or edited is not False:
-            enlarged = _SIZED_BY_VPA in pod.annotations or (pod.generation == 1 and not edited)
+            enlarged = SIZED_BY_VPA in pod.annotations or (pod.generation == 1 and not edited)
             _take_resources(spec, template.spec, enlarged)
         if edited is not False:
             if edited and isinstance(controller, StatefulSet):

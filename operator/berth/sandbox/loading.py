@@ -18,8 +18,11 @@ from berth.whatif.world import World
 
 _WRITERS = 8
 _BY_THEMSELVES = ("Namespace", "Pod", "PriorityClass", "LimitRange", *ADOPTING)
-_NOT_COPIED = ("Job.batch", "VolumeAttachment", NODE_SAMPLES.key)
-"""A Job would start again. The others are reports, which the sandbox's own components make."""
+_NOT_COPIED = ("Job.batch", "ResourceQuota", "VolumeAttachment", NODE_SAMPLES.key)
+"""A Job would start again, and a quota could refuse the copies.
+
+The others are reports, which the sandbox's own components make.
+"""
 
 
 class Loader:

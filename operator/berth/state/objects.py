@@ -34,6 +34,10 @@ class Objects:
         """The objects of this type that have `key` among their `lookups()`."""
         return list(self._by_key.get((kind, key), {}).values())
 
+    def count(self, kind: type[Record], key: Hashable) -> int:
+        """How many `find` would give."""
+        return len(self._by_key.get((kind, key), ()))
+
     def selecting(self, kind: type[S], namespace: str, labels: Mapping[str, str]) -> list[S]:
         """The objects of this type that select a pod with these labels, as far as `selection` looks."""
         return self.selection(kind, namespace, labels)[0]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from berth.model.eviction import DrainRule, belongs_to_node, exemption, protected_until, rules_for, triggers
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.resource_quota import ResourceQuota, refusal_of
 from berth.model.successor import replacement_of
 from berth.model.taint import NO_EXECUTE, Taint
 from berth.model.text import timestamp
@@ -121,7 +122,8 @@ def staying(
         assert node is not None
         own = rules_for(pod, cluster.objects.namespace_labels(pod.namespace), rules)
         present = [taint for taint in node.taints if any(rule.governing(taint) for rule in rules)]
-        reasons = {taint: _why_it_stays(pod, taint, own, served, now) for taint in present or governed}
+        refusal = refusal_of(pod, cluster.objects.find(ResourceQuota, pod.namespace))
+        reasons = {t: _why_it_stays(pod, t, own, served, now, refusal) for t in present or governed}
         # Of the taints that a node has, any one is enough to evict. Of the others, any one may be chosen.
         if (all if present else any)(reasons.values()):
             taint, why = next((taint, why) for taint, why in reasons.items() if why)
@@ -129,7 +131,7 @@ def staying(
 
 
 def _why_it_stays(
-    pod: Pod, taint: Taint, rules: list[DrainRule], served: frozenset[str], now: float
+    pod: Pod, taint: Taint, rules: list[DrainRule], served: frozenset[str], now: float, refusal: str | None
 ) -> str | None:
     if pod.spec.scheduler_name not in served:
         # Kubernetes' own controller sees to NoExecute.
@@ -143,4 +145,5 @@ def _why_it_stays(
         return f"EvictionPolicy {trigger.rule.name} is not valid"
     until = protected_until(pod, trigger)
     protected = f"it is annotated against disruption until {timestamp(until)}" if until > now else None
-    return exemption(pod, trigger) or protected
+    waits = trigger.rule and trigger.rule.spec.force_after_seconds is None and taint.effect != NO_EXECUTE
+    return exemption(pod, trigger) or protected or (refusal if waits else None)

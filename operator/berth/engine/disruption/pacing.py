@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from berth.engine.disruption.budgets import Budgets
 from berth.engine.disruption.replacements import Replacements
+from berth.engine.disruption.rollouts import Rollouts
 from berth.engine.hooks.promises import relies_on
 from berth.engine.queue.timers import Timers
 from berth.model.eviction import AlsoEvict, DrainRule
 from berth.model.groupings import StatefulSet
 from berth.model.pod import Pod
 from berth.model.rebalance import RebalanceRule
+from berth.model.resource_quota import ResourceQuota, refusal_of
 from berth.model.successor import controller_of, is_replica
 from berth.state.index import Index
 from berth.state.reservations import Purpose
@@ -28,6 +30,8 @@ class Hindrance(NamedTuple):
     """What must change: the UID of a workload or of a budget, or the name of a namespace."""
     passes: bool = False
     """Whether it ends by itself, as replacements become ready."""
+    until: float = float("inf")
+    """When to look again, even if the subject has not changed."""
 
 
 class Pacing:
@@ -38,6 +42,7 @@ class Pacing:
             budgets,
             replacements,
         )
+        self.rollouts = Rollouts(cluster.objects, timers)
         self._last_turn: dict[str, float] = {}
         """By the policy's UID."""
         self.due_to_leave: Index[str, str] = Index()
@@ -65,7 +70,7 @@ class Pacing:
         hindrance = self._missing_replacement(pod) or self._tied_replacement(pod)
         if hindrance or pod.owner is None or not pod.ready:
             return hindrance
-        if hindrance := self._would_not_be_replaced(pod):
+        if hindrance := self._rollout(pod) or self._would_not_be_replaced(pod):
             return hindrance
         return None if heeds_budgets and self._budgets.selecting(pod) else self._too_many_down(pod)
 
@@ -79,10 +84,21 @@ class Pacing:
                 return Hindrance(why, earlier.workload, passes=True)
         return None
 
+    def _rollout(self, pod: Pod) -> Hindrance | None:
+        workloads = self._cluster.workloads
+        workload = workloads.key_of(pod)
+        if (until := self.rollouts.active_until(workload)) is None:
+            return None
+        if self._timers.now < until:
+            return Hindrance("its workload is in mid-rollout", workload, passes=True, until=until)
+        if workloads.census_of(pod).ready == 1:
+            return Hindrance("it is the last ready pod of a rollout that makes no progress", workload)
+        return None
+
     def _would_not_be_replaced(self, pod: Pod) -> Hindrance | None:
         workloads, controller = self._cluster.workloads, controller_of(pod, self._cluster.objects.get)
         census, workload = workloads.census_of(pod), workloads.key_of(pod)
-        # Nothing says beforehand that a namespace refuses new pods, so only one service at a time finds out.
+        # A webhook or Pod Security may refuse new pods with no warning, so one service at a time finds out.
         if census.ready == 1 and (owed := self._replacements.owed_in(pod.namespace)):
             why = f"it is its workload's last ready pod, and pod {owed.record.name} has yet to be replaced"
             return Hindrance(owed.why or why, pod.namespace, passes=owed.trouble is None)
@@ -140,6 +156,8 @@ class Pacing:
         """What refuses one workload's pods, such as Pod Security, usually holds for its whole namespace."""
         if missing := self._replacements.missing_in(pod.namespace):
             return Hindrance(missing.why, pod.namespace)
+        if why := refusal_of(pod, self._cluster.objects.find(ResourceQuota, pod.namespace)):
+            return Hindrance(why, pod.namespace)
         workload, controller = (
             self._cluster.workloads.key_of(pod),
             controller_of(pod, self._cluster.objects.get),

@@ -23,6 +23,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.rebalance import RecordedMove
 from berth.model.record import Record
+from berth.model.resource_quota import has_eased
 from berth.model.upstream_gangs import UpstreamGroup
 from berth.state.changes import event_between
 from berth.state.reservations import Purpose
@@ -67,7 +68,10 @@ class Evictor:
         elif isinstance(record, Node):
             self._node_changed(old if isinstance(old, Node) else None, record, new is None)
         elif isinstance(record, Controller):
+            self._core.pacing.rollouts.changed(old, new)
             self.cases.wake(record.workload)
+        elif has_eased(old, new):
+            self._put_in_line(State.STALLED)
         elif isinstance(record, Budget) and old is None:
             self._put_in_line(State.PACED, State.STALLED)
         elif (isinstance(record, DrainRule | Namespace) and old != new) or (
@@ -171,7 +175,7 @@ class Evictor:
             state = State.NO_BUDGET
         else:
             return False
-        self._block(case, state, hindrance.why, subject=hindrance.subject)
+        self._block(case, state, hindrance.why, hindrance.until, hindrance.subject)
         return True
 
     def _keep_room(self, case: Case, rule: DrainRule) -> None:

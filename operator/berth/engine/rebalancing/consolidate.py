@@ -10,12 +10,11 @@ from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.rebalancing.targets import in_demand, share, size_class
 from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Transaction
-from berth.model.eviction import DO_NOT_DISRUPT, belongs_to_node
+from berth.model.eviction import belongs_to_node, is_kept_by_autoscalers
 from berth.model.pod import Pod
 from berth.model.rebalance import Refuge
 from berth.plugins import Cluster
 
-_KEPT_BY_AUTOSCALERS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT)
 _QUIET_SECONDS = 600.0
 
 
@@ -40,7 +39,7 @@ def _easiest_first(cluster: Cluster) -> list[tuple[str, int]]:
 def _empty(relocator: Relocator, name: str) -> Steps[Plan | None]:
     cluster = relocator.core.cluster
     node, pods = cluster.nodes.get(name), _tenants(name, cluster)
-    if node is None or any(node.annotations.get(key) == "true" for key in _KEPT_BY_AUTOSCALERS):
+    if node is None or is_kept_by_autoscalers(node):
         return None
     if _waits_for_drains(relocator, name):
         return None
