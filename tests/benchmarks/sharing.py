@@ -31,6 +31,7 @@ from tests.support.waiting import wait_for
 NODES, BURST = 100, 500
 STREAM_RATE, STREAM_SECONDS, STREAM_LIVE = 40, 20, 390
 JOINING, FREED, PLACES, LONE_PODS, HOPELESS = 50, 25, 5, 200, 200
+RIVALS, RIVALS_NODES = 6, 4
 GPUS_ON_A_NODE = 8
 FAST = {"clientConnection": {"qps": 5000, "burst": 5000}}
 
@@ -133,6 +134,31 @@ def preemption(cluster: Cluster, record: Recorder) -> str:
     return f"{PLACES} places took {victims} victims; {over} nodes overfilled"
 
 
+def rivals(cluster: Cluster, record: Recorder) -> str:
+    """Both schedulers preempt at once on full nodes, and each victim takes a second to stop."""
+    add_nodes(cluster, RIVALS_NODES)
+    running = {"phase": "Running", "startTime": "2020-01-01T00:00:00Z"}
+    slots = range(RIVALS_NODES * SLOTS)
+    cluster.add(
+        *(pod(f"old{i}", cpu=1, on=f"n{i // SLOTS}", scheduler=THEIRS, status=running) for i in slots)
+    )
+    wait_for(lambda: time.time() - record.up_to_now()[-1].at > 0.5, "quiet")
+    names = [f"important{index}" for index in range(RIVALS)]
+    cluster.add(*(pod(name, cpu=1, priority=100, scheduler=_scheduler(i)) for i, name in enumerate(names)))
+    told_to_stop: dict[str, float] = {}
+
+    def stop_victims_until_all_are_bound() -> bool:
+        for each in cluster.list("Pod"):
+            name, now = each["metadata"]["name"], time.monotonic()
+            if "deletionTimestamp" in each["metadata"] and now > told_to_stop.setdefault(name, now) + 1:
+                cluster.delete("Pod", name, grace=0)
+        return cluster.placements().keys() >= set(names)
+
+    wait_for(stop_victims_until_all_are_bound, "the important pods to be bound", timeout=120)
+    over = len(set(overfilled(record.up_to_now())))
+    return f"{RIVALS} places took {len(told_to_stop)} victims; {over} nodes overfilled"
+
+
 def lone(cluster: Cluster, record: Recorder) -> str:
     """One pod at a time takes a node's last CPU: first alone, then beside pods that can never be placed."""
     add_nodes(cluster)
@@ -233,7 +259,7 @@ def two_schedulers(second: str, throttled: bool, controllers: tuple[str, ...] = 
         yield cluster
 
 
-RUNS = {burst: 5, stream: 1, joining: 1, freed: 3, preemption: 10, lone: 3}
+RUNS = {burst: 5, stream: 1, joining: 1, freed: 3, preemption: 10, rivals: 10, lone: 3}
 
 if __name__ == "__main__":
     scenes = [*(scene.__name__ for scene in RUNS), "devices"]

@@ -74,6 +74,30 @@ def test_a_pod_gets_its_turn_beside_a_backlog_that_takes_all_room(cluster, berth
     assert overfilled(record.changes) == []
 
 
+def test_berth_takes_the_second_victim_when_both_schedulers_chose_the_same(
+    cluster, berth, kube_scheduler, record
+):
+    def stopping():
+        return [
+            each["metadata"]["name"]
+            for each in cluster.list("Pod")
+            if "deletionTimestamp" in each["metadata"]
+        ]
+
+    held = {"cpu": 1, "on": "a", "scheduler": THEIRS, "annotations": {HOLD_TERMINATION: "true"}}
+    cluster.add(node("a"), *(pod(f"old{index}", **held) for index in range(SLOTS)))
+    berth()
+    cluster.add(pod("ours", cpu=1, priority=100))
+    wait_for(stopping, "the first victim")
+    cluster.add(pod("theirs", cpu=1, priority=100, scheduler=THEIRS, status={"nominatedNodeName": "a"}))
+    wait_for(lambda: len(stopping()) == 2, "the second victim")
+    for name in stopping():
+        cluster.delete("Pod", name, grace=0)
+    kube_scheduler()
+    assert (cluster.wait_bound("ours"), cluster.wait_bound("theirs"), stopping()) == ("a", "a", [])
+    assert overfilled(record.up_to_now()) == []
+
+
 def nominate_behind_a_slow_victim(cluster):
     """Returns the placeholders that there are when the victim is told to go."""
     victim = pod("victim", cpu=SLOTS, on="a", scheduler=THEIRS, annotations={HOLD_TERMINATION: "true"})

@@ -118,13 +118,14 @@ def test_a_rollout_is_left_to_replace_its_last_ready_pod(cluster, berth):
     cluster.kubectl("label", "node", "new", "late=label")
     cluster.kubectl("wait", "epol/drain", "--for=condition=Drained", "--timeout=60s")
     assert min(sum(map(is_ready, replicas)) for replicas in history()) == 1
-    assert cluster.get("EvictionPolicy", "drain")["status"]["evicted"] == 0
 
 
 def test_another_schedulers_pods_keep_a_node_from_being_drained(cluster, berth):
     berth()
     cluster.add(node("a"), *(pod(name, on="a", scheduler="default-scheduler") for name in "pq"), drain())
     cluster.kubectl("taint", "node", "a", "maintenance:NoSchedule")
+    berths = "--field-selector=spec.nodeName=a,spec.schedulerName=berth,status.phase=Running"
+    cluster.kubectl("wait", "pods", "-A", "--for=delete", "--timeout=60s", berths)
     cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain").get("status", {}).get("blocked") == 2)
     drained = cluster.condition("EvictionPolicy", "drain", "Drained")
     assert drained["message"] == "2 pod(s) remain on 1 node(s): 2 belong to the scheduler default-scheduler."

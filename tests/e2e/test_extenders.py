@@ -46,6 +46,8 @@ def test_one_extender_gives_the_same_placements_under_both_schedulers(
         ]:
             submit(name, wishes, **fields)
             cluster.wait_bound(name, scheduler)
+        # kube-scheduler binds the preemptor once its victim has stopped, a moment before that is deleted.
+        cluster.kubectl("wait", "pod/filtered", "--for=delete", "--timeout=60s", "-n", scheduler)
         submit("nowhere", {"avoid": "a,b,c"})
         cluster.wait_unscheduled("nowhere", "0/3 nodes are available: 3 node(s) were avoided.", scheduler)
         calls = {(verb, *sorted(key for key in body if body[key])) for verb, body, _ in extender.calls}

@@ -159,7 +159,10 @@ def test_a_rollout_on_a_full_pool_stops_where_it_is_said_to(cluster, berth, befo
         return sorted((each["containers"][0]["image"], "nodeName" in each) for each in pods)
 
     cluster.patch("Deployment", "web", {"spec": web("second")["spec"]})
-    cluster.wait_for(lambda: images() == [("first", True), ("first", True), ("second", False)])
+    # A spare place goes to whichever revision's controller is quicker to make its pod.
+    takers = ("first", "second") if before == 1 else ("first",)
+    stalls = [sorted([("first", True), (taker, True), ("second", False)]) for taker in takers]
+    cluster.wait_for(lambda: images() in stalls)
     cluster.patch("Deployment", "web", {"spec": {"strategy": strategy}})
     cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
 

@@ -38,6 +38,61 @@ def test_a_nominee_gives_way_to_a_pod_that_outranks_its_placeholder():
     assert shared.run(10).bound == {}
 
 
+def nominated(pod, node):
+    return pod | {"status": pod["status"] | {"nominatedNodeName": node}}
+
+
+@pytest.mark.parametrize(("priority", "cpu", "victims"), [(10, 2, 2), (11, 2, 2), (9, 2, 1), (10, 1, 1)])
+def test_while_a_common_victim_stops_berth_takes_the_further_one_that_is_needed(priority, cpu, victims):
+    residents = (theirs(name, cpu=2, on="a") for name in ("first", "second"))
+    shared = SharedNodes(node("a", cpu=5), *residents, URGENT).run(1)
+    shared.put(nominated(rejected("rival", cpu=cpu, priority=priority), "a"))
+    assert sum(len(each.victims) for each in removals(shared.run(1))) == victims
+
+
+@pytest.mark.parametrize("taken", range(4))
+def test_a_pod_that_the_other_scheduler_has_preempted_is_the_first_victim(taken):
+    residents = [theirs(f"old{index}", cpu=1, on="a") for index in range(4)]
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    residents[taken] = terminating(residents[taken] | {"status": {"conditions": [mark]}})
+    rival = nominated(rejected("rival", cpu=1, priority=10), "a")
+    [removal] = removals(SharedNodes(node("a"), *residents, rival, URGENT).run(1))
+    assert len(removal.victims) == 2
+
+
+def sharing_one_victim(priority):
+    """Both schedulers have preempted the same pod, and it has gone."""
+    first, second = (theirs(name, cpu=2, on="a") for name in ("first", "second"))
+    shared = SharedNodes(node("a"), first, second, URGENT).run(1)
+    [victim] = removals(shared)[0].victims
+    rival = rejected("rival", cpu=2, priority=priority)
+    shared.put(nominated(rival, "a"))
+    shared.delete(first if victim.name == "first" else second)
+    return shared.run(5), rival
+
+
+def test_a_nominee_leaves_it_to_kube_scheduler_to_preempt_again_for_their_common_victim():
+    shared, rival = sharing_one_victim(priority=10)
+    assert (len(removals(shared)), shared.bound) == (1, {})
+    shared.put(nominated(rival, "elsewhere"))
+    assert (list(shared.run(1).bound), len(removals(shared))) == (["p"], 1)
+
+
+def test_it_preempts_again_itself_if_the_rival_outranks_its_placeholder():
+    assert len(removals(sharing_one_victim(priority=11)[0])) == 2
+
+
+def test_or_once_the_rival_has_been_bound():
+    shared, _ = sharing_one_victim(priority=10)
+    shared.put(theirs("rival", cpu=2, priority=10, on="a"))
+    assert len(removals(shared.run(1))) == 2
+
+
+def test_it_takes_the_room_if_kube_scheduler_has_stopped():
+    shared, _ = sharing_one_victim(priority=10)
+    assert (list(shared.run(60).bound), len(removals(shared))) == (["p"], 1)
+
+
 def test_a_placeholder_that_came_after_the_room_was_free_protects_nothing():
     shared = SharedNodes(node("a"), VICTIM, rejected("x"), URGENT).run()
     shared.delete(VICTIM)

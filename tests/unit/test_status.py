@@ -121,6 +121,14 @@ def test_a_pod_whose_scheduler_does_not_exist_is_listed(status):
     assert cause["message"].endswith("did you mean berth?")
 
 
+def test_a_snapshot_keeps_the_annotations_that_bear_on_moves():
+    kept, sized = node("a"), pod("p", on="a", annotations={"vpaObservedContainers": "main"})
+    kept["metadata"]["annotations"] = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
+    saved = berth_command("snapshot", "--cluster", "-", stdin=listed(kept, sized)).json["objects"]
+    for each in (kept, sized):
+        assert saved[each["kind"]][0]["metadata"]["annotations"] == each["metadata"]["annotations"]
+
+
 def test_ages_count_to_when_a_snapshot_was_taken():
     new = pod("new")
     new["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import yaml
 
-from berth.files.installation import definitions
+from berth.files.installation import definitions, installation
 from berth.sandbox import aggregation, devices
 from berth.sandbox.api import Api
 from berth.sandbox.binaries import find_binaries
@@ -117,9 +117,10 @@ class Sandbox:
         return self.spawn("kube-scheduler", self._commands.scheduler(path, verbosity))
 
     def install_definitions(self) -> None:
-        """Berth's CRDs, and the namespace for its Lease."""
+        """Berth's CRDs, the namespace for its Lease, and what its placeholders refer to."""
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "berth-system"}}
-        listed = {"apiVersion": "v1", "kind": "List", "items": [namespace, *definitions()]}
+        needed = (each for each in installation() if each["kind"] in ("ServiceAccount", "PriorityClass"))
+        listed = {"apiVersion": "v1", "kind": "List", "items": [namespace, *needed, *definitions()]}
         self.kubectl("apply", "-f", "-", input=json.dumps(listed))
         self.kubectl("wait", "crd", "--all", "--for=condition=Established")
 

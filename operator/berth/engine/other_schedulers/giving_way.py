@@ -9,6 +9,7 @@ from berth.engine.other_schedulers.contention import Contention, Contest
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
+from berth.engine.other_schedulers.rivals import Rivals, rivals_of
 from berth.engine.queue.waiting import PodState, Waiting
 from berth.model.node import Node
 from berth.model.placeholder import DEFAULT_SCHEDULER
@@ -70,6 +71,9 @@ class GivingWay:
         if not self._others.by_name or waited >= self._core.settings.contention_wait:
             return False
         return self._contests_devices(waiting, node, self._others.choosing_devices(waited < _SETTLE))
+
+    def rivals_of(self, pod: Pod) -> Rivals:
+        return rivals_of(pod, self._core.cluster, self._others, self._placeholders)
 
     def _must_wait(self, together: list[Waiting], node: Node, places: Places, since: float) -> bool:
         """`together` are those of the `places` that are to go to this node."""

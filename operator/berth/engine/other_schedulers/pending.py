@@ -13,6 +13,7 @@ from berth.engine.queue.waiting import asks_the_same
 from berth.model.pod import Pod
 from berth.model.spec import Spec
 from berth.plugins import Mask, Plugin
+from berth.state.reservations import Purpose
 
 PATIENCE = 20.0
 """How long a scheduler may take to act on a pod: twice kube-scheduler's longest backoff."""
@@ -133,6 +134,8 @@ class OtherSchedulers:
         self._core.ledger.nominate(pod, pod.nominated_node)
         if pod.nominated_node:
             self._lapse_later(pod)
+            if old is None or old.nominated_node != pod.nominated_node:
+                self._wake_nominees(pod.nominated_node)
         entry = self._entry_of(old) if old else None
         if entry and entry.pod.spec == pod.spec and _state(entry.pod) == _state(pod):
             if not asks_the_same(entry.pod, pod):
@@ -149,6 +152,8 @@ class OtherSchedulers:
         if not self.pending or (pod := self.pending.pop(uid, None)) is None:
             return
         self._claiming.pop(uid, None)
+        if bound and pod.nominated_node:
+            self._wake_nominees(bound.node_name)
         if entry := self._entry_of(pod):
             if bound:
                 shape = self.by_name[pod.spec.scheduler_name].shapes[pod.spec]
@@ -189,6 +194,13 @@ class OtherSchedulers:
                 yield pod
         lingering = (pod for *_, pod in self._lingering if not pod.claims_nothing)
         yield from (pod for pod in lingering if pod.uid not in self._claiming)
+
+    def _wake_nominees(self, node: str) -> None:
+        """Another scheduler's nominee may have counted on the same victims as they."""
+        table = self._core.cluster.reservations
+        for holder in table.kept_on(node):
+            if holder.gang is None and table.node_of(holder.uid, Purpose.NOMINATION):
+                self._core.queue.wake(holder.uid)
 
     def _entry_of(self, pod: Pod) -> Entry | None:
         scheduler = self.by_name.get(pod.spec.scheduler_name)

@@ -163,7 +163,8 @@ class Cycle:
         spares = (preempts or moves) and core.removals.spares_any()
         gives_back = core.give_back(waiting)
         alone = spares or gives_back or bool(profile.extenders)
-        if gives_back or pod.uid in making_room or self.preemptor.awaits_room(pod, profile, verdict):
+        rivals = self.giving_way.rivals_of(pod)
+        if gives_back or pod.uid in making_room or self.preemptor.awaits_room(pod, profile, verdict, rivals):
             pass
         elif not (preempts or moves) or not self._should_search(waiting, profile, verdict, alone):
             core.ledger.nominate(pod, "")

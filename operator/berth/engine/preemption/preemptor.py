@@ -8,6 +8,7 @@ from berth.engine.core import Core
 from berth.engine.decisions import Plan, Preempt
 from berth.engine.hooks.filtering import Verdict, fits_on
 from berth.engine.hooks.profile import Profile
+from berth.engine.other_schedulers.rivals import Rivals
 from berth.engine.preemption.search import VictimSearch
 from berth.engine.transactions.search import Steps
 from berth.engine.transactions.transaction import Placement, Transaction
@@ -36,20 +37,27 @@ class Preemptor:
         core.removals.on_end[Preempt] = self._ended
         core.ledger.listeners.append(self._changed)
 
-    def awaits_room(self, pod: Pod, profile: Profile, verdict: Verdict) -> bool:
+    def awaits_room(self, pod: Pod, profile: Profile, verdict: Verdict, rivals: Rivals) -> bool:
         """Whether pods on their way out will open the pod's nominated node, so nobody else need go."""
         cluster = self._cluster
         node = cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
         if (row := cluster.nodes.row(node)) is None or not verdict.curable()[row]:
             return False
-        if self.is_clearing(node, pod):
+        is_clearing = self.is_clearing(node, pod)
+        if is_clearing and not rivals.pods:
             return True
         # The pod that it replaces may be in its way from another node, as with anti-affinity by zone.
-        if not (predecessors := list(cluster.pods.terminating_beside(pod))):
-            return False
+        going = {*cluster.pods.terminating_beside(pod)}
+        if is_clearing:
+            going.update(each.uid for each in cluster.pods.on(node) if self._removals.is_leaving(each))
+        yielding = [] if is_clearing else rivals.yielding
+        if not (going or yielding):
+            return is_clearing
         with Transaction(cluster) as transaction:
-            for uid in predecessors:
+            for uid in going:
                 transaction.remove(uid)
+            for rival in yielding:
+                transaction.release(rival.uid)
             return fits_on(pod, profile.filters, profile, cluster, row)
 
     def is_clearing(self, node: str, pod: Pod) -> bool:

@@ -4,6 +4,8 @@ All pods of lower priority are taken off. If the pod then fits, they are put bac
 important first, and those that no longer leave it room are the victims. Pods whose removal would break a
 disruption budget get the first chance to stay. A gang that may only be disrupted whole goes with any one of
 its members, so they are put back together, before lone pods of their priority, and all count in the cost.
+Beside another scheduler's nominee, pods that have been preempted already come last, as it may have broken a
+tie the other way.
 """
 
 from collections.abc import Callable, Iterable
@@ -33,6 +35,8 @@ class Lineup:
         self.node, self._now, self._core = node, core.timers.now, core
         self.pods = sorted(pods, key=self._importance)
         self._protected = core.removals.budgets.protected(self.pods)
+        has_rival = not all(map(core.cluster.quotas.serves, core.cluster.reservations.kept_on(node)))
+        self._making_way = {p.uid for p in self.pods if core.removals.is_making_way(p)} if has_rival else ()
         self._gangs = {
             p.uid: gang for p in self.pods if (gang := p.gang) and not p.terminating and goes_whole(p)
         }
@@ -44,9 +48,8 @@ class Lineup:
     def units(self) -> Iterable[list[Pod]]:
         """The pods that stay or go together, with the best claim to stay first."""
         units: dict[Gang | str, list[Pod]] = {}
-        for pod in (
-            sorted(self.pods, key=self._claim_to_stay) if self._protected or self._gangs else self.pods
-        ):
+        is_plain = not (self._protected or self._gangs or self._making_way)
+        for pod in self.pods if is_plain else sorted(self.pods, key=self._claim_to_stay):
             units.setdefault(self._gangs.get(pod.uid, pod.uid), []).append(pod)
         return units.values()
 
@@ -63,10 +66,10 @@ class Lineup:
         weight = sum(victim.priority + 2**31 for victim in victims)
         return Plan(self.node, tuple(victims), violations, (violations, -top, weight, len(victims), -started))
 
-    def _claim_to_stay(self, pod: Pod) -> tuple[bool, int, int]:
+    def _claim_to_stay(self, pod: Pod) -> tuple[bool, bool, int, int]:
         gang = self._gangs.get(pod.uid)
         size = sum(self._core.cluster.pods.holders(gang).values()) if gang else 1
-        return pod.uid not in self._protected, -pod.spec.priority, -size
+        return pod.uid in self._making_way, pod.uid not in self._protected, -pod.spec.priority, -size
 
     def _importance(self, pod: Pod) -> tuple[int, float]:
         return -pod.spec.priority, self._now if pod.started is None else pod.started
