@@ -28,9 +28,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  # A pod is not drained or moved while an exceeded quota would refuse its replacement.
+  # A pod is not drained or moved while a quota would refuse its replacement.
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [limitranges, resourcequotas]
     verbs: [list, watch]
   # Patches steer WaitForFirstConsumer claims to a pod's node.
   - apiGroups: [""]

@@ -12,7 +12,7 @@ rules:
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, replicationcontrollers, services]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
@@ -67,9 +67,6 @@ rules:
     resources: [cronjobs, jobs]
     verbs: [get]
   # For the defaults that the API server would give a new pod.
-  - apiGroups: [""]
-    resources: [limitranges]
-    verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]

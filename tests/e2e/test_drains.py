@@ -1,10 +1,12 @@
 """Beside Kubernetes' own taint eviction controller."""
 
+import shlex
 import time
 
 from berth.testing import node, pod
 from tests.support.command import berth_command
 from tests.support.parts import budget, drain, manifest, tolerating, workload
+from tests.support.paths import ROOT
 
 
 def on(cluster, name):
@@ -114,7 +116,7 @@ def test_a_rollout_is_left_to_replace_its_last_ready_pod(cluster, berth):
     cluster.wait_for(lambda: len(cluster.list("Pod")) == 2)
     cluster.add(node("new"), drain())
     cluster.kubectl("taint", "node", "old", "maintenance:NoSchedule")
-    cluster.wait_event(only, "EvictionBlocked", "its workload is in mid-rollout")
+    cluster.wait_event(only, "EvictionBlocked", "its workload is being rolled out or scaled down")
     cluster.kubectl("label", "node", "new", "late=label")
     cluster.kubectl("wait", "epol/drain", "--for=condition=Drained", "--timeout=60s")
     assert min(sum(map(is_ready, replicas)) for replicas in history()) == 1
@@ -124,8 +126,6 @@ def test_another_schedulers_pods_keep_a_node_from_being_drained(cluster, berth):
     berth()
     cluster.add(node("a"), *(pod(name, on="a", scheduler="default-scheduler") for name in "pq"), drain())
     cluster.kubectl("taint", "node", "a", "maintenance:NoSchedule")
-    berths = "--field-selector=spec.nodeName=a,spec.schedulerName=berth,status.phase=Running"
-    cluster.kubectl("wait", "pods", "-A", "--for=delete", "--timeout=60s", berths)
     cluster.wait_for(lambda: cluster.get("EvictionPolicy", "drain").get("status", {}).get("blocked") == 2)
     drained = cluster.condition("EvictionPolicy", "drain", "Drained")
     assert drained["message"] == "2 pod(s) remain on 1 node(s): 2 belong to the scheduler default-scheduler."
@@ -133,6 +133,21 @@ def test_another_schedulers_pods_keep_a_node_from_being_drained(cluster, berth):
     assert (told.status, "Other schedulers' pods: 2." in told.out) == (1, True)
     cluster.kubectl("delete", "pods", "p", "q")
     cluster.wait_policy("drain", "Drained", kind="EvictionPolicy")
+
+
+def test_the_documented_steps_for_a_shared_node_wait_for_berths_pods_alone(cluster, berth):
+    berth()
+    cluster.add(node("node-1"), workload("StatefulSet", "db", 2, pod("db", cpu=1)))
+    cluster.kubectl("rollout", "status", "statefulset/db", "--timeout=60s")
+    cluster.add(node("new"), pod("theirs", on="node-1", scheduler="default-scheduler"))
+    cluster.apply(drain() | {"metadata": {"name": "maintenance"}})
+    steps = (ROOT / "docs/eviction.md").read_text().split("```sh\n")[2].partition("kubectl drain")[0]
+    for step in steps.splitlines():
+        cluster.kubectl(*shlex.split(step, comments=True)[1:])
+    staying = cluster.list("Pod", fields="spec.nodeName=node-1")
+    assert [each["metadata"]["name"] for each in staying if "deletionTimestamp" not in each["metadata"]] == [
+        "theirs"
+    ]
 
 
 def test_a_blocked_pod_names_its_budget_and_force_marks_it_before_deleting(cluster, berth):

@@ -1,10 +1,10 @@
-"""An exceeded ResourceQuota refuses the replacement of a pod that is evicted."""
+"""A ResourceQuota may refuse the replacement of a pod that is evicted."""
 
 import json
 
 from berth.model.kinds import parse_object
 from berth.model.resource_quota import refusal_of
-from berth.testing import node, pod
+from berth.testing import make_cluster, node, pod
 from tests.support.command import berth_command
 from tests.support.parts import apart, container, drain, manifest, owned, term, workload
 
@@ -36,6 +36,7 @@ SCOPES = ("BestEffort", "NotBestEffort", "Terminating", "NotTerminating", "Cross
 NAMES = ("pods", "count/pods", "cpu", "requests.memory", "limits.cpu", f"requests.{GPU}", "ephemeral-storage")
 QUOTAS = [
     *({"hard": {name: "0"}} for name in NAMES),
+    *({"hard": {name: "1Ti"}} for name in ("memory", "limits.memory")),
     *({"hard": {"pods": "0"}, "scopes": [scope]} for scope in SCOPES),
     *({"hard": {"pods": "0"}} | of_class(operator, "quota-test") for operator in ("In", "NotIn")),
     {"hard": {"pods": "0"}} | of_class("Exists"),
@@ -49,18 +50,23 @@ def test_berth_foretells_which_pods_the_api_server_refuses(cluster):
     cluster.add(*(pod(name, spec=spec) for name, spec in PODS.items()))
     pods = {name: parse_object(owned(cluster.get("Pod", name))) for name in PODS}
     for index, spec in enumerate(QUOTAS):
-        compare(cluster, pods, f"quota{index}", spec)
+        compare(cluster, pods, f"quota-{index}-x", spec)
+    limits = [{"type": "Container", "default": {"memory": "1Gi"}}]
+    [defaults] = cluster.add(manifest("LimitRange", "defaults", spec={"limits": limits}))
+    compare(
+        cluster, pods, "defaulted", {"hard": {"limits.memory": "1Ti", "ephemeral-storage": "0"}}, defaults
+    )
 
 
-def compare(cluster, pods, name, spec):
+def compare(cluster, pods, name, spec, *ranges):
     cluster.add(manifest("ResourceQuota", name, spec=spec))
-    cluster.wait_for(lambda: parse_object(cluster.get("ResourceQuota", name)).exceeded)
-    quotas = [parse_object(cluster.get("ResourceQuota", name))]
-    foretold = {each for each in PODS if refusal_of(pods[each], quotas)}
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", name)["status"].get("used"))
+    objects = make_cluster(cluster.get("ResourceQuota", name), *ranges).scheduler.cluster.objects
+    foretold = {each for each in PODS if refusal_of(pods[each], objects)}
     assert foretold, spec
 
     def refused():
-        return {each for each in PODS if is_refused(cluster, PODS[each], f"exceeded quota: {name},")}
+        return {each for each in PODS if is_refused(cluster, PODS[each], name)}
 
     cluster.wait_for(lambda: refused() == foretold, f"{spec} to refuse just {foretold}")
     cluster.delete("ResourceQuota", name)
@@ -78,7 +84,7 @@ def test_a_drain_waits_until_the_quota_is_raised(cluster, berth):
     [only] = cluster.placements()
     cluster.add(node("new"), drain(), manifest("ResourceQuota", "team", spec={"hard": {"cpu": "500m"}}))
     cluster.wait_for(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
-    why = "ResourceQuota team is exceeded for cpu"
+    why = "ResourceQuota team would refuse its replacement, for lack of requests.cpu"
     assert why in berth_command("simulate", "--drain", "old", "--kubeconfig", cluster.kubeconfig).out
     cluster.kubectl("taint", "node", "old", "maintenance:NoSchedule")
     cluster.wait_event(only, "EvictionBlocked", why)

@@ -50,7 +50,7 @@ def test_no_pod_is_evicted_for_as_long_as_the_rollout_takes_steps(budgets):
     for count in (5, 6):
         fleet.run(PROGRESS_SECONDS - 1).put(revision("new", count, of=8))
     assert (fleet.run(PROGRESS_SECONDS - 1).drained, states(fleet)) == ([], {State.PACED: 4})
-    assert fleet.news[-1][2].endswith("its workload is in mid-rollout.")
+    assert fleet.news[-1][2].endswith("its workload is being rolled out or scaled down.")
 
 
 def test_a_paused_rollout_is_drained_although_it_is_scaled():
@@ -70,6 +70,29 @@ def test_the_drain_goes_on_as_soon_as_a_stateful_set_is_rolled_out():
 @pytest.mark.parametrize("strategy", [{"type": "OnDelete"}, {"rollingUpdate": {"partition": 2}}])
 def test_a_stateful_set_that_will_replace_no_more_pods_holds_nothing_up(strategy):
     fleet = Fleet(*NODES, database(1, strategy), *replicas("db", *"aaa", kind="StatefulSet"), drain())
+    assert fleet.run(60).in_use() == {"b"}
+
+
+def test_the_pods_that_a_scale_down_has_yet_to_remove_cover_for_no_others():
+    shrinking = controller("db", 2, "StatefulSet", replicas=4)
+    fleet = Fleet(*NODES, shrinking, *replicas("db", *"aaaa", kind="StatefulSet"), drain())
+    fleet.delete("db-3")
+    assert (fleet.run(60).drained, states(fleet)) == ([], {State.PACED: 3})
+    assert (fleet.run().drained, states(fleet)) == ([], {State.STALLED: 3})
+    fleet.delete("db-2")
+    fleet.put(controller("db", 2, "StatefulSet", replicas=2))
+    assert fleet.run(60).in_use() == {"b"}
+
+
+def test_a_drain_waits_until_a_stateful_sets_controller_has_answered_an_edit():
+    def edited(observed):
+        made = controller("db", 2, "StatefulSet", observedGeneration=observed)
+        made["metadata"]["generation"] = 2
+        return made
+
+    fleet = Fleet(*NODES, edited(observed=1), *replicas("db", *"aa", kind="StatefulSet"), drain())
+    assert not fleet.run(60).drained
+    fleet.put(edited(observed=2))
     assert fleet.run(60).in_use() == {"b"}
 
 

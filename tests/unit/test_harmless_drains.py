@@ -122,13 +122,30 @@ def test_a_replacement_that_never_comes_holds_its_workload_up_for_good(kind):
 
 
 def test_no_pod_leaves_while_an_exceeded_quota_would_refuse_its_replacement():
-    idle = replicas("idle", "a", cpu=0)
+    idle = replicas("idle", "a", cpu="0")
     quota = resource_quota("team", {"requests.cpu": "500m"}, {"requests.cpu": "1"})
     fleet = Fleet(DRAINED, ROOMY, quota, *replicas("web", "a"), *idle, drain()).run()
     assert ([name for _, name in fleet.drained], states(fleet)) == (["idle-0"], {State.STALLED: 1})
-    assert "ResourceQuota team is exceeded for requests.cpu, and would refuse its replacement" in told(fleet)
+    assert "ResourceQuota team would refuse its replacement, for lack of requests.cpu" in told(fleet)
     fleet.put(resource_quota("team", {"requests.cpu": "1000m"}, {"requests.cpu": "1"}))
     assert fleet.run(60).in_use() == {"b"}
+
+
+def test_a_quota_that_demands_limits_holds_a_drain_up_until_a_limit_range_supplies_them():
+    quota = resource_quota("team", {"limits.memory": "10Gi"}, {"limits.memory": "0"})
+    fleet = Fleet(DRAINED, ROOMY, quota, *replicas("web", "a"), drain()).run()
+    assert (fleet.drained, told(fleet).endswith("which must state limits.memory.")) == ([], True)
+    limits = [{"type": "Container", "default": {"memory": "1Gi"}}]
+    fleet.put(manifest("LimitRange", "defaults", spec={"limits": limits}))
+    assert len(fleet.run(1).drained) == 1
+
+
+@pytest.mark.parametrize(("hard", "evicted"), [("999m", 0), ("1", 1)])
+def test_a_quota_must_have_room_for_what_the_template_has_grown_to(hard, evicted):
+    old = replicas("db", "a", kind="StatefulSet", cpu="500m", labels={"controller-revision-hash": "1"})
+    grown = controller("db", 1, "StatefulSet", updateRevision="2")
+    quota = resource_quota("team", {"cpu": hard}, {"cpu": "500m"})
+    assert len(Fleet(DRAINED, ROOMY, quota, grown, *old, drain()).run(60).drained) == evicted
 
 
 def test_the_next_leader_takes_no_second_pod():

@@ -296,6 +296,15 @@ def test_make_room_goes_by_what_the_moved_pod_itself_uses(own_use, moves, preemp
     assert (len(fleet.moves), len(fleet.preempted), fleet.where("big")) == (moves, preempted, "a")
 
 
+@pytest.mark.parametrize(("hog", "moves"), [(8, 0), (1, 1)])
+def test_no_room_is_made_on_a_node_whose_measured_memory_would_not_bear_the_waiting_pod(hog, moves):
+    pods = pod("hog", on="a"), *replicas("web", "a", "b", memory="2Gi")
+    memory = {"hog": hog * GIB, "web-0": 2 * GIB, "web-1": 2 * GIB}
+    fleet = Measured({}, node("a"), node("b", cpu=3), *pods, rebalancing("MakeRoom"), memory=memory).watch(10)
+    fleet.put(pod("big", cpu=4, memory="15Gi"))
+    assert len(fleet.watch(600).moves) == moves
+
+
 @pytest.mark.parametrize(("hog", "moves"), [(3400, 0), (3000, 2)])
 def test_relieve_starts_only_if_the_node_ends_under_the_limit(hog, moves):
     uses = {"hog": hog} | {f"web-{i}": 100 for i in range(4)}

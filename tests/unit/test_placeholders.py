@@ -6,7 +6,7 @@ from berth.engine.decisions import AddPlaceholder, Evict, MoveOut, Preempt, Remo
 from berth.engine.other_schedulers.pending import PATIENCE
 from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
 from berth.testing import node, pod
-from tests.support.moves import moving_lone_pods, running
+from tests.support.moves import controller, moving_lone_pods, running
 from tests.support.parts import apart, container, drain, members, owned, pod_group, team, term, terminating
 from tests.support.shared_nodes import SharedNodes, placeholder, rejected, theirs
 from tests.support.teams import GPU, filling, hosts, job
@@ -58,6 +58,35 @@ def test_a_pod_that_the_other_scheduler_has_preempted_is_the_first_victim(taken)
     rival = nominated(rejected("rival", cpu=1, priority=10), "a")
     [removal] = removals(SharedNodes(node("a"), *residents, rival, URGENT).run(1))
     assert len(removal.victims) == 2
+
+
+def test_berth_chooses_its_victims_once_kube_scheduler_has_had_time_to_mark_its_own():
+    fresh = theirs("rival", cpu=2, priority=10)
+    residents = theirs("first", cpu=2, on="a"), theirs("second", cpu=2, on="a")
+    shared = SharedNodes(node("a"), *residents, fresh, URGENT)
+    assert not removals(shared.run(1))
+    shared.put(nominated(rejected("rival", cpu=2, priority=10), "a"))
+    assert not removals(shared.run(0.3))
+    shared.delete(residents[1])
+    assert [victim.name for each in removals(shared.run(1)) for victim in each.victims] == ["first"]
+
+
+def test_a_stream_of_important_pods_delays_a_preemption_only_for_the_contention_wait():
+    shared = SharedNodes(node("a"), VICTIM, rejected("seen", cpu=9), URGENT)
+
+    def another(tick):
+        shared.put(theirs(f"new{shared.cluster.now}", cpu=9, priority=10))
+
+    another(0)
+    assert (len(removals(shared.run(4.9, another))), len(removals(shared.run(0.3, another)))) == (0, 1)
+
+
+@pytest.mark.parametrize(("wanted", "is_held"), [(1, False), (3, False), (4, True)])
+def test_the_pods_that_a_controller_has_yet_to_make_contest_the_room_too(wanted, is_held):
+    first = owned(theirs("web-0", cpu=1), "web")
+    shared = SharedNodes(node("a"), controller("web", wanted, scheduler="default-scheduler"), first)
+    shared.put(pod("p", cpu=1))
+    assert bool(shared.run(0.3).bound) != is_held
 
 
 def sharing_one_victim(priority):

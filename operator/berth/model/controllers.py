@@ -74,6 +74,8 @@ class _StatefulSpec(_BySelector):
 
 
 class _Revisions(wire.Wire):
+    observed_generation: int = 0
+    replicas: int = 0
     current_revision: str = ""
     update_revision: str = ""
     updated_replicas: int = 0
@@ -124,6 +126,10 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
     has_two_revisions = status.current_revision not in ("", status.update_revision)
     # Under `OnDelete`, the revisions go on differing after the last pod has been replaced.
     outdated = spec.replicas - status.updated_replicas if has_two_revisions else 0
+    # Its controller may be acting on an edit that the status does not show yet.
+    is_unanswered = 0 < status.observed_generation < source.metadata.generation
+    surplus = max(0, status.replicas - spec.replicas)
+    to_replace = 0 if strategy.type == "OnDelete" else max(0, outdated - partition)
     return StatefulSet(
         *_identity(source),
         selector,
@@ -134,8 +140,9 @@ def parse_stateful_set(source: WireStatefulSet | WireBySelector) -> StatefulSet:
         revision=status.update_revision,
         first_updated=(spec.ordinals.start if spec.ordinals else 0) + partition,
         is_whole=status.ready_replicas >= spec.replicas,
-        is_rolling=outdated > 0,
-        left_to_roll=0 if strategy.type == "OnDelete" else max(0, outdated - partition),
+        is_rolling=outdated > 0 or surplus > 0 or is_unanswered,
+        left_to_roll=to_replace + surplus + is_unanswered,
+        surplus=surplus,
     )
 
 

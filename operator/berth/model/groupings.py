@@ -46,6 +46,10 @@ class Controller(Selecting, frozen=True):
         """The UID of what its owner thinks of as one workload."""
         return self.uid
 
+    @property
+    def makes_pods_at_once(self) -> bool:
+        return not self.refusal
+
     def template(self) -> wire.Template | None:
         """A fresh copy, which the caller may change."""
         return (
@@ -79,11 +83,17 @@ class StatefulSet(Controller, frozen=True):
     is_whole: bool = True
     """Whether all its pods are ready. If not, it may not make an evicted one again."""
     is_rolling: bool = False
-    """Whether some of its pods are of an older revision than the template."""
+    """Whether some of its pods are, or may be, of an older revision than the template or no longer wanted."""
     left_to_roll: int = 0
-    """How many of those its controller is going to replace by itself."""
+    """How many of those its controller is going to remove by itself."""
+    surplus: int = 0
+    """How many pods it has beyond those that it wants."""
     is_ordered: bool = True
     """Whether it makes a pod only when all those before it are ready."""
+
+    @property
+    def makes_pods_at_once(self) -> bool:
+        return not self.is_ordered
 
 
 class _LabelsSpec(wire.Wire):

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from berth.model import (
+    admission,
     controllers,
     device_claims,
     devices,
@@ -50,6 +51,8 @@ KINDS = (
          groupings.parse_budget, groupings.Budget, Change.NONE),
     Kind("ResourceQuota", "v1", "resourcequotas", resource_quota.WireResourceQuota,
          resource_quota.parse_resource_quota, resource_quota.ResourceQuota, Change.NONE, optional=True),
+    Kind("LimitRange", "v1", "limitranges", admission.LimitRange,
+         resource_quota.parse_limit_range, resource_quota.ContainerDefaults, Change.NONE, optional=True),
     Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", storage_wire.Claim,
          storage_wire.parse_claim, storage.Claim, Change.STORAGE, writes=("patch",)),
     Kind("PersistentVolume", "v1", "persistentvolumes", storage_wire.PersistentVolume,

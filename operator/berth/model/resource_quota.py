@@ -1,18 +1,34 @@
 """Kubernetes' ResourceQuotas, as far as they foretell that a pod would not be replaced.
 
-A quota that is lowered stops no running pod. But while it is exceeded, it refuses every new one.
+A quota that is added or lowered stops no running pod, but it may refuse the one that would take its place.
 """
 
+from collections import Counter
 from collections.abc import Hashable
-from itertools import chain
+from typing import Protocol, TypeVar
 
 from msgspec import field
 
-from berth.model import wire
+from berth.model import admission, wire
+from berth.model.frozen import FrozenMap
 from berth.model.pod import Pod, written_spec
-from berth.model.quantity import CPU, MEMORY, PODS, Quantity, nanos
+from berth.model.quantity import CPU, MEMORY, PODS, STORAGE, Quantity, exact, nanos, spelled
 from berth.model.record import Record
 from berth.model.selector import Requirement, Selector
+from berth.model.successor import Lookup, controller_of, successor
+
+R = TypeVar("R", bound=Record)
+_COMPULSORY = frozenset(f"{side}.{name}" for side in ("requests", "limits") for name in (CPU, MEMORY))
+"""A quota that counts one of these refuses a container that does not state it."""
+
+
+class Objects(Protocol):
+    """`cluster.objects`."""
+
+    @property
+    def get(self) -> Lookup: ...
+
+    def find(self, kind: type[R], key: Hashable) -> list[R]: ...
 
 
 class _Scope(wire.Wire):
@@ -42,57 +58,92 @@ class WireResourceQuota(wire.Object):
 
 class ResourceQuota(Record, frozen=True):
     scopes: Selector
-    exceeded: frozenset[str]
-    """The names in `hard` of which more is used."""
+    spare: FrozenMap[int]
+    """In billionths, and below zero where more is used than allowed. `cpu` is spelled `requests.cpu`."""
 
     def lookups(self) -> tuple[Hashable, ...]:
-        return (self.namespace,) if self.exceeded else ()
+        return (self.namespace,)
+
+
+class ContainerDefaults(Record, frozen=True):
+    """A LimitRange."""
+
+    names: frozenset[str]
+    """What it fills in, such as `limits.memory`."""
+
+    def lookups(self) -> tuple[Hashable, ...]:
+        return (self.namespace,)
 
 
 def parse_resource_quota(source: WireResourceQuota) -> ResourceQuota:
     metadata, spec, status = source.metadata, source.spec, source.status
     selected = spec.scope_selector.match_expressions if spec.scope_selector else ()
     scopes = Selector(tuple(Requirement(s.scope_name, s.operator, frozenset(s.values)) for s in selected))
-    exceeded = frozenset(
-        name
-        for name, used in status.used.items()
-        if nanos(used) and name in status.hard and nanos(used) > nanos(status.hard[name])
-    )
-    return ResourceQuota(
-        metadata.uid, metadata.namespace, metadata.name, scopes & Selector.having(spec.scopes), exceeded
-    )
+    spare: dict[str, int] = {}
+    for written, hard in status.hard.items():
+        name, left = _full_name(written), nanos(hard) - nanos(status.used.get(written, 0))
+        spare[name] = min(left, spare.get(name, left))
+    scopes &= Selector.having(spec.scopes)
+    return ResourceQuota(metadata.uid, metadata.namespace, metadata.name, scopes, FrozenMap(spare))
 
 
-def has_eased(old: Record | None, new: Record | None) -> bool:
-    """Whether this is a change to a quota that may let in pods that it refused."""
-    return isinstance(old, ResourceQuota) and bool(old.exceeded) and old != new
+def parse_limit_range(source: admission.LimitRange) -> ContainerDefaults:
+    names: set[str] = set()
+    for limit in (each for each in source.spec.limits if each.type == "Container"):
+        limited = {*(limit.default or ()), *(limit.max or ())}
+        names.update(f"limits.{name}" for name in limited)
+        names.update(
+            f"requests.{name}" for name in (*limited, *(limit.default_request or ()), *(limit.min or ()))
+        )
+    metadata = source.metadata
+    return ContainerDefaults(metadata.uid, metadata.namespace, metadata.name, frozenset(names))
 
 
-def refusal_of(pod: Pod, quotas: list[ResourceQuota]) -> str | None:
-    """Why one of these would refuse the pod's replacement, even once the pod has gone."""
-    if not quotas or pod.owner is None:
+def refusal_of(pod: Pod, objects: Objects) -> str | None:
+    """Why a quota would refuse the pod's replacement, even once the pod has gone."""
+    if pod.owner is None or not (quotas := objects.find(ResourceQuota, pod.namespace)):
         return None
-    charged, scopes = _charged_as(pod), _scopes_of(pod)
-    for quota in quotas:
-        if (names := quota.exceeded & charged) and quota.scopes.matches(scopes):
-            return (
-                f"ResourceQuota {quota.name} is exceeded for {min(names)}, and would refuse its replacement"
-            )
+    coming, scopes = successor(pod, controller_of(pod, objects.get)), _scopes_of(pod)
+    # What only the old pod has may come from admission, which would add it again.
+    had, unstated = _charges(pod), _unstated(pod) & _unstated(coming)
+    needs = had | _charges(coming)
+    for defaults in objects.find(ContainerDefaults, pod.namespace):
+        unstated -= defaults.names
+    for quota in (each for each in quotas if each.scopes.matches(scopes)):
+        if missing := [name for name in sorted(unstated) if name in quota.spare]:
+            return f"ResourceQuota {quota.name} would refuse its replacement, which must state {missing[0]}"
+        for name, amount in needs.items():
+            if name in quota.spare and amount > quota.spare[name] + had.get(name, 0):
+                return f"ResourceQuota {quota.name} would refuse its replacement, for lack of {name}"
     return None
 
 
-def _charged_as(pod: Pod) -> set[str]:
+def _full_name(name: str) -> str:
+    if name == f"count/{PODS}":
+        return PODS
+    is_a_request = name in (CPU, MEMORY, STORAGE) or name.startswith("hugepages-")
+    return f"requests.{name}" if is_a_request else name
+
+
+def _charges(pod: Pod) -> dict[str, int]:
+    """In billionths. Init containers' limits count as if they ran together, which holds for sidecars."""
+    charges = Counter({f"requests.{name}": nanos(spelled(name, n)) for name, n in pod.requests.items()})
     spec = written_spec(pod)
-    parts = (spec.resources, *(each.resources for each in spec.init_containers + spec.containers))
-    limited = chain.from_iterable(each.limits or () for each in parts if each)
-    requested = [name for name, amount in pod.requests.items() if amount]
-    return {
-        PODS,
-        f"count/{PODS}",
-        *requested,
-        *(f"requests.{name}" for name in requested),
-        *(f"limits.{name}" for name in limited),
-    }
+    parts = (
+        [spec.resources] if spec.resources else [c.resources for c in spec.init_containers + spec.containers]
+    )
+    for part in filter(None, parts):
+        charges.update({f"limits.{name}": amount for name, amount in exact(part.limits).items()})
+    return {PODS: nanos(1), **+charges}
+
+
+def _unstated(pod: Pod) -> set[str]:
+    spec, unstated = written_spec(pod), set[str]()
+    for container in () if spec.resources else spec.init_containers + spec.containers:
+        own = container.resources or wire.Requirements()
+        stated = {f"requests.{name}" for name in (*(own.requests or ()), *(own.limits or ()))}
+        unstated |= _COMPULSORY - stated - {f"limits.{name}" for name in own.limits or ()}
+    return unstated
 
 
 def _scopes_of(pod: Pod) -> dict[str, str]:

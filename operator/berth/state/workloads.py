@@ -37,7 +37,10 @@ class Workloads:
         return pod.owner.uid if pod.owner else pod.uid
 
     def lacks_pods(self, controller: Controller) -> bool:
-        return self._placed[controller.uid] < controller.replicas
+        return self.unplaced(controller) > 0
+
+    def unplaced(self, controller: Controller) -> int:
+        return controller.replicas - self._placed[controller.uid]
 
     def census_of(self, pod: Pod) -> Census:
         """Of the workload that the pod belongs to, or did."""
@@ -53,9 +56,11 @@ class Workloads:
                 ready=sum(self._ready[uid] for uid in uids),
                 is_rolling=len(uids) > 1,
             )
-        is_rolling = isinstance(controller, StatefulSet) and controller.is_rolling
-        wanted = controller.replicas if controller else None
-        return Census(wanted, self._placed[own], self._ready[own], is_rolling)
+        if isinstance(controller, StatefulSet):
+            # A pod with a higher ordinal stands in for no other.
+            ready = max(0, self._ready[own] - controller.surplus)
+            return Census(controller.replicas, self._placed[own], ready, controller.is_rolling)
+        return Census(controller.replicas if controller else None, self._placed[own], self._ready[own])
 
     # The rest is for the Store alone.
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from berth.model.eviction import DrainRule, belongs_to_node, exemption, protected_until, rules_for, triggers
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.resource_quota import ResourceQuota, refusal_of
+from berth.model.resource_quota import refusal_of
 from berth.model.successor import replacement_of
 from berth.model.taint import NO_EXECUTE, Taint
 from berth.model.text import timestamp
@@ -122,7 +122,7 @@ def staying(
         assert node is not None
         own = rules_for(pod, cluster.objects.namespace_labels(pod.namespace), rules)
         present = [taint for taint in node.taints if any(rule.governing(taint) for rule in rules)]
-        refusal = refusal_of(pod, cluster.objects.find(ResourceQuota, pod.namespace))
+        refusal = refusal_of(pod, cluster.objects)
         reasons = {t: _why_it_stays(pod, t, own, served, now, refusal) for t in present or governed}
         # Of the taints that a node has, any one is enough to evict. Of the others, any one may be chosen.
         if (all if present else any)(reasons.values()):

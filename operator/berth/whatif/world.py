@@ -46,7 +46,6 @@ _ONLY_HERE = (
         devices_wire.ResourceClaimTemplate,
         optional=True,
     ),
-    Source("LimitRange", "v1", "limitranges", admission.LimitRange),
 )
 SOURCES: dict[str, Source] = {source.key: source for source in (*KINDS, *_ONLY_HERE)}
 """What every what-if reads."""

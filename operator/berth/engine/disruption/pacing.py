@@ -11,7 +11,7 @@ from berth.model.eviction import AlsoEvict, DrainRule
 from berth.model.groupings import StatefulSet
 from berth.model.pod import Pod
 from berth.model.rebalance import RebalanceRule
-from berth.model.resource_quota import ResourceQuota, refusal_of
+from berth.model.resource_quota import refusal_of
 from berth.model.successor import controller_of, is_replica
 from berth.state.index import Index
 from berth.state.reservations import Purpose
@@ -20,6 +20,7 @@ from berth.state.store import Store
 Rule = DrainRule | RebalanceRule
 _SHARE_DOWN = 4
 """A workload with no budget may have one pod in so many down, as in a Deployment's own rollout."""
+_QUOTA_SECONDS = 60.0
 
 
 class Hindrance(NamedTuple):
@@ -90,8 +91,10 @@ class Pacing:
         if (until := self.rollouts.active_until(workload)) is None:
             return None
         if self._timers.now < until:
-            return Hindrance("its workload is in mid-rollout", workload, passes=True, until=until)
-        if workloads.census_of(pod).ready == 1:
+            return Hindrance(
+                "its workload is being rolled out or scaled down", workload, passes=True, until=until
+            )
+        if workloads.census_of(pod).ready <= 1:
             return Hindrance("it is the last ready pod of a rollout that makes no progress", workload)
         return None
 
@@ -156,8 +159,9 @@ class Pacing:
         """What refuses one workload's pods, such as Pod Security, usually holds for its whole namespace."""
         if missing := self._replacements.missing_in(pod.namespace):
             return Hindrance(missing.why, pod.namespace)
-        if why := refusal_of(pod, self._cluster.objects.find(ResourceQuota, pod.namespace)):
-            return Hindrance(why, pod.namespace)
+        if why := refusal_of(pod, self._cluster.objects):
+            # A change wakes pods only until one must go on waiting, and a smaller one may be behind that.
+            return Hindrance(why, pod.namespace, until=self._timers.now + _QUOTA_SECONDS)
         workload, controller = (
             self._cluster.workloads.key_of(pod),
             controller_of(pod, self._cluster.objects.get),

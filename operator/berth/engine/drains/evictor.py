@@ -23,7 +23,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.rebalance import RecordedMove
 from berth.model.record import Record
-from berth.model.resource_quota import has_eased
+from berth.model.resource_quota import ContainerDefaults, ResourceQuota
 from berth.model.upstream_gangs import UpstreamGroup
 from berth.state.changes import event_between
 from berth.state.reservations import Purpose
@@ -70,8 +70,8 @@ class Evictor:
         elif isinstance(record, Controller):
             self._core.pacing.rollouts.changed(old, new)
             self.cases.wake(record.workload)
-        elif has_eased(old, new):
-            self._put_in_line(State.STALLED)
+        elif isinstance(record, ResourceQuota | ContainerDefaults):
+            self.cases.wake(record.namespace)
         elif isinstance(record, Budget) and old is None:
             self._put_in_line(State.PACED, State.STALLED)
         elif (isinstance(record, DrainRule | Namespace) and old != new) or (

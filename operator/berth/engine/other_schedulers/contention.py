@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from berth.engine.core import Core
@@ -27,6 +27,8 @@ from berth.plugins.taint_toleration import HARD, is_allowed_on
 
 _UNWATCHED_AFTER = 5.0
 """If nobody has looked at an opening for this long, it may have closed and opened again."""
+_OWNERS_SEEN = 16
+"""Of the pods that a scheduler has just dealt with, so many are asked whether more are coming."""
 
 
 class Contest(IntEnum):
@@ -164,7 +166,11 @@ class Contention:
         if not self._has_room(node, shape.spec.requests, known):
             return None
         sample = oldest.pod if oldest else shape.lingering[0]
-        return _Contenders(sample, len(entries) + lingering, Contest.FRESH_PODS, known)
+        newest = chain(
+            (each.pod for each in entries.values()), islice(reversed(shape.lingering), _OWNERS_SEEN)
+        )
+        coming = self._others.yet_to_be_made(newest) if arrived_by is None else 0
+        return _Contenders(sample, len(entries) + lingering + coming, Contest.FRESH_PODS, known)
 
     def _rejected(
         self, scheduler: OtherScheduler, shape: Shape, node: Node, respected: list[Placeholder]

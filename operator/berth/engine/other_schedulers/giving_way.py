@@ -1,7 +1,8 @@
 """Holds a pod back while another scheduler may be taking its room, and ends that wait safely."""
 
 from collections.abc import Iterable
-from weakref import WeakSet
+from itertools import islice
+from weakref import WeakKeyDictionary, WeakSet
 
 from berth.engine.core import Core
 from berth.engine.decisions import HeldBack
@@ -24,6 +25,8 @@ _SETTLE = 1.0
 """Time for the write of a scheduler that chose a device just before it could see Berth's claim."""
 _FOR_A_CONTROLLER = 1.0
 """How long a pod waits for a more important one that a controller is expected to make."""
+_FOR_THEIR_VICTIMS = 0.5
+"""kube-scheduler nominates a pod first, and then removes its victims one by one."""
 
 Places = list[tuple[Waiting, Node]]
 
@@ -43,6 +46,7 @@ class GivingWay:
         self._contention = Contention(core, others, expected, placeholders)
         self._held: WeakSet[Waiting] = WeakSet()
         self._highest_held: Pod | None = None
+        self._would_preempt_since: WeakKeyDictionary[Waiting, float] = WeakKeyDictionary()
 
     def holds_back(self, waiting: Waiting, node: Node) -> bool:
         """True if the pod must not be bound yet. It then backs off for a moment."""
@@ -71,6 +75,29 @@ class GivingWay:
         if not self._others.by_name or waited >= self._core.settings.contention_wait:
             return False
         return self._contests_devices(waiting, node, self._others.choosing_devices(waited < _SETTLE))
+
+    def holds_back_preemption(self, waiting: Waiting) -> bool:
+        """True if kube-scheduler may be choosing victims too. The pod then backs off for a moment."""
+        now = self._timers.now
+        since = self._would_preempt_since.pop(waiting, now)
+        if now >= since + self._core.settings.contention_wait or not self._may_be_preempting():
+            return False
+        self._would_preempt_since[waiting] = since
+        self._core.queue.move(waiting, PodState.BACKING_OFF, self._next_look(since))
+        return True
+
+    def _may_be_preempting(self) -> bool:
+        others, running = self._others, self._core.cluster.pods
+        if self._core.settings.unhurried:
+            return False
+        return self._timers.now < others.nominated_at + _FOR_THEIR_VICTIMS or any(
+            running.outranked_by(entry.pod)
+            for scheduler in others.running()
+            if scheduler.name == DEFAULT_SCHEDULER
+            for shape in scheduler.shapes.values()
+            if shape.spec.may_preempt
+            for entry in islice(others.undecided(scheduler, shape), 1)
+        )
 
     def rivals_of(self, pod: Pod) -> Rivals:
         return rivals_of(pod, self._core.cluster, self._others, self._placeholders)
@@ -131,19 +158,21 @@ class GivingWay:
             self._placeholders.insist(waiting.pod, node.name, outranks_all)
 
     def _back_off(self, waiting: Waiting, node: Node, since: float) -> None:
-        core, now, pod = self._core, self._timers.now, waiting.pod
+        core, pod = self._core, waiting.pod
         self._held.add(waiting)
         if self._highest_held is None or outranks(pod, self._highest_held):
             self._highest_held = pod
         if waiting.held_since is None:
             waiting.held_since = since
             core.outbox.append(HeldBack(pod, node.name))
-        # The more pods are held, the less often each looks again.
+        core.queue.move(waiting, PodState.BACKING_OFF, self._next_look(since))
+
+    def _next_look(self, since: float) -> float:
+        """The more pods are held, the less often each looks again."""
+        core, now = self._core, self._timers.now
         again = now + min(max(now - since, 0.02), 0.1) + 0.002 * core.queue.counts[PodState.BACKING_OFF]
         patience_ends = since + core.settings.contention_wait
-        core.queue.move(
-            waiting, PodState.BACKING_OFF, patience_ends if now < patience_ends < again else again
-        )
+        return patience_ends if now < patience_ends < again else again
 
     def _contests_devices(self, waiting: Waiting, node: Node, theirs: Iterable[Pod]) -> bool:
         takers = [p for p in waiting.profile.takers(waiting.pod) if p.counts_room] if waiting.profile else []

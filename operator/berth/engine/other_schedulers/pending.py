@@ -1,7 +1,7 @@
 """The other schedulers' pending pods, and how far each scheduler has got with them."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import heappop, heappush
@@ -12,6 +12,7 @@ from berth.engine.decisions import SCHEDULER_ERROR, UNSCHEDULABLE
 from berth.engine.queue.waiting import asks_the_same
 from berth.model.pod import Pod
 from berth.model.spec import Spec
+from berth.model.successor import controller_of
 from berth.plugins import Mask, Plugin
 from berth.state.reservations import Purpose
 
@@ -126,15 +127,22 @@ class OtherSchedulers:
         """A heap."""
         self._claiming: dict[str, Pod] = {}
         """The pending pods that may want devices."""
+        self._pending_of: Counter[str] = Counter()
+        """By their controller's UID."""
+        self.nominated_at = float("-inf")
+        """When one of them was last nominated to a node."""
 
     def put(self, pod: Pod) -> None:
         old, self.pending[pod.uid] = self.pending.get(pod.uid), pod
+        self._count(old, -1)
+        self._count(pod, +1)
         if not pod.claims_nothing:
             self._claiming[pod.uid] = pod
         self._core.ledger.nominate(pod, pod.nominated_node)
         if pod.nominated_node:
             self._lapse_later(pod)
             if old is None or old.nominated_node != pod.nominated_node:
+                self.nominated_at = self._timers.now
                 self._wake_nominees(pod.nominated_node)
         entry = self._entry_of(old) if old else None
         if entry and entry.pod.spec == pod.spec and _state(entry.pod) == _state(pod):
@@ -152,6 +160,7 @@ class OtherSchedulers:
         if not self.pending or (pod := self.pending.pop(uid, None)) is None:
             return
         self._claiming.pop(uid, None)
+        self._count(pod, -1)
         if bound and pod.nominated_node:
             self._wake_nominees(bound.node_name)
         if entry := self._entry_of(pod):
@@ -194,6 +203,22 @@ class OtherSchedulers:
                 yield pod
         lingering = (pod for *_, pod in self._lingering if not pod.claims_nothing)
         yield from (pod for pod in lingering if pod.uid not in self._claiming)
+
+    def yet_to_be_made(self, pods: Iterable[Pod]) -> int:
+        """How many more the controllers of these pods are about to make. They make them in batches."""
+        cluster, owned = self._core.cluster, {pod.owner.uid: pod for pod in pods if pod.owner}
+        controllers = filter(None, (controller_of(pod, cluster.objects.get) for pod in owned.values()))
+        return sum(
+            max(0, cluster.workloads.unplaced(each) - self._pending_of[each.uid])
+            for each in controllers
+            if each.makes_pods_at_once
+        )
+
+    def _count(self, pod: Pod | None, sign: int) -> None:
+        if pod is not None and pod.owner is not None:
+            self._pending_of[pod.owner.uid] += sign
+            if not self._pending_of[pod.owner.uid]:
+                del self._pending_of[pod.owner.uid]
 
     def _wake_nominees(self, node: str) -> None:
         """Another scheduler's nominee may have counted on the same victims as they."""
@@ -238,7 +263,9 @@ class OtherSchedulers:
             scheduler.fresh -= 1
             if dealt_with:
                 shape.lingering.append(pod)
-                heappush(self._lingering, (now + scheduler.linger(pod, now), next(self.order), pod))
+                # A pod that has just been bound is not counted on its node yet.
+                seconds = _LINGER if self.yet_to_be_made([pod]) > 1 else scheduler.linger(pod, now)
+                heappush(self._lingering, (now + seconds, next(self.order), pod))
                 scheduler.idle_since, scheduler.reached = now, max(scheduler.reached, entry.since)
         else:
             del shape.rejected[pod.uid]

@@ -242,6 +242,8 @@ class Cycle:
             self.consultations.ask(waiting, AskAboutVictims(pod, judges, tuple(plans)))
             return None
         if plan := (yield from search.first_that_holds(plans, renewed=advice.victims is None)):
+            if self.giving_way.holds_back_preemption(waiting):
+                return None
             self.preemptor.carry_out(Placement(waiting.pod, plan.node, plan.victims))
         else:
             core.ledger.nominate(pod, "")

@@ -111,6 +111,9 @@ class Clearing:
                 continue
             tried.append(going)
             largest_first = [other for other in reversed(movable) if other.uid in going]
+            coming = [pod, *(each.pod for each in transaction.placements if each.node == name)]
+            if going and not relocator.would_bear(name, coming, [*largest_first, *leaving]):
+                continue
             moves = yield from relocator.move_all(largest_first, transaction, sources)
             row = cluster.nodes.row(name)
             if moves is not None and row is not None and assess(pod, profile, cluster, [name]).feasible[row]:

@@ -38,7 +38,7 @@ from berth.model.load import NodeSample
 from berth.model.pod import Pod
 from berth.model.rebalance import Goal, PodSample, RebalanceRule, Vacated, checked_rule
 from berth.model.record import Record
-from berth.model.resource_quota import has_eased
+from berth.model.resource_quota import ContainerDefaults, ResourceQuota
 from berth.state.changes import event_between
 
 _Tasks = Iterator[Steps[Plan | None]]
@@ -253,7 +253,7 @@ class Rebalancer:
             if new is None and isinstance(old, Pod):
                 self.dry_runs.forget(old.uid)
             got_ready = isinstance(old, Pod) and isinstance(new, Pod) and new.ready > old.ready
-            may_allow_more = isinstance(new or old, Budget | Unavailable) or has_eased(old, new)
+            may_allow_more = isinstance(new or old, Budget | Unavailable | ResourceQuota | ContainerDefaults)
             if got_ready or may_allow_more or event_between(old, new).change:
                 self._outdate()
 

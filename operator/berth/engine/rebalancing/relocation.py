@@ -198,6 +198,23 @@ class Relocator:
         transaction.rollback(checkpoint)
         return self._bearing_its_load(pod, nodes) if self._has_metrics() else nodes
 
+    def would_bear(self, node: str, coming: Iterable[Pod], going: Collection[Pod]) -> bool:
+        """Whether the node's measured memory leaves what these pods request, once the others have gone."""
+        cluster = self.core.cluster
+        sample, row = cluster.objects.get(NodeSample, node), cluster.nodes.row(node)
+        if sample is None or row is None:
+            return True
+        freed = (cluster.objects.get(PodSample, pod.uid) for pod in going)
+        used = (
+            sample.memory + int(cluster.usage.added(MEMORY)[row]) - sum(each.memory for each in freed if each)
+        )
+        wanted = sum(pod.takes(MEMORY) for pod in coming)
+        if not wanted or used + wanted <= cluster.nodes.allocatable(MEMORY)[row]:
+            return True
+        for pod in going:
+            self.heat.ask_for_pod_samples(pod, is_urgent=True)
+        return False
+
     def _has_metrics(self) -> bool:
         """Whether the cluster measures its nodes, even if it fails to at the moment."""
         cluster = self.core.cluster
