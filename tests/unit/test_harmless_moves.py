@@ -8,6 +8,7 @@ import yaml
 from berth.model.kind import CATCHING_UP, unavailable
 from berth.model.load import NODE_SAMPLES, NodeSample, sample_uid
 from berth.model.node import ZONE
+from berth.model.successor import successor
 from berth.testing import node, pod, policy
 from tests.support.moves import Fleet, Measured, controller, replicas, running
 from tests.support.parts import (
@@ -98,6 +99,22 @@ def test_no_pod_is_moved_while_an_exceeded_quota_would_refuse_its_replacement():
     assert not fleet.run().moves
     fleet.delete("team", "ResourceQuota")
     assert len(fleet.run().moves) == 1
+
+
+def test_a_quota_is_asked_only_about_the_pod_that_is_to_move(monkeypatch):
+    """That takes milliseconds for a large pod, and a node's pods are lined up with no pause."""
+    asked = set()
+    monkeypatch.setattr(
+        "berth.model.resource_quota.successor",
+        lambda pod, controller: asked.add(pod.name) or successor(pod, controller),
+    )
+    small = replicas("small", *"a" * 20, cpu="10m")
+    quota = resource_quota("team", {"pods": "99"}, {"pods": "22"})
+    fleet = Fleet(
+        node("a"), node("b", cpu=3), quota, *small, *replicas("web", "a", "b"), rebalancing("MakeRoom")
+    )
+    fleet.put(pod("big", cpu="3500m"))
+    assert (fleet.run().routes(), asked) == ([("web-0", "a", "b")], {"web-0"})
 
 
 @pytest.mark.parametrize(

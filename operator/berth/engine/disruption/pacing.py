@@ -21,6 +21,7 @@ Rule = DrainRule | RebalanceRule
 _SHARE_DOWN = 4
 """A workload with no budget may have one pod in so many down, as in a Deployment's own rollout."""
 _QUOTA_SECONDS = 60.0
+"""A quota's change wakes pods only until one must go on waiting, so smaller ones behind it look again."""
 
 
 class Hindrance(NamedTuple):
@@ -68,12 +69,16 @@ class Pacing:
 
     def drain_hindrance(self, pod: Pod, heeds_budgets: bool) -> Hindrance | None:
         """What holds a drain up, besides a budget. A workload with one has said how much it can spare."""
-        hindrance = self._missing_replacement(pod) or self._tied_replacement(pod)
+        hindrance = self._missing_replacement(pod) or self._refusing_quota(pod) or self._tied_replacement(pod)
         if hindrance or pod.owner is None or not pod.ready:
             return hindrance
         if hindrance := self._rollout(pod) or self._would_not_be_replaced(pod):
             return hindrance
         return None if heeds_budgets and self._budgets.selecting(pod) else self._too_many_down(pod)
+
+    def _refusing_quota(self, pod: Pod) -> Hindrance | None:
+        why = refusal_of(pod, self._cluster.objects)
+        return Hindrance(why, pod.namespace, until=self._timers.now + _QUOTA_SECONDS) if why else None
 
     def _tied_replacement(self, pod: Pod) -> Hindrance | None:
         """Room was found for an earlier pod with this one in its place, or the other way round."""
@@ -159,9 +164,6 @@ class Pacing:
         """What refuses one workload's pods, such as Pod Security, usually holds for its whole namespace."""
         if missing := self._replacements.missing_in(pod.namespace):
             return Hindrance(missing.why, pod.namespace)
-        if why := refusal_of(pod, self._cluster.objects):
-            # A change wakes pods only until one must go on waiting, and a smaller one may be behind that.
-            return Hindrance(why, pod.namespace, until=self._timers.now + _QUOTA_SECONDS)
         workload, controller = (
             self._cluster.workloads.key_of(pod),
             controller_of(pod, self._cluster.objects.get),

@@ -26,6 +26,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
 from berth.model.rebalance import Goal, PodSample, RebalanceRule
+from berth.model.resource_quota import refusal_of
 from berth.model.storage import Claim
 from berth.model.successor import keeps_its_name, replacement_of, with_new_claims, with_next_scheduler
 from berth.model.volumes import ClaimUse
@@ -152,6 +153,8 @@ class Relocator:
         coming, claims = with_new_claims(self.replacement(pod), pod, cluster.objects.get)
         profile = self.profile_of(coming)
         if profile is None or coming.spec.unsupported or profile.extenders_for(coming):
+            return None
+        if refusal_of(pod, cluster.objects):
             return None
         rules = shared_rules(pod, cluster)
         must_mend = self.goal == "Repair" and not Inspection(cluster).misplacement(pod)
