@@ -1,6 +1,6 @@
 """The other schedulers' pending pods, and how far each scheduler has got with them."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from berth.model.pod import Pod
 from berth.model.spec import Spec
 from berth.model.successor import controller_of
 from berth.plugins import Mask, Plugin
+from berth.state.index import Index
 from berth.state.reservations import Purpose
 
 PATIENCE = 20.0
@@ -127,15 +128,17 @@ class OtherSchedulers:
         """A heap."""
         self._claiming: dict[str, Pod] = {}
         """The pending pods that may want devices."""
-        self._pending_of: Counter[str] = Counter()
-        """By their controller's UID."""
+        self._pending_of: Index[str, str] = Index()
+        """Their UIDs, by that of their controller."""
         self.nominated_at = float("-inf")
         """When one of them was last nominated to a node."""
 
     def put(self, pod: Pod) -> None:
         old, self.pending[pod.uid] = self.pending.get(pod.uid), pod
-        self._count(old, -1)
-        self._count(pod, +1)
+        if old and old.owner:
+            self._pending_of.discard(old.owner.uid, pod.uid)
+        if pod.owner:
+            self._pending_of.add(pod.owner.uid, pod.uid)
         if not pod.claims_nothing:
             self._claiming[pod.uid] = pod
         self._core.ledger.nominate(pod, pod.nominated_node)
@@ -160,7 +163,8 @@ class OtherSchedulers:
         if not self.pending or (pod := self.pending.pop(uid, None)) is None:
             return
         self._claiming.pop(uid, None)
-        self._count(pod, -1)
+        if pod.owner:
+            self._pending_of.discard(pod.owner.uid, uid)
         if bound and pod.nominated_node:
             self._wake_nominees(bound.node_name)
         if entry := self._entry_of(pod):
@@ -209,16 +213,10 @@ class OtherSchedulers:
         cluster, owned = self._core.cluster, {pod.owner.uid: pod for pod in pods if pod.owner}
         controllers = filter(None, (controller_of(pod, cluster.objects.get) for pod in owned.values()))
         return sum(
-            max(0, cluster.workloads.unplaced(each) - self._pending_of[each.uid])
+            max(0, cluster.workloads.unplaced(each) - len(self._pending_of.under(each.uid)))
             for each in controllers
             if each.makes_pods_at_once
         )
-
-    def _count(self, pod: Pod | None, sign: int) -> None:
-        if pod is not None and pod.owner is not None:
-            self._pending_of[pod.owner.uid] += sign
-            if not self._pending_of[pod.owner.uid]:
-                del self._pending_of[pod.owner.uid]
 
     def _wake_nominees(self, node: str) -> None:
         """Another scheduler's nominee may have counted on the same victims as they."""
