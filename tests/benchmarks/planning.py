@@ -26,7 +26,7 @@ def cluster_objects():
 
 def heat(fleet):
     """A fifth of the nodes are at 90%."""
-    scheduler = fleet.cluster.scheduler
+    scheduler = fleet.scheduler
     for index in range(NODES):
         pods, each = list(scheduler.cluster.pods.on(name := f"n{index}")), 500 if index % 5 else 2900
         scheduler.put(NodeSample(sample_uid(name), "", name, each * len(pods), 0, fleet.now), fleet.now)
@@ -50,7 +50,7 @@ CASES = {
 
 def planning() -> None:
     fleet, steps = Fleet(*cluster_objects()), []
-    scheduler = fleet.cluster.scheduler
+    scheduler = fleet.scheduler
     scheduler.core.stopwatch, step = time.process_time, scheduler.step
 
     def timed(now):
@@ -75,5 +75,5 @@ def planning() -> None:
             flush=True,
         )
         if goal:
-            fleet.run(60 * (goal == "MakeRoom")).delete("tidy", "RebalancePolicy")
+            fleet.run(60 * (goal == "MakeRoom")).remove("tidy", "RebalancePolicy")
             fleet.run(60)

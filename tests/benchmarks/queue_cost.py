@@ -9,12 +9,14 @@ import gc
 import time
 from collections import deque
 from itertools import count
+from math import inf
 from statistics import median
 
 from msgspec.structs import replace
 
 from berth.engine.decisions import Bind, Preempt
-from berth.testing import make_cluster, node, pod
+from berth.simulated import SimulatedCluster, Timing
+from berth.testing import node, pod
 from berth.testing.cluster import record
 from tests.support import parts
 
@@ -29,7 +31,9 @@ class FullCluster:
         names = [f"team-{index}" for index in range(teams)]
         made = (parts.team(name, {"cpu": guaranteed})[: 1 + with_queues] for name in names)
         nodes = (node(f"node-{index}", cpu=CPUS) for index in range(teams * NODES_EACH))
-        self._cluster = make_cluster(*nodes, *(each for pair in made for each in pair))
+        self._cluster = SimulatedCluster(timing=Timing(start=inf))
+        self._cluster.apply(*nodes, *(each for pair in made for each in pair))
+        self._cluster.on_decision = self._carry_out
         self._templates = {name: record(pod("pod", cpu=1, namespace=name)) for name in names}
         self._serial, self._running = count(), deque()
         for pods in (teams * NODES_EACH * CPUS, waiting):
@@ -44,24 +48,28 @@ class FullCluster:
         began = time.process_time()
         for _ in range(DECISIONS):
             ended = self._running.popleft()
-            self._cluster.scheduler.delete(ended.uid, self._cluster.now)
+            self._cluster.api.delete(ended.uid)
             self._submit(ended.namespace)
             bound = self._decide()
             assert bound == 1
         return (time.process_time() - began) / DECISIONS
 
     def _submit(self, team: str) -> None:
-        name, now = f"pod-{next(self._serial)}", self._cluster.now
-        self._cluster.scheduler.put(replace(self._templates[team], uid=name, name=name, created=now), now)
+        name = f"pod-{next(self._serial)}"
+        self._cluster.api.create_pod(replace(self._templates[team], uid=name, name=name))
 
     def _decide(self) -> int:
-        decisions, now = self._cluster.run(after=1), self._cluster.now
-        assert not any(isinstance(each, Preempt) for each in decisions)
-        bound = [replace(d.pod, node_name=d.node, started=now) for d in decisions if isinstance(d, Bind)]
-        for each in bound:
-            self._cluster.scheduler.put(each, now)
-        self._running += bound
-        return len(bound)
+        """Returns how many pods were bound."""
+        before = len(self._running)
+        self._cluster.run(1)
+        return len(self._running) - before
+
+    def _carry_out(self, decision) -> None:
+        """Only Bindings are written, so that little but the engine is measured."""
+        assert not isinstance(decision, Preempt)
+        if isinstance(decision, Bind):
+            self._cluster.writes.carry_out(decision)
+            self._running.append(decision.pod)
 
 
 def queues(teams: int = 200, waiting: int = 20_000) -> None:

@@ -6,8 +6,6 @@ The soak cannot see a leak of a few bytes a pod, or wait for a timer of a day. O
 import pytest
 
 from berth.engine.decisions import PreBind, WriteRefused
-from berth.model.load import NodeSample
-from berth.model.rebalance import PodSample
 from berth.service.reconciler import carried_on
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import devices, parts
@@ -44,7 +42,7 @@ def gangs(fleet, tag):
         *parts.members(f"{tag}-wait", 4, 4),
         *parts.members(f"{tag}-lost", 1),
     )
-    fleet.run(600).delete(f"{tag}-run0")
+    fleet.run(600).remove(f"{tag}-run0")
     assert len(fleet.run(60).pending()) == 3
 
 
@@ -68,11 +66,11 @@ def claims(fleet, tag):
     )
     for name in (f"{tag}-gpu0", f"{tag}-gpu1"):
         fleet.put(devices.resource_claim(name), devices.claimant(name, name))
-    scheduler = fleet.cluster.scheduler
+    scheduler = fleet.scheduler
     decisions = (each for step in iter(lambda: scheduler.step(fleet.now), None) for each in step)
     writes = [each for each in decisions if isinstance(each, PreBind)]
     for each, refusal in zip(writes, (WriteRefused("forbidden"), None), strict=True):
-        fleet.delete(each.pod.name)
+        fleet.remove(each.pod.name)
         scheduler.pre_bind_ended(each, refusal, fleet.now)
 
 
@@ -131,14 +129,13 @@ def unanswered_evictions(fleet, tag):
 def empty(fleet, pods_first):
     things = [(name, "Pod") for name in fleet.pods] + [(name, kind) for kind, name in fleet.others]
     for name, kind in things if pods_first else reversed(things):
-        fleet.delete(name, kind)
+        fleet.remove(name, kind)
     # The operator deletes the samples of what has gone.
-    for sample in [*fleet.cluster.objects.all(NodeSample), *fleet.cluster.objects.all(PodSample)]:
-        fleet.cluster.scheduler.delete(sample.uid, fleet.now)
+    fleet.metrics.measure()
     fleet.run(TWO_DAYS)
     assert not fleet.pods
     # The reconcilers take these counts for the policies' status.
-    for counts in (fleet.cluster.scheduler.evictor.evicted, fleet.cluster.scheduler.rebalancer.mover.moved):
+    for counts in (fleet.scheduler.evictor.evicted, fleet.scheduler.rebalancer.mover.moved):
         carried_on({}, [], "", counts)
 
 
@@ -152,7 +149,7 @@ def forget_selectors(matches):
 def test_an_emptied_cluster_leaves_nothing_more_behind_each_time(life):
     """The first rounds may size arrays, and fill tables whose keys are few, such as the kinds of object."""
     fleet, sizes = Measured({}), []
-    scheduler = fleet.cluster.scheduler
+    scheduler = fleet.scheduler
     for index in range(4):
         life(fleet, f"round{index}")
         empty(fleet, pods_first=index % 2 == 0)

@@ -1,26 +1,18 @@
-"""Plays the API server and the controllers to an engine that drains and moves pods, on a virtual clock."""
+"""Running workloads for tests of drains and moves, and a simulated cluster that is asked about by name."""
 
-from copy import deepcopy
-from heapq import heappop, heappush
-from itertools import count
+from msgspec.structs import replace
 
-from berth.engine.decisions import (
-    Bind,
-    DrainNews,
-    Evict,
-    EvictionNews,
-    Fault,
-    MoveOut,
-    MovesChanged,
-    Preempt,
-    Report,
-)
-from berth.model.load import NodeSample, sample_uid
-from berth.model.rebalance import pod_sample
-from berth.model.text import timestamp
-from berth.testing import make_cluster, pod
+from berth.engine.decisions import Evict, EvictionNews, MoveOut, Preempt, Report
+from berth.engine.hooks.profile import default_profile
+from berth.engine.scheduler import Scheduler
+from berth.engine.settings import Settings
+from berth.model.pod import Pod, with_spec, written_spec
+from berth.model.successor import keeps_its_name
+from berth.simulated import SimulatedCluster, Timing
+from berth.simulated.api_server import is_serving
+from berth.testing import pod
 from berth.testing.cluster import record
-from tests.support.parts import budget, owned, rebalancing, terminating, workload
+from tests.support.parts import manifest, owned, rebalancing, workload
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -53,89 +45,68 @@ def name_of(manifest):
     return manifest["metadata"]["name"]
 
 
-def owner_of(pod):
-    return next(iter(pod["metadata"].get("ownerReferences", ())), None)
+def edited(**fields):
+    """For `Fleet.mutate`: admission that sets these fields of a pod's spec."""
+    return lambda new: with_spec(new, replace(written_spec(new), **fields))
 
 
-class Fleet:
-    """An evicted pod ends after `grace` seconds, and a new one is ready `warm_up` after its Binding.
+class Fleet(SimulatedCluster):
+    """Objects stay as they are put, so that a test can hold a controller in any state that it likes.
 
+    A pod that Berth removes is replaced by one with a "+" after its name, unless it is a StatefulSet's.
     `budgets` gives, by the label `app`, how many pods may be unavailable.
     """
 
-    def __init__(self, *manifests, budgets=None, grace=5, warm_up=2, plugins=()):
-        self.pods = {name_of(each): each for each in manifests if each["kind"] == "Pod"}
-        self.others = {(each["kind"], name_of(each)): each for each in manifests if each["kind"] != "Pod"}
-        self.grace, self.warm_up, self.budgets = grace, warm_up, budgets or {}
-        self._plugins = plugins
-        self.wanted = {app: len(self._of_app(app)) for app in self.budgets}
+    def __init__(self, *manifests, budgets=None, stop=5, start=2, plugins=()):
+        super().__init__(
+            lambda: Scheduler(Settings(seed=0), default_profile(*plugins)), Timing(start=start, stop=stop)
+        )
+        self.pods, self.others = {}, {}
+        """The records by name, and the other objects' manifests by kind and name."""
         self.refusal = None
         """What the API server answers to every eviction."""
-        self.lag = 0.1
-        """How long a controller takes to make a replacement."""
         self.mutate = lambda pod: pod
         """Admission, for replacements. None refuses one."""
         self.drained = []
         """The evictions for taints, as (time, pod)."""
         self.moves, self.preempted, self.news, self.told = [], [], [], {}
         """The moves are (time, pod, source, target)."""
-        self.planned = {}
-        """The target, by the name of the replacement."""
-        self.status = {}
-        self.awaited = {}
-        """What the EvictionPolicies' status has."""
-        self._later, self._serial, self.cluster = [], count(), None
-        self.restart()
-
-    def restart(self):
-        """As after `kill -9`: all that is left is what the API server has."""
-        now = self.cluster.now if self.cluster else 0.0
-        self.cluster = make_cluster(plugins=self._plugins)
-        self.cluster.now = now
-        self.cluster.put(*self.others.values(), *self.pods.values())
-        self._count_budgets()
-        self.cluster.scheduler.moves_recorded(self.status, now)
-        self.cluster.scheduler.drains_recorded(self.awaited, self.now)
-
-    @property
-    def now(self):
-        return self.cluster.now
+        self._planned = {}
+        self.on_decision = self._note
+        self.writes.on_removal.append(self._removed)
+        self.api.admission.append(lambda new: self.mutate(replace(new, name=_next_name(new))))
+        self.api.watch(Pod, self._pod_changed)
+        self.put(*manifests)
+        for app, most in (budgets or {}).items():
+            spec = {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": most}
+            self.apply(manifest("PodDisruptionBudget", app, spec=spec))
 
     def put(self, *manifests):
-        for each in manifests:
-            if each["kind"] == "Pod":
-                self.pods[name_of(each)] = each
-            else:
+        # Pods last, as in the order in which the operator's informers finish.
+        for each in sorted(manifests, key=lambda each: each["kind"] == "Pod"):
+            if each["kind"] != "Pod":
                 self.others[each["kind"], name_of(each)] = each
-            self.cluster.put(each)
-        self._count_budgets()
+            if each["kind"] == "SchedulingPolicy":
+                self.apply(each)
+            else:
+                self.api.put(record(each, self.now))
 
-    def delete(self, name, kind="Pod"):
-        gone = self.pods.pop(name, None) if kind == "Pod" else self.others.pop((kind, name))
-        if gone:
-            self.cluster.delete(gone)
-            self._count_budgets()
+    def remove(self, name, kind="Pod"):
+        """At once, and with no replacement."""
+        if kind != "Pod":
+            self.delete(self.others.pop((kind, name)))
+        elif name in self.pods:
+            self.api.delete(self.pods[name].uid)
 
     def run(self, seconds=3600, until=lambda: False):
-        end = self.now + seconds
-        while not until():
-            if (decisions := self.cluster.scheduler.step(self.now)) is not None:
-                for decision in decisions:
-                    self._carry_out(decision)
-            elif self._later and self._later[0][0] <= self.now:
-                heappop(self._later)[2]()
-            elif self.now < end:
-                dues = (end, self.cluster.scheduler.next_due(), self._later and self._later[0][0])
-                self.cluster.now = max(self.now, min(due for due in dues if isinstance(due, int | float)))
-            else:
-                break
+        super().run(seconds, until)
         return self
 
     def routes(self):
         return [move[1:] for move in self.moves]
 
     def where(self, name):
-        return self.pods[name]["spec"].get("nodeName")
+        return self.pods[name].node_name or None
 
     def pending(self):
         return [name for name in self.pods if not self.where(name)]
@@ -145,119 +116,61 @@ class Fleet:
 
     def ready(self, owner):
         """How many of the controller's pods serve."""
-        own = (pod for pod in self.pods.values() if (owner_of(pod) or {}).get("name") == owner)
-        return sum(pod.get("status") == READY and "deletionTimestamp" not in pod["metadata"] for pod in own)
+        return sum(is_serving(each) for each in self.pods.values() if each.owner and each.owner.name == owner)
 
     def astray(self):
         """The replacements that are not where they were planned to be."""
-        return [name for name, node in self.planned.items() if name in self.pods and self.where(name) != node]
+        return [
+            name for name, node in self._planned.items() if name in self.pods and self.where(name) != node
+        ]
 
-    def _carry_out(self, decision):
-        scheduler = self.cluster.scheduler
-        match decision:
-            case Bind(pod=pod, node=node):
-                bound = self.pods[pod.name] | {"spec": self.pods[pod.name]["spec"] | {"nodeName": node}}
-                self.put(bound)
-                self._after(
-                    self.warm_up,
-                    lambda: self.pods.get(pod.name) is bound and self.put(bound | {"status": READY}),
-                )
-            case MoveOut(pod=pod, target=target):
-                self._check_budget(pod)
-                scheduler.removal_ended(decision, pod.uid, self.refusal, False, self.now)
-                if not self.refusal:
-                    self.moves.append((self.now, pod.name, pod.node_name, target))
-                    self._remove(pod.name, target)
-            case Evict(pod=pod):
-                if decision.respects_budgets:
-                    self._check_budget(pod)
-                scheduler.removal_ended(decision, pod.uid, self.refusal, False, self.now)
-                if not self.refusal:
-                    self.drained.append((self.now, pod.name))
-                    self._remove(pod.name, None)
-            case Preempt():
-                for victim in decision.victims:
-                    scheduler.removal_ended(decision, victim.uid, None, False, self.now)
-                    self.preempted.append(victim.name)
-                    self._remove(victim.name, None)
-            case MovesChanged():
-                names = [name for kind, name in self.others if kind == "RebalancePolicy"]
-                self.status = {name: scheduler.rebalancer.mover.under_way(name) for name in names}
-                scheduler.moves_recorded(self.status, self.now)
-            case DrainNews():
-                names = [name for kind, name in self.others if kind == "EvictionPolicy"]
-                self.awaited = {name: scheduler.evictor.awaited(name) for name in names}
-            case EvictionNews():
-                self.news.append((decision.pod.name, decision.reason, decision.message))
-            case Report(pod=pod, nominated_node=node):
-                self.told[pod.name] = decision.message
-                if node is not None:
-                    self.pods[pod.name] = self.pods[pod.name] | {"status": {"nominatedNodeName": node}}
-            case Fault():
-                raise decision.error
+    def _note(self, decision):
+        if isinstance(decision, EvictionNews):
+            self.news.append((decision.pod.name, decision.reason, decision.message))
+        elif isinstance(decision, Report):
+            self.told[decision.pod.name] = decision.message
+        if isinstance(decision, MoveOut) or (isinstance(decision, Evict) and decision.respects_budgets):
+            refusal = self.budgets.refusal(decision.pod)
+            assert not refusal, f"Berth asked to evict {decision.pod.name}, but {refusal}"
+        if self.refusal and isinstance(decision, MoveOut | Evict):
+            self.writes.refuse(decision, self.refusal)
+        else:
+            self.writes.send(decision)
 
-    def _remove(self, name, target):
-        old, owner = self.pods[name], owner_of(self.pods[name])
-        self.put(terminating(old))
-        self._after(self.grace, lambda: self.delete(name))
-        if owner:
-            in_place, new = owner["kind"] == "StatefulSet", deepcopy(old) | {"status": {}}
-            del new["spec"]["nodeName"]
-            new["metadata"] |= {"name": name if in_place else f"{name}+", "uid": f"new-{next(self._serial)}"}
-            new["metadata"]["creationTimestamp"] = timestamp(self.now)
-            self.planned |= {name_of(new): target} if target else {}
-            self._after(self.grace * in_place + self.lag, lambda: self._admit(new))
+    def _removed(self, removal, old):
+        if isinstance(removal, Preempt):
+            self.preempted.append(old.name)
+        elif isinstance(removal, Evict):
+            self.drained.append((self.now, old.name))
+        else:
+            self.moves.append((self.now, old.name, old.node_name, removal.target))
+            self._planned[_next_name(old)] = removal.target
 
-    def _admit(self, pod):
-        if admitted := self.mutate(pod):
-            self.put(admitted)
+    def _pod_changed(self, old, new):
+        if new:
+            self.pods[new.name] = new
+        else:
+            del self.pods[old.name]
 
-    def _after(self, seconds, action):
-        heappush(self._later, (self.now + seconds, next(self._serial), action))
 
-    def _of_app(self, app):
-        return [pod for pod in self.pods.values() if pod["metadata"].get("labels", {}).get("app") == app]
-
-    def _allowed(self, app):
-        ready = (pod for pod in self._of_app(app) if pod.get("status") == READY)
-        healthy = sum("deletionTimestamp" not in pod["metadata"] for pod in ready)
-        return max(0, self.budgets[app] - self.wanted[app] + healthy)
-
-    def _check_budget(self, pod):
-        app = pod.labels.get("app")
-        assert app not in self.budgets or self._allowed(app), f"evicting {pod.name} would break its budget"
-
-    def _count_budgets(self):
-        for app in self.budgets:
-            self.cluster.put(budget(app, {"app": app}, self._allowed(app)))
+def _next_name(old):
+    return old.name if keeps_its_name(old) else f"{old.name}+"
 
 
 class Measured(Fleet):
-    """`uses` has the millicores of each pod, and of its replacements. `memory` has their bytes.
-
-    As in the operator, a single pod is measured only where the engine asks for that.
-    """
+    """`uses` has the millicores of each pod, and of its replacements. `memory` has their bytes."""
 
     def __init__(self, uses, *manifests, memory=None, **options):
         super().__init__(*manifests, **options)
         self.uses, self.memory = uses, memory or {}
+        self.metrics.use_of = self._use_of
 
     def watch(self, seconds, every=10):
         for _ in range(seconds // every):
-            for name in (name for kind, name in self.others if kind == "Node"):
-                self._measure(name)
+            self.metrics.measure()
             self.run(every)
         return self
 
-    def used_on(self, node):
-        """The millicores and bytes of each pod there."""
-        there = (name for name in self.pods if self.where(name) == node)
-        return {n: (self.uses.get(n.rstrip("+"), 0), self.memory.get(n.rstrip("+"), 0)) for n in there}
-
-    def _measure(self, node):
-        scheduler, used = self.cluster.scheduler, self.used_on(node)
-        cpu, memory = (sum(each[index] for each in used.values()) for index in (0, 1))
-        scheduler.put(NodeSample(sample_uid(node), "", node, cpu, memory, self.now), self.now)
-        heat = scheduler.rebalancer.heat
-        for name in used if node in heat.hot or node in heat.asked else ():
-            scheduler.put(pod_sample(record(self.pods[name]), *used[name]), self.now)
+    def _use_of(self, pod):
+        first_name = pod.name.rstrip("+")
+        return self.uses.get(first_name, 0), self.memory.get(first_name, 0)

@@ -1,10 +1,13 @@
-"""An in-memory cluster whose engine makes placeholders, and kube-scheduler's pods for it."""
+"""A simulated cluster whose engine makes placeholders, and kube-scheduler's pods for it."""
 
 from berth.engine.decisions import AddPlaceholder, Bind, MovesChanged, RemovePlaceholder
+from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
-from berth.model.quantity import spelled
-from berth.testing import make_cluster, pod
+from berth.model.placeholder import PLACEHOLDER, is_placeholder
+from berth.model.pod import Pod
+from berth.simulated import SimulatedCluster
+from berth.testing import pod
+from berth.testing.cluster import record
 
 REJECTED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 OWN_NAMESPACE = "berth-system"
@@ -31,52 +34,58 @@ def placeholder(name, node, requests, priority=0, priority_class=""):
     )
 
 
-class SharedNodes:
-    """Plays the API server for placeholders: the watch shows each one a tick after it was asked for."""
+class SharedNodes(SimulatedCluster):
+    """The watch shows each placeholder a tick after it was asked for.
+
+    Nothing happens to other pods unless the test does it, since it plays kube-scheduler's part in a race.
+    """
 
     TICK = 0.05
 
     def __init__(self, *manifests, grants=True):
-        self.cluster = make_cluster(
-            *manifests, settings=Settings(seed=0, placeholder_namespace=OWN_NAMESPACE)
-        )
-        self.put, self.delete, self._grants = self.cluster.put, self.cluster.delete, grants
-        self.decisions, self.standing, self.bound, self._asked = [], {}, {}, []
+        super().__init__(lambda: Scheduler(Settings(seed=0, placeholder_namespace=OWN_NAMESPACE)))
+        self.decisions, self.bound, self._asked, self._grants = [], {}, [], grants
+        self.on_decision = self._take
+        self.put(*manifests)
+
+    @property
+    def standing(self):
+        return {each.name: each for each in self.api.all(Pod) if is_placeholder(each, OWN_NAMESPACE)}
+
+    def put(self, *manifests):
+        for each in manifests:
+            self.api.put(record(each, self.now))
+
+    def delete(self, *manifests):
+        """At once."""
+        for each in manifests:
+            self.api.delete(record(each).uid)
 
     def run(self, seconds=TICK, meanwhile=lambda tick: None):
         """`bound` then has each pod's node and the time at which it got it."""
         for tick in range(round(seconds / self.TICK)):
             self.show_what_was_asked_for()
-            for decision in self.cluster.run():
-                self._take(decision)
+            super().run(0)
             meanwhile(tick)
-            self.cluster.now += self.TICK
+            self.clock.now += self.TICK
         return self
 
     def asked_for(self):
         return [each for each in self.decisions if isinstance(each, AddPlaceholder)]
 
+    def show_what_was_asked_for(self):
+        asked, self._asked = self._asked, []
+        for each in asked:
+            if self._grants:
+                self.writes.carry_out(each)
+            else:
+                self.writes.refuse(each, "it is forbidden")
+
     def _take(self, decision):
         self.decisions.append(decision)
         if isinstance(decision, AddPlaceholder):
             self._asked.append(decision)
-        elif isinstance(decision, RemovePlaceholder) and decision.name in self.standing:
-            self.delete(self.standing.pop(decision.name))
-        elif isinstance(decision, MovesChanged):
-            scheduler = self.cluster.scheduler
-            scheduler.moves_recorded({"tidy": scheduler.rebalancer.mover.under_way("tidy")}, self.cluster.now)
+        elif isinstance(decision, RemovePlaceholder | MovesChanged):
+            self.writes.carry_out(decision)
         elif isinstance(decision, Bind):
-            self.bound[decision.pod.name] = decision.node, round(self.cluster.now, 2)
-
-    def show_what_was_asked_for(self):
-        asked, self._asked = self._asked, []
-        for each in asked:
-            if not self._grants:
-                self.cluster.scheduler.placeholder_refused(each.name, self.cluster.now)
-                continue
-            requests = {name: spelled(name, amount) for name, amount in each.requests.items()}
-            priority = 10**9 if each.priority_class == TOP_CLASS else each.pod.priority
-            self.standing[each.name] = placeholder(
-                each.name, each.node, requests, priority, each.priority_class
-            )
-            self.put(self.standing[each.name])
+            self.bound[decision.pod.name] = decision.node, round(self.now, 2)

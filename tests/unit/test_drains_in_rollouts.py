@@ -23,7 +23,7 @@ def database(updated, strategy=None):
 
 
 def states(fleet):
-    return +fleet.cluster.scheduler.evictor.cases.counts("drain")
+    return +fleet.scheduler.evictor.cases.counts("drain")
 
 
 def halfway(**options):
@@ -40,7 +40,7 @@ def test_the_last_ready_pod_stays_while_its_successor_starts(budgets):
     assert (fleet.run().drained, states(fleet)) == ([], {State.STALLED: 1})
     assert fleet.news[-1][2].endswith("it is the last ready pod of a rollout that makes no progress.")
     fleet.put(revision("new", 0, of=1))
-    fleet.delete("new-0")
+    fleet.remove("new-0")
     assert [name for _, name in fleet.run(1).drained] == ["old-0"]
 
 
@@ -76,10 +76,10 @@ def test_a_stateful_set_that_will_replace_no_more_pods_holds_nothing_up(strategy
 def test_the_pods_that_a_scale_down_has_yet_to_remove_cover_for_no_others():
     shrinking = controller("db", 2, "StatefulSet", replicas=4)
     fleet = Fleet(*NODES, shrinking, *replicas("db", *"aaaa", kind="StatefulSet"), drain())
-    fleet.delete("db-3")
+    fleet.remove("db-3")
     assert (fleet.run(60).drained, states(fleet)) == ([], {State.PACED: 3})
     assert (fleet.run().drained, states(fleet)) == ([], {State.STALLED: 3})
-    fleet.delete("db-2")
+    fleet.remove("db-2")
     fleet.put(controller("db", 2, "StatefulSet", replicas=2))
     assert fleet.run(60).in_use() == {"b"}
 

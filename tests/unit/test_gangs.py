@@ -7,6 +7,7 @@ from berth.plugins import Plugin
 from berth.testing import make_cluster, node, pod
 from tests.support.command import berth_command, listed
 from tests.support.parts import apart, members, near, pod_group, term, terminating, workload
+from tests.support.teams import starving
 
 GATED = {"schedulingGates": [{"name": "kueue"}]}
 
@@ -310,3 +311,14 @@ def test_a_gang_whose_search_was_long_still_gets_room_before_a_less_important_po
     cluster.run()
     cluster.put(node("a", cpu=200, pods=500))
     assert sorted(cluster.binds(after=0.01)) == sorted(f"g{i}" for i in range(200))
+
+
+def test_a_gang_that_first_found_a_nominee_in_its_way_keeps_room_once_that_runs():
+    victim, urgent = pod("victim", cpu=4, on="a"), pod("urgent", cpu=4, priority=1)
+    gang = pod_group("g", 2), *members("g", 4, 4)
+    cluster = starving(node("a"), node("b"), victim, pod("other", cpu=4, on="b", priority=1), urgent, *gang)
+    cluster.delete(victim)
+    assert cluster.binds() == {"urgent": "a"}
+    cluster.run(after=60)
+    cluster.delete(urgent)
+    assert cluster.schedule(pod("small", cpu=1)).node is None

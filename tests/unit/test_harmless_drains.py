@@ -10,7 +10,7 @@ from berth.engine.drains.cases import State
 from berth.model.eviction import DrainRule
 from berth.model.node import ZONE
 from berth.testing import node, pod
-from tests.support.moves import Fleet, controller, replicas
+from tests.support.moves import Fleet, controller, edited, replicas
 from tests.support.parts import (
     apart,
     container,
@@ -37,7 +37,7 @@ def fewest_ready(fleet, owner, seconds=3600):
 
 
 def states(fleet):
-    return +fleet.cluster.scheduler.evictor.cases.counts("drain")
+    return +fleet.scheduler.evictor.cases.counts("drain")
 
 
 def told(fleet):
@@ -55,9 +55,7 @@ def test_by_default_no_pod_leaves_until_there_is_room_for_it():
 @pytest.mark.parametrize(("count", "down"), [(1, 1), (3, 1), (7, 1), (8, 2), (20, 5)])
 def test_with_no_budget_a_quarter_of_a_workload_is_down_at_most_or_one(count, down, is_read):
     known = [controller("web", count)] if is_read else []
-    fleet = Fleet(
-        DRAINED, ROOMY, *known, *replicas("web", *"a" * count), drain(maxPerMinute=6000), warm_up=40
-    )
+    fleet = Fleet(DRAINED, ROOMY, *known, *replicas("web", *"a" * count), drain(maxPerMinute=6000), start=40)
     assert (count - fewest_ready(fleet, "web"), fleet.in_use()) == (down, {"b"})
 
 
@@ -69,7 +67,7 @@ def test_a_stateful_set_loses_one_pod_at_a_time():
 def test_the_revisions_of_a_deployment_are_one_workload():
     revisions = [controller(name, 2, deployment="web") for name in ("old", "new")]
     pods = *replicas("old", "a", "a"), *replicas("new", "a", "a")
-    fleet = Fleet(DRAINED, ROOMY, *revisions, *pods, drain(maxPerMinute=6000), warm_up=40).run()
+    fleet = Fleet(DRAINED, ROOMY, *revisions, *pods, drain(maxPerMinute=6000), start=40).run()
     assert len(fleet.drained) == 4
     assert all(later[0] - earlier[0] >= 40 for earlier, later in pairwise(fleet.drained))
 
@@ -162,12 +160,12 @@ def lone_services(count, kind):
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
 def test_a_namespace_that_refuses_pods_loses_one_service_whoever_leads(kind):
-    fleet = Fleet(DRAINED, ROOMY, *lone_services(5, kind), drain(), grace=15)
+    fleet = Fleet(DRAINED, ROOMY, *lone_services(5, kind), drain(), stop=15)
     fleet.mutate = lambda pod: None
     for seconds in (5, 30, 600):
         fleet.run(seconds).restart()
     assert (len(fleet.run(600).drained), states(fleet)) == (1, {State.STALLED: 4})
-    assert [each.record.name for each in fleet.cluster.scheduler.core.replacements.missing()] == ["app0-0"]
+    assert [each.record.name for each in fleet.scheduler.core.replacements.missing()] == ["app0-0"]
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
@@ -178,8 +176,8 @@ def test_lone_services_all_leave_where_they_are_replaced(kind):
 @pytest.mark.parametrize("kind", ["StatefulSet", "Job"])
 @pytest.mark.parametrize("restart_after", [5, 45, 60], ids=["stopping", "gone", "replaced meanwhile"])
 def test_the_next_leader_keeps_the_room(kind, restart_after):
-    fleet = Fleet(DRAINED, node("b", cpu=1), *replicas("db", "a", kind=kind), drain(), grace=40)
-    fleet.lag = 10 if kind == "StatefulSet" else 50
+    fleet = Fleet(DRAINED, node("b", cpu=1), *replicas("db", "a", kind=kind), drain(), stop=40)
+    fleet.timing.controller = 10 if kind == "StatefulSet" else 50
     fleet.run(2).put(pod("newcomer", cpu=1))
     fleet.run(restart_after - 2, until=lambda: len(fleet.pending()) == 2).restart()
     assert fleet.run(600).pending() == ["newcomer"]
@@ -204,7 +202,7 @@ def test_no_pod_is_stranded_by_the_eviction_of_the_one_that_it_must_be_near(firs
     ]
     app = replicas("app", "a", kind=kind, spec=near(term({"app": "db"}, ZONE)))
     db = replicas("db", "a", kind=kind, cpu=2)
-    fleet = Fleet(*nodes, *(app + db if first == "app" else db + app), drain(), grace=15).run()
+    fleet = Fleet(*nodes, *(app + db if first == "app" else db + app), drain(), stop=15).run()
     assert (fleet.pending(), fleet.ready("app"), fleet.ready("db")) == ([], 1, 1)
     assert fleet.drained
 
@@ -217,13 +215,13 @@ def test_a_required_spread_loses_no_more_pods_than_have_a_place(lag):
     fleet = Fleet(
         *nodes, node("d", cpu=2, labels={ZONE: "y"}), *pods, drain(maxPerMinute=6000), budgets={"web": 4}
     )
-    fleet.lag = lag
+    fleet.timing.controller = lag
     assert (len(fleet.run().drained), fleet.pending()) == (2, [])
 
 
 def test_the_room_of_a_replacement_that_cannot_use_it_yet_goes_to_no_other_eviction():
     fleet = Fleet(DRAINED, node("b", cpu=1), *replicas("one", "a"), *replicas("two", "a"), drain())
-    fleet.mutate = lambda pod: pod | {"spec": pod["spec"] | {"nodeSelector": {"late": "label"}}}
+    fleet.mutate = edited(node_selector={"late": "label"})
     assert len(fleet.run(600).drained) == 1
 
 
@@ -242,7 +240,7 @@ def test_a_pod_stays_if_its_stateful_set_would_wait_for_another_before_replacing
 
 
 def test_a_replacement_that_never_gets_ready_stops_the_drain():
-    fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa"), drain(), warm_up=10**7)
+    fleet = Fleet(DRAINED, ROOMY, *replicas("web", *"aaaa"), drain(), start=10**7)
     assert (len(fleet.run().drained), states(fleet)) == (1, {State.STALLED: 3})
     assert told(fleet).endswith("the replacement of pod web-0 has not become ready.")
 
@@ -253,8 +251,8 @@ def test_a_namespace_that_was_given_back_is_drained_and_its_replacements_are_fol
         manifest("Namespace", "default", {"a": "b"}),
     )
     fleet = Fleet(DRAINED, ROOMY, *adopted, *replicas("web", "a", "a"), drain())
-    fleet.mutate = lambda pod: pod | {"spec": pod["spec"] | {"schedulerName": "default-scheduler"}}
-    [kept] = fleet.run(until=lambda: fleet.drained).cluster.scheduler.cluster.reservations
+    fleet.mutate = edited(scheduler_name="default-scheduler")
+    [kept] = fleet.run(until=lambda: fleet.drained).scheduler.cluster.reservations
     assert (kept.node, kept.pod.spec.scheduler_name) == ("b", "default-scheduler")
     assert len(fleet.run(600).drained) == 1
     assert told(fleet).endswith("the replacement of pod web-0 has no node.")
@@ -262,7 +260,7 @@ def test_a_namespace_that_was_given_back_is_drained_and_its_replacements_are_fol
 
 def test_a_pod_that_never_stops_is_reported_and_keeps_no_room_for_ever():
     pods = replicas("db", "a", "a", kind="StatefulSet")
-    fleet = Fleet(DRAINED, node("b", cpu=1), *pods, drain(), grace=10**7).run(1)
+    fleet = Fleet(DRAINED, node("b", cpu=1), *pods, drain(), stop=10**7).run(1)
     fleet.put(pod("new", cpu=1))
     assert (fleet.run(600).where("new"), fleet.run(600).where("new")) == (None, "b")
     assert told(fleet).endswith("pod db-0 was evicted, and has not stopped.")
@@ -274,7 +272,7 @@ def test_a_drain_goes_on_when_the_workload_is_scaled_down_instead():
     fleet.run(600).put(controller("web", 3))
     fleet.mutate = lambda pod: pod
     assert (fleet.run().in_use(), fleet.ready("web")) == ({"b"}, 3)
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 @pytest.mark.parametrize("slots", [["b", "b"], ["b", "c"]])
@@ -311,9 +309,7 @@ def test_the_pods_that_nothing_will_move_are_counted():
         "agent", on="a", scheduler="other", spec={"tolerations": [tolerating("maintenance", effect="")]}
     )
     daemon = replicas("daemon", "a", kind="DaemonSet", scheduler="default-scheduler")
-    scheduler = (
-        Fleet(DRAINED, node("c", taints=TAINTS), *theirs, tolerant, *daemon, drain()).run().cluster.scheduler
-    )
+    scheduler = Fleet(DRAINED, node("c", taints=TAINTS), *theirs, tolerant, *daemon, drain()).run().scheduler
     remainder = scheduler.evictor.remainder(scheduler.cluster.objects.get(DrainRule, "drain"))
     assert remainder == ({"a": 3, "c": 0}, {"default-scheduler": 2})
 
@@ -326,7 +322,7 @@ def calls_for_each_eviction(count, services, fields, lag):
         each for i in range(services) for each in replicas(f"app{i}", *(old * 25)[i::services], **fields(i))
     ]
     fleet = Fleet(*nodes, *pods, drain(maxPerMinute=60_000))
-    fleet.lag = lag
+    fleet.timing.controller = lag
     with cProfile.Profile() as profile:
         fleet.run(until=lambda: len(fleet.drained) == count)
     assert len(fleet.drained) == count
@@ -360,5 +356,5 @@ def test_no_host_port_is_given_out_twice_however_many_evictions_lie_between():
 
     others = [each for index in range(20) for each in serving(f"app{index}", 1000 + index)]
     fleet = Fleet(DRAINED, ROOMY, *serving("first", 80), *others, *serving("last", 80), drain())
-    fleet.lag = 50
+    fleet.timing.controller = 50
     assert (len(fleet.run().drained), fleet.pending()) == (21, [])

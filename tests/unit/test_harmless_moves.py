@@ -97,7 +97,7 @@ def test_a_pod_is_spared_unless_also_evict_names_it(case):
 def test_no_pod_is_moved_while_an_exceeded_quota_would_refuse_its_replacement():
     fleet = emptying(*replicas("web", "a", "b"), resource_quota("team", {"pods": "2"}, {"pods": "3"}))
     assert not fleet.run().moves
-    fleet.delete("team", "ResourceQuota")
+    fleet.remove("team", "ResourceQuota")
     assert len(fleet.run().moves) == 1
 
 
@@ -267,7 +267,7 @@ def test_consolidate_fills_no_node_beyond_its_measured_memory():
 @pytest.mark.parametrize("stale", ["a", "b", "ab"])
 def test_no_pod_is_moved_on_a_guess_while_a_sample_is_stale(stale):
     fleet = emptying(*replicas("web", "a", "b"))
-    scheduler = fleet.cluster.scheduler
+    scheduler = fleet.scheduler
 
     def measure(names):
         for name in names:
@@ -291,9 +291,9 @@ def test_no_pod_is_moved_while_a_taint_is_about_to_remove_another_of_its_workloa
 
 def test_nothing_moves_until_the_first_samples_have_been_read():
     fleet, notice = emptying(*replicas("web", "a", "b")), unavailable(NODE_SAMPLES, CATCHING_UP)
-    fleet.cluster.scheduler.put(notice, 0)
+    fleet.scheduler.put(notice, 0)
     assert not fleet.run(30).moves
-    fleet.cluster.scheduler.delete(notice.uid, fleet.now)
+    fleet.scheduler.delete(notice.uid, fleet.now)
     assert fleet.run(30).moves
 
 

@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from berth.model.gang import GANG_LABEL
-from berth.model.node import ZONE
+from berth.engine.hooks.filtering import assess
+from berth.model.gang import GANG_LABEL, PodGroup
+from berth.model.node import ZONE, Node
+from berth.model.pod import Pod
 from berth.state.reservations import PLACED
 from berth.testing import node, pod
+from berth.testing.cluster import record
 from tests.support import devices, parts
 from tests.unit.model_world import REQUESTS, World, edited
 
@@ -62,7 +65,9 @@ def kept(cluster):
 
 
 def open_to(probe, cluster):
-    return {each.name for each in cluster.scheduler.cluster.nodes} - cluster.assess(probe).reasons.keys()
+    store = cluster.scheduler.cluster
+    feasible = assess(record(probe), cluster.scheduler.profile, store).feasible
+    return {each.name for each, fits in zip(store.nodes, feasible, strict=True) if fits}
 
 
 class Engine(RuleBasedStateMachine):
@@ -84,8 +89,8 @@ class Engine(RuleBasedStateMachine):
     )
     def begin(self, running, pauses):
         if pauses:
-            self.world.cluster.scheduler.core.stopwatch = count().__next__
-        self.world.cluster.now = 3600
+            self.world.scheduler.core.stopwatch = count().__next__
+        self.world.clock.now = 3600
         self.world.put(*map(some_node, NODES), parts.drain(requireReplacement=True, maxPerMinute=600))
         self.world.put(parts.storage_class(provisioner="kubernetes.io/no-provisioner"))
         self.world.put(*map(parts.claim, CLAIMS), *(parts.volume(f"v{name}", on=name) for name in NODES))
@@ -125,14 +130,14 @@ class Engine(RuleBasedStateMachine):
     def a_budget_changes(self, allowed):
         self.world.put(parts.budget("x", {"app": "x"}, allowed))
 
-    @rule(kind=st.sampled_from(["Pod", "Pod", "Pod", "Pod", "Node", "PodGroup"]), number=numbers)
+    @rule(kind=st.sampled_from([Pod, Pod, Pod, Pod, Node, PodGroup]), number=numbers)
     def an_object_goes(self, kind, number):
-        if found := [each for each in self.world.objects.values() if each["kind"] == kind]:
-            self.world.delete(found[number % len(found)])
+        if found := list(self.world.api.all(kind)):
+            self.world.api.delete(found[number % len(found)].uid)
 
     @rule(seconds=st.sampled_from([0, 0, 1, 30, 700]), steps=st.integers(1, 12))
     def time_passes(self, seconds, steps):
-        self.world.cluster.now += seconds
+        self.world.clock.now += seconds
         for _ in range(steps):
             self.world.step()
 
@@ -147,8 +152,8 @@ class Engine(RuleBasedStateMachine):
 
     @rule()
     def all_settles(self):
-        self.world.settle()
-        old, fresh = self.world.cluster, self.world.fresh()
+        self.world.grant_everything()
+        old, fresh = self.world, self.world.fresh()
         undone = [each for _ in range(3) for each in fresh.run(after=60) if isinstance(each, REQUESTS)]
         assert not undone, f"{[(type(d).__name__, d.pod.name) for d in undone]} in\n{self.world}"
         assert (placed(old), kept(old)) == (placed(fresh), kept(fresh)), str(self.world)
@@ -156,7 +161,7 @@ class Engine(RuleBasedStateMachine):
     @invariant()
     def the_same_room_is_taken_and_no_more_is_open(self):
         self.world.step()
-        old, fresh = self.world.cluster, self.world.fresh(in_flight_as_bound=True)
+        old, fresh = self.world, self.world.fresh(in_flight_as_bound=True)
         assert placed(old) == placed(fresh), str(self.world)
         for probe in PROBES[self.made % 3 :: 3]:
             ours, theirs = open_to(probe, old), open_to(probe, fresh)
@@ -165,9 +170,9 @@ class Engine(RuleBasedStateMachine):
     def teardown(self):
         self.all_settles()
         for waiting in self.world.pods(bound=False):
-            self.world.delete(waiting)
-        self.world.settle()
-        assert not kept(self.world.cluster)
+            self.world.api.delete(waiting.uid)
+        self.world.grant_everything()
+        assert not kept(self.world)
         assert not self.world.devices_held_for_nobody()
 
 

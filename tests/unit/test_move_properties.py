@@ -44,7 +44,7 @@ def random_fleet(random):
     objects += [pod_group("g", 2), *members("g", 4, 4, **polite)] * (random.random() < 0.3)
     goals = random.choice([GOALS, GOALS, random.sample(GOALS, 2)])
     policy = moving_lone_pods(*goals, hotForSeconds=0, maxPerMinute=60)
-    return Measured(uses, *objects, policy, budgets=budgets, grace=random.choice([0.05, 3, 20]))
+    return Measured(uses, *objects, policy, budgets=budgets, stop=random.choice([0.05, 3, 20]))
 
 
 def check(seed):
@@ -61,7 +61,7 @@ def check(seed):
     assert len(fleet.moves) == before, "the moves go on"
     assert set(fleet.pending()) <= waiting
     assert (len(fleet.pods), fleet.astray(), fleet.preempted) == (ran, [], [])
-    assert not [row for row in fleet.cluster.scheduler.cluster.reservations if not row.pod.gang]
+    assert not [row for row in fleet.scheduler.cluster.reservations if not row.pod.gang]
     return {message.rpartition(", to ")[2].split()[0] for _, _, message in fleet.news}
 
 

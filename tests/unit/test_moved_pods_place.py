@@ -51,8 +51,8 @@ def test_a_pod_of_higher_priority_waits_for_the_replacement():
 
 @pytest.mark.parametrize(("kind", "grace", "lag"), [("ReplicaSet", 90, 100), ("Job", 5, 600)])
 def test_the_room_is_kept_for_a_controller_that_is_slow(kind, grace, lag):
-    fleet = making_room(kind, grace=grace)
-    fleet.lag = lag
+    fleet = making_room(kind, stop=grace)
+    fleet.timing.controller = lag
     fleet.run(1).put(pod("low", cpu=2))
     assert fleet.run().pending() == ["low"]
 
@@ -60,7 +60,7 @@ def test_the_room_is_kept_for_a_controller_that_is_slow(kind, grace, lag):
 @pytest.mark.parametrize("restart_after", [2, 10], ids=["while the old pod terminates", "once it has gone"])
 def test_the_next_leader_keeps_the_room_too(restart_after):
     fleet = making_room("Job", running(pod("sibling", on="b"), "owner", "Job"))
-    fleet.lag = 30
+    fleet.timing.controller = 30
     fleet.run(1).put(pod("low", cpu=2))
     fleet.run(restart_after).restart()
     assert fleet.run().pending() == ["low"]

@@ -9,7 +9,7 @@ from berth.model.errors import BerthError
 from berth.model.gang import GANG_LABEL
 from berth.plugins import Change, Plugin
 from berth.testing import node, pod
-from tests.support.moves import Fleet, controller, moving_lone_pods, running
+from tests.support.moves import Fleet, controller, edited, moving_lone_pods, running
 from tests.support.parts import claim, manifest, mounting, storage_class, volume
 
 WEB = {"app": "web"}
@@ -29,13 +29,13 @@ def replicas(count, kind="ReplicaSet"):
 def test_nothing_moves_without_a_policy_or_once_it_is_deleted():
     assert not Fleet(node("a"), node("b"), ANCHOR, *replicas(3)).run().moves
     fleet = emptying(*replicas(3))
-    fleet.run(until=lambda: fleet.moves).delete("tidy", "RebalancePolicy")
+    fleet.run(until=lambda: fleet.moves).remove("tidy", "RebalancePolicy")
     assert (len(fleet.run().moves), fleet.astray()) == (1, [])
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 def test_a_move_that_is_planned_again_at_once_does_not_count_on_the_record_that_it_withdrew():
-    cluster = emptying(*replicas(1), maxPerMinute=600).cluster
+    cluster = emptying(*replicas(1), maxPerMinute=600)
     scheduler, mover = cluster.scheduler, cluster.scheduler.rebalancer.mover
 
     def evictions(until):
@@ -43,7 +43,7 @@ def test_a_move_that_is_planned_again_at_once_does_not_count_on_the_record_that_
         made = []
         while not until():
             if (decisions := scheduler.step(cluster.now)) is None:
-                cluster.now += 0.05
+                cluster.clock.now += 0.05
             made += [each for each in decisions or () if isinstance(each, MoveOut)]
         return made
 
@@ -59,13 +59,12 @@ def test_a_move_that_is_planned_again_at_once_does_not_count_on_the_record_that_
     assert len(evictions(until=lambda: cluster.now > withdrawn[0].since + 4)) == 1
 
 
-def first_eviction(fleet):
+def first_eviction(cluster):
     """Runs the engine until it asks for an eviction, which gets no answer."""
-    cluster = fleet.cluster
     scheduler, mover = cluster.scheduler, cluster.scheduler.rebalancer.mover
     while True:
         scheduler.moves_recorded({"tidy": mover.under_way("tidy")}, cluster.now)
-        cluster.now += 0.05
+        cluster.clock.now += 0.05
         for decision in scheduler.step(cluster.now) or ():
             if isinstance(decision, MoveOut):
                 return decision
@@ -74,7 +73,7 @@ def first_eviction(fleet):
 @pytest.mark.parametrize("refusal", [None, "a budget forbids it"])
 def test_a_move_stays_in_the_status_until_its_eviction_is_answered(refusal):
     fleet = emptying(*replicas(2), controller("web", 2))
-    scheduler, mover = fleet.cluster.scheduler, fleet.cluster.scheduler.rebalancer.mover
+    scheduler, mover = fleet.scheduler, fleet.scheduler.rebalancer.mover
     eviction = first_eviction(fleet)
 
     # No replacement is due any more, but the request may be on its way.
@@ -88,7 +87,7 @@ def test_a_move_stays_in_the_status_until_its_eviction_is_answered(refusal):
 
 def test_an_eviction_that_is_still_queued_is_withdrawn_when_a_rollout_begins():
     fleet = emptying(*replicas(2), controller("web", 2, deployment="shop"))
-    eviction, mover = first_eviction(fleet), fleet.cluster.scheduler.rebalancer.mover
+    eviction, mover = first_eviction(fleet), fleet.scheduler.rebalancer.mover
     assert mover.is_wanted(eviction)
     fleet.put(controller("web-next", 1, deployment="shop"))
     assert not mover.is_wanted(eviction)
@@ -103,7 +102,7 @@ def test_replacements_land_on_the_planned_node_at_the_policys_rate(kind):
 
 def test_a_budget_paces_the_moves_and_one_that_allows_none_stops_the_plan_from_starting():
     fleet = emptying(*replicas(3), budgets={"web": 1}, maxPerMinute=600)
-    fleet.warm_up = 30
+    fleet.timing.start = 30
     assert fleet.run().in_use() == {"b"}
     assert all(later[0] - earlier[0] >= 30 for earlier, later in pairwise(fleet.moves))
     assert not emptying(*replicas(1), running(pod("free", on="a")), budgets={"web": 0}).run().moves
@@ -156,7 +155,7 @@ def test_a_dry_run_tells_each_pod_once_and_holds_nothing():
     assert not fleet.run().moves
     text = "Dry run: Would be moved from a to b under RebalancePolicy tidy, to empty that node."
     assert sorted(fleet.news) == [("web-0", "MoveDryRun", text), ("web-1", "MoveDryRun", text)]
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 def test_a_refused_eviction_is_reported_tried_less_and_less_and_then_given_up():
@@ -170,17 +169,14 @@ def test_a_refused_eviction_is_reported_tried_less_and_less_and_then_given_up():
         )
     }
     assert 3 < len(fleet.news) < 15
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
     fleet.refusal = None
     assert fleet.run().in_use() == {"b"}
 
 
 def test_a_controller_whose_replacement_comes_back_is_left_alone():
-    def pinned(new):
-        return new | {"spec": new["spec"] | {"nodeSelector": ONLY_A["matchLabels"]}}
-
     fleet = emptying(*replicas(3))
-    fleet.mutate = pinned
+    fleet.mutate = edited(node_selector=ONLY_A["matchLabels"])
     assert (len(fleet.run(80_000).moves), fleet.pending()) == (1, [])
 
 
@@ -193,7 +189,7 @@ def test_each_move_is_proven_again_before_its_eviction(spoiler):
     fleet = emptying(*replicas(3))
     fleet.run(until=lambda: "web-0+" in fleet.pods and fleet.where("web-0+")).put(spoiler)
     assert (len(fleet.run().moves), fleet.pending()) == (1, [])
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
@@ -202,17 +198,17 @@ def test_a_restart_at_any_step_loses_no_replacement(kind):
         fleet, taken = emptying(*replicas(2, kind), budgets={"web": 1}), iter(range(steps))
         fleet.run(until=lambda: next(taken, None) is None).restart()  # noqa: B023
         assert (fleet.run(600).in_use(), len(fleet.moves), fleet.astray()) == ({"b"}, 2, []), steps
-        assert fleet.status.get("tidy") == [], steps
+        assert fleet.writes.recorded_moves.get("tidy") == [], steps
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
 def test_with_no_budget_a_workload_still_loses_one_pod_at_a_time(kind):
     fleet = emptying(*replicas(3, kind), maxPerMinute=600)
-    fleet.warm_up = 40
+    fleet.timing.start = 40
     assert all(later[0] - earlier[0] >= 40 for earlier, later in pairwise(fleet.run().moves))
     assert len(fleet.moves) == 3
     fleet = emptying(*replicas(3, kind))
-    fleet.warm_up = 10**6
+    fleet.timing.start = 10**6
     assert len(fleet.run(80_000).moves) == 1
 
 
@@ -257,5 +253,5 @@ def test_a_plugin_that_fails_in_the_middle_of_a_plan_ends_only_the_plan():
     # The fleet raises the error of each Fault, so the engine has survived this one.
     with pytest.raises(BerthError, match="Flaky") as raised:
         fleet.run()
-    assert any(frame.name == "_carry_out" for frame in raised.traceback)
-    assert (len(fleet.moves), fleet.cluster.scheduler.rebalancer.mover.plans) == (1, {})
+    assert any(frame.name == "step" for frame in raised.traceback)
+    assert (len(fleet.moves), fleet.scheduler.rebalancer.mover.plans) == (1, {})

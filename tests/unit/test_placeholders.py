@@ -75,7 +75,7 @@ def test_a_stream_of_important_pods_delays_a_preemption_only_for_the_contention_
     shared = SharedNodes(node("a"), VICTIM, rejected("seen", cpu=9), URGENT)
 
     def another(tick):
-        shared.put(theirs(f"new{shared.cluster.now}", cpu=9, priority=10))
+        shared.put(theirs(f"new{shared.now}", cpu=9, priority=10))
 
     another(0)
     assert (len(removals(shared.run(4.9, another))), len(removals(shared.run(0.3, another)))) == (0, 1)
@@ -157,7 +157,7 @@ def test_the_room_for_a_replacement_is_shown_from_before_the_eviction_until_its_
     shared = SharedNodes(*cause, node("b"), theirs("resident", cpu=3, on="b"), old)
     [removal] = removals(shared.run(40))
     assert shared.decisions.index(shared.asked_for()[-1]) < shared.decisions.index(removal)
-    assert [each["status"]["nominatedNodeName"] for each in shared.standing.values()] == ["b"]
+    assert [each.nominated_node for each in shared.standing.values()] == ["b"]
     asked = len(shared.asked_for())
     shared.put(rejected("x", cpu=1), terminating(old), owned(pod("new", cpu=1), "web"))
     assert (shared.run().bound["new"][0], len(shared.asked_for())) == ("b", asked)
@@ -207,7 +207,7 @@ def test_a_new_leader_keeps_the_placeholders_that_it_needs_and_deletes_the_rest(
     ]
     nominee = URGENT | {"status": {"nominatedNodeName": "a"}}
     shared = SharedNodes(*found, node("a"), node("b", cpu=1), terminating(VICTIM), nominee)
-    shared.cluster.now = 3600
+    shared.clock.now = 3600
     shared.run(1)
     assert sorted(each.name for each in shared.decisions if isinstance(each, RemovePlaceholder)) == ["b", "c"]
     assert shared.asked_for() == []
@@ -220,7 +220,7 @@ def test_a_tenants_pod_with_the_label_is_left_alone():
 
 def test_a_placeholder_that_is_deleted_is_made_again_and_goes_with_its_holder():
     shared = SharedNodes(node("a"), VICTIM, URGENT).run(1)
-    shared.delete(shared.standing.popitem()[1])
+    shared.api.delete(shared.standing.popitem()[1].uid)
     assert len(shared.run(2).standing) == 1
     shared.delete(URGENT)
     assert shared.run(1).standing == {}

@@ -38,7 +38,7 @@ def test_make_room_takes_the_fewest_moves_and_the_waiting_pod_gets_the_node():
     assert fleet.news == [
         ("p", "Moved", "Moved from a to b under RebalancePolicy tidy, to make room for a waiting pod.")
     ]
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 def test_make_room_is_tried_before_preemption_which_follows_if_no_move_will_do():
@@ -63,9 +63,9 @@ def test_neither_the_room_that_is_made_nor_the_targets_goes_to_other_pods():
 def test_a_plan_ends_with_the_pod_that_it_was_for():
     fleet = Fleet(node("a"), node("b"), *(small(n, on) for n, on in zip("pqrs", "aabb", strict=True)))
     fleet.put(moving_lone_pods("MakeRoom"), pod("big", cpu=4))
-    fleet.run(until=lambda: fleet.moves).delete("big")
+    fleet.run(until=lambda: fleet.moves).remove("big")
     assert len(fleet.run().moves) == 1
-    assert not list(fleet.cluster.scheduler.cluster.reservations)
+    assert not list(fleet.scheduler.cluster.reservations)
 
 
 def test_a_waiting_pod_is_tried_again_when_a_pod_comes_of_age_or_a_target_opens():
@@ -122,7 +122,7 @@ def test_repair_restores_an_affinity_if_some_node_has_room(spec, db_on, rule):
     objects = *zones("a", "b"), small("p", "a", spec=spec), pod("db", on=db_on, labels=DB)
     fleet = Fleet(*objects, pod("full", on="b", cpu=4), moving_lone_pods("Repair"))
     assert not fleet.run().moves
-    fleet.delete("full")
+    fleet.remove("full")
     assert fleet.run().routes() == [("p", "a", "b")]
     assert fleet.news[0][2].endswith(f"to restore {rule}.")
 
@@ -148,7 +148,7 @@ def test_consolidate_never_starts_on_a_node_that_it_cannot_empty(stayer):
     fleet = Fleet(node("a"), node("b"), small("p", "a"), stayer, pod("fixed", cpu=2, on="b"))
     fleet.put(moving_lone_pods("Consolidate"))
     assert not fleet.run().moves
-    fleet.delete(stayer["metadata"]["name"])
+    fleet.remove(stayer["metadata"]["name"])
     assert fleet.run().in_use() == {"b"}
 
 

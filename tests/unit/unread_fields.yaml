@@ -55,7 +55,7 @@ No bearing on where kube-scheduler places a pod:
   V1PodSpec: automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
     ephemeralContainers hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os
     readinessGates restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN
-    shareProcessNamespace subdomain terminationGracePeriodSeconds
+    shareProcessNamespace subdomain
   V1PodStatus: ephemeralContainerStatuses hostIP hostIPs message observedGeneration podIP podIPs qosClass
     reason resize volumeHealth
   V1PortworxVolumeSource: fsType

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from berth.cli.output import printable
 from berth.model.quantity import CPU, MEMORY
-from berth.whatif import simulation
+from berth.whatif import run
 from berth.whatif.simulation import Usage
 
 _BAR = 24
@@ -93,7 +93,7 @@ class Page:
 
 
 @contextmanager
-def progress_bar() -> Iterator[simulation.Progress]:
+def progress_bar() -> Iterator[run.Progress]:
     """On standard error, and only on a terminal."""
     console = Console(stderr=True)
     columns = ("Placing pods", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())

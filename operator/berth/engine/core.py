@@ -10,7 +10,7 @@ from berth.engine.queue.timers import Timers
 from berth.engine.queue.waiting import PodState, Waiting
 from berth.engine.reservations.ledger import Ledger
 from berth.engine.settings import Settings
-from berth.engine.transactions.search import Search, Steps, counting_stopwatch, finish
+from berth.engine.transactions.search import Search, Steps, counting_stopwatch
 from berth.model.errors import BerthError
 from berth.state.reservations import Purpose
 from berth.state.store import Store
@@ -31,17 +31,14 @@ class Core:
         self.ledger = Ledger(cluster, self.queue, self.timers)
         self.removals = Removals(cluster, self.queue, self.timers, settings, self.outbox)
         self.ledger.listeners.append(self.removals.budgets.changed)
-        self.replacements = Replacements(cluster, self.ledger, self.timers, settings)
+        self.replacements = Replacements(cluster, self.ledger, self.timers)
         self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
         self.moved_load = MovedLoad(cluster, self.ledger, self.timers)
 
     def search(self, waiting: Waiting, steps: Steps[None]) -> None:
         """Decides for the pod by these steps, now and at as many of its later turns as they need."""
-        if self.settings.unhurried:
-            finish(steps)
-        else:
-            waiting.search = Search(steps, self.cluster, self.queue.groups.changes)
-            self.go_on(waiting)
+        waiting.search = Search(steps, self.cluster, self.queue.groups.changes)
+        self.go_on(waiting)
 
     def go_on(self, waiting: Waiting) -> None:
         search, waiting.search = waiting.search, None

@@ -28,9 +28,6 @@ class Settings:
     guests: frozenset[str] = frozenset()
     """Other schedulers, whose pods a simulation places too. No policy applies to them."""
 
-    unhurried: bool = False
-    """Whether every rejected pod gets its remedy at once, however many others are ready."""
-
     seed: int | None = None
     """Makes the choice between equally good nodes repeatable."""
 

@@ -19,7 +19,7 @@ from berth.model.kind import Kind, Source, source_of
 from berth.model.pod import Pod
 from berth.model.quantity import Quantity, likely_mistake, nanos
 from berth.plugins.catalog import Catalog
-from berth.whatif.budgets import WireBudget
+from berth.simulated.controllers.budgets import WireBudget
 from berth.whatif.rollouts import Rollout
 from berth.whatif.updates import by_workload
 from berth.whatif.workloads import (

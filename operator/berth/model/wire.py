@@ -229,6 +229,7 @@ class PodSpec(Wire):
     runtime_class_name: str = ""
     host_network: bool = False
     active_deadline_seconds: int = 0
+    termination_grace_period_seconds: int | None = None
     host_users: bool | None = None
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()

@@ -6,14 +6,11 @@ from berth.sandbox.errors import SandboxError
 from berth.sandbox.processes import Process, free_port
 from berth.sandbox.sandbox import Sandbox
 from berth.sandbox.simulation import (
-    CPU_USE,
-    HOLD_TERMINATION,
-    MEMORY_USE,
     NO_KUBELET,
-    RUN_SECONDS,
     SAMPLE_AGE,
     ready_node,
 )
+from berth.simulated.annotations import CPU_USE, HOLD_TERMINATION, MEMORY_USE, RUN_SECONDS
 
 __all__ = [
     "BINDING_CONDITIONS",

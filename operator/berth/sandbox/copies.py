@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from berth.model import wire
-from berth.sandbox.simulation import RUN_SECONDS, Manifest
+from berth.sandbox.simulation import Manifest
+from berth.simulated.annotations import RUN_SECONDS
 
 _NOBODYS = "copy.sandbox.berth.dev/v1"
 """The garbage collector leaves a pod alone if it cannot look its owner up."""

@@ -24,7 +24,8 @@ from berth.model import wire
 from berth.model.node import parse_node
 from berth.model.pod import parse_pod
 from berth.sandbox import devices, simulation
-from berth.sandbox.simulation import HOLD_TERMINATION, NO_KUBELET, RUN_SECONDS, Manifest
+from berth.sandbox.simulation import NO_KUBELET, Manifest
+from berth.simulated.annotations import HOLD_TERMINATION, RUN_SECONDS
 
 _WORKERS = 16
 _RETRY_SECONDS = 0.5

@@ -29,7 +29,8 @@ from berth.model.pod import parse_pod
 from berth.model.quantity import CPU, MEMORY, exact, rounded
 from berth.model.text import timestamp
 from berth.sandbox.aggregation import ROOT
-from berth.sandbox.simulation import CPU_USE, MEMORY_USE, SAMPLE_AGE, Manifest
+from berth.sandbox.simulation import SAMPLE_AGE, Manifest
+from berth.simulated.annotations import CPU_USE, MEMORY_USE
 
 _ANNOTATIONS = {CPU: CPU_USE, MEMORY: MEMORY_USE}
 _POD_SAMPLES = "PodMetrics"

@@ -9,14 +9,8 @@ from berth.model.text import timestamp
 
 Manifest = dict[str, Any]
 
-HOLD_TERMINATION = "sandbox.berth.dev/hold-termination"
-"""While this is "true" on a pod, deleting the pod leaves it Terminating."""
-RUN_SECONDS = "sandbox.berth.dev/run-seconds"
-"""A pod succeeds this long after it starts; "inf" is never. Left out, only a Job's pods do, after 1 s."""
 NO_KUBELET = "sandbox.berth.dev/no-kubelet"
 """While this is "true" on a node, nothing happens to the node or its pods."""
-CPU_USE, MEMORY_USE = "sandbox.berth.dev/cpu-use", "sandbox.berth.dev/memory-use"
-"""Quantities. A running pod uses this in place of its requests, and a node uses it besides its pods."""
 SAMPLE_AGE = "sandbox.berth.dev/sample-age"
 """A node's samples are dated so many seconds back. With "inf" it has none."""
 

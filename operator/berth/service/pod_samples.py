@@ -43,8 +43,7 @@ class PodSamples:
     async def _refresh(self) -> None:
         scheduler, oldest = self._feed.scheduler, time.monotonic() - _KEPT_SECONDS
         rebalancer = scheduler.rebalancer
-        being_left = rebalancer.relocator.off_limits.sources & self._read.keys()
-        wanted = dict.fromkeys((*rebalancer.heat.hot, *rebalancer.heat.asked, *being_left))
+        wanted = dict.fromkeys(rebalancer.nodes_to_examine(self._read))
         self._keep({node: read for node, read in self._read.items() if node in wanted and read[0] > oldest})
         for node in [node for node in wanted if node not in self._read]:
             pods = [pod for pod in scheduler.cluster.pods.on(node) if rebalancer.relocator.profile_of(pod)]

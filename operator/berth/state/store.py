@@ -5,6 +5,7 @@ built on that.
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from berth.model import storage
 from berth.model.device_claims import DeviceClaim
@@ -139,6 +140,24 @@ class Store(Cluster):
         self.workloads._replace(None, pod)
         if self.quotas.active:
             self._recount(uid)
+
+    @contextmanager
+    def restored_afterwards(self) -> Iterator[None]:
+        """For a whole run of an engine. A transaction cannot undo that, since each search pauses it."""
+        records, rows = self._records.copy(), list(self.reservations)
+        try:
+            yield
+        finally:
+            for uid in list(self.quotas._doomed):
+                self.doom(uid, False)
+            for row in list(self.reservations):
+                self.reserve(row.uid, None)
+            for uid in [uid for uid in reversed(self._records) if uid not in records]:
+                self.delete(uid)
+            for record in [each for uid, each in records.items() if self._records.get(uid) is not each]:
+                self.put(record)
+            for row in rows:
+                self.reserve(row.uid, row)
 
     def rewind(self, length: int) -> list[Entry]:
         """Undoes the journal's latest entries until it has this many, and returns them."""

@@ -16,18 +16,17 @@ from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
 from berth.model.custom import CustomObject
 from berth.model.device_claims import DeviceClaim
-from berth.model.eviction import drain_rule
-from berth.model.kind import Kind, source_of
-from berth.model.kinds import KINDS, parse_object
+from berth.model.errors import BerthError
+from berth.model.kind import Kind
+from berth.model.kinds import KINDS
 from berth.model.pod import Pod
-from berth.model.policy import StoredPolicy
-from berth.model.quota import checked_queue
-from berth.model.rebalance import rebalance_rule
+from berth.model.quota import TeamQueue
 from berth.model.record import Record
 from berth.model.server import parse_version, server
 from berth.plugins import Patch, Plugin
 from berth.plugins.catalog import Catalog
 from berth.plugins.reads import disagreements, kinds_read_by
+from berth.simulated.manifests import as_record
 from berth.state.objects import Objects
 from berth.testing.builders import Manifest
 
@@ -181,18 +180,8 @@ def make_cluster(
 
 
 def record(manifest: Manifest, now: float = 0.0, kinds: Sequence[Kind] = KINDS) -> Record:
-    """Parses a manifest, with the namespace and UID that an API server would have filled in."""
-    metadata = dict(manifest["metadata"])
-    kind = source_of(manifest, kinds)
-    if kind is not None and kind.namespaced:
-        metadata.setdefault("namespace", "default")
-    metadata.setdefault(
-        "uid", f"{kind.key if kind else manifest['kind']}/{metadata.get('namespace', '')}/{metadata['name']}"
-    )
-    if manifest["kind"] == "Queue":
-        return checked_queue(metadata["uid"], metadata["name"], manifest["spec"])
-    if manifest["kind"] == "RebalancePolicy":
-        return rebalance_rule(StoredPolicy(metadata["uid"], "", metadata["name"], 1, manifest["spec"], {}))
-    if manifest["kind"] == "EvictionPolicy":
-        return drain_rule(StoredPolicy(metadata["uid"], "", metadata["name"], 1, manifest["spec"], {}), now)
-    return parse_object({**manifest, "metadata": metadata}, kinds)
+    """Parses a manifest. A Queue that is not valid is an error, since a test can hardly have meant that."""
+    parsed = as_record(manifest, now, kinds)
+    if isinstance(parsed, TeamQueue) and parsed.problem:
+        raise BerthError(parsed.problem)
+    return parsed

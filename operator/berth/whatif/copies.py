@@ -13,7 +13,7 @@ from berth.model.selector import Requirement, Selector
 from berth.model.storage import CSINode, PersistentVolume, StorageCapacity, StorageClass
 from berth.plugins import Cluster
 from berth.plugins.volume_matching import NO_PROVISIONER
-from berth.whatif.capacities import Capacities
+from berth.simulated.controllers.capacities import Capacities
 from berth.whatif.devices import copy_slices
 from berth.whatif.world import Stage
 

@@ -8,7 +8,6 @@ from berth.model.pod import Pod
 from berth.model.selector import EVERYTHING, NodeTerm, Selector
 from berth.model.taint import NO_EXECUTE, NO_SCHEDULE
 from berth.plugins import Cluster
-from berth.whatif.claims import with_new_volumes
 from berth.whatif.world import Stage
 
 
@@ -27,10 +26,9 @@ def daemon_pods(pattern: Pod, stage: Stage) -> Iterator[Pod]:
         only = replace(
             spec.required_nodes, terms=(NodeTerm(EVERYTHING, Selector.of({"metadata.name": node.name})),)
         )
-        pod = replace(
+        yield replace(
             pattern,
             uid=f"{pattern.uid}/{node.name}",
             name=f"{pattern.name}-{node.name}",
             spec=replace(spec, required_nodes=only),
         )
-        yield with_new_volumes(pod, stage.cluster, stage.world.note)

@@ -1,12 +1,11 @@
-"""What the resource claim controller and the drivers would do."""
+"""The claims of pods, and the devices of nodes, that do not exist yet."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from berth.model.device_claims import DeviceClaim, parse_needs
+from berth.model.device_claims import parse_needs
 from berth.model.pod import DeviceClaimUse, Pod
-from berth.plugins import Cluster
 from berth.state.store import Store
 from berth.whatif.world import World
 
@@ -21,15 +20,6 @@ def with_claims_made(pod: Pod, world: World) -> Pod:
         return replace(use, name=f"{pod.name}-{use.entry}-new", needs=parse_needs(template.spec.spec))
 
     return replace(pod, device_claims=tuple(map(made, pod.device_claims))) if pod.device_claims else pod
-
-
-def claims_after(pod: Pod, cluster: Cluster) -> list[DeviceClaim]:
-    """The claims that a pod has used, as they are once it has ended."""
-    left = []
-    for claim in cluster.devices.used_by(pod.uid):
-        others = tuple(consumer for consumer in claim.consumers if consumer.uid != pod.uid)
-        left.append(replace(claim, consumers=others, allocation=claim.allocation if others else None))
-    return left
 
 
 def copy_slices(like: str, name: str, cluster: Store) -> Iterator[str]:

@@ -1,113 +1,89 @@
-"""Drains nodes as `kubectl drain` would, and says what a drain by taint would do otherwise.
+"""Drains nodes as `kubectl drain` would, and says what a drain by taint would do otherwise."""
 
-Pods leave in rounds. A budget lets a few go, and each gives its place back once its replacement has a node.
-"""
-
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
 from berth.model.eviction import DrainRule, belongs_to_node, exemption, protected_until, rules_for, triggers
+from berth.model.frozen import FrozenMap
+from berth.model.groupings import Budget
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.resource_quota import refusal_of
-from berth.model.successor import replacement_of
 from berth.model.taint import NO_EXECUTE, Taint
 from berth.model.text import timestamp
-from berth.whatif.adoption import as_admitted
-from berth.whatif.budgets import Allowance, Budgets
-from berth.whatif.claims import with_new_volumes
-from berth.whatif.devices import claims_after
+from berth.plugins import Cluster
+from berth.simulated import SimulatedCluster
+from berth.simulated.annotations import START_SECONDS
 from berth.whatif.world import Stage
 
 
-@dataclass
-class _Line:
-    """The pods that one budget covers."""
-
-    allowance: Allowance
-    waiting: deque[Pod] = field(default_factory=deque)
-    missing: list[Pod] = field(default_factory=list)
-    """Evicted, and not replaced yet."""
+def pods_to_drain(nodes: Sequence[Node], cluster: Cluster) -> list[Pod]:
+    pods = (pod for node in nodes for pod in cluster.pods.on(node.name))
+    return [pod for pod in pods if not belongs_to_node(pod)]
 
 
 class Drain:
-    """For the length of one transaction."""
+    """A client of the simulated cluster. It evicts each pod as soon as its budget allows."""
 
-    def __init__(self, nodes: Sequence[Node], stage: Stage) -> None:
-        self._stage, cluster = stage, stage.cluster
-        self.pods: list[Pod] = []
-        """All that must go elsewhere."""
-        for node in nodes:
-            cluster.put(replace(node, cordoned=True))
-            for pod in [pod for pod in cluster.pods.on(node.name) if not belongs_to_node(pod)]:
-                if pod.terminating:
-                    cluster.delete(pod.uid)
-                    for claim in claims_after(pod, cluster):
-                        cluster.put(claim)
-                else:
-                    self.pods.append(pod)
-        if any(pod.owner is None for pod in self.pods):
-            stage.world.note("that drained pods with no controller would not be recreated")
-        self.successors = {
-            pod.uid: as_admitted(replacement_of(pod, cluster.objects.get), stage) for pod in self.pods
-        }
-        self._free: list[Pod] = []
-        self._refused: list[tuple[Pod, str]] = []
-        self._lines: dict[tuple[str, str], _Line] = {}
-        budgets = Budgets(stage.world.objects["PodDisruptionBudget"], cluster, stage.pending)
-        for pod in self.pods:
-            self._line_up(pod, budgets.over(pod))
+    def __init__(self, cluster: SimulatedCluster) -> None:
+        self._cluster, self._api = cluster, cluster.api
+        self._waiting: defaultdict[str, deque[Pod]] = defaultdict(deque)
+        """By the UID of their budget."""
+        self._drawn_on: set[str] = set()
+        self._refused: list[Pod] = []
+        self._api.watch(Budget, self._budget_changed)
 
     @property
-    def unfinished(self) -> bool:
-        return any(line.waiting for line in self._lines.values())
+    def is_waiting(self) -> bool:
+        return any(self._waiting.values())
 
-    def next_round(self) -> list[Pod]:
-        """The pods that may be evicted now."""
-        going, self._free = self._free, []
-        for line in self._lines.values():
-            # A replacement has the UID of the pod that it replaces.
-            line.missing = [p for p in line.missing if not (p.owner and self._stage.cluster.get(p.uid))]
-            while line.waiting and len(line.missing) < line.allowance.disruptions:
-                line.missing.append(line.waiting.popleft())
-                going.append(line.missing[-1])
-        return going
-
-    def replacement(self, pod: Pod) -> Pod:
-        return created(self.successors[pod.uid], pod, self._stage)
+    def begin(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
+        for node in nodes:
+            self._api.put(replace(node, cordoned=True))
+        lines = [(pod, self._cluster.budgets.guarding(pod)) for pod in pods]
+        for pod, budgets in lines:
+            if pod.terminating:
+                self._api.delete(pod.uid)
+            elif not budgets:
+                self._evict(pod)
+            elif len(budgets) == 1:
+                self._waiting[budgets[0].uid].append(pod)
+            else:
+                self._refused.append(pod)
+        for uid in list(self._waiting):
+            self._go_on(uid)
 
     def blocked(self) -> Iterator[tuple[Pod, str]]:
-        yield from self._refused
-        for line in self._lines.values():
-            when = (
-                "more, since the pods evicted before it are not replaced"
-                if line.missing
-                else "disruption now"
-            )
-            why = f"It cannot be evicted: PodDisruptionBudget {line.allowance.name} allows no {when}."
-            yield from ((pod, why) for pod in line.waiting)
+        """The pods that are still on their nodes, and why."""
+        for pod in self._refused:
+            if self._api.pod(pod.uid):
+                yield pod, f"It cannot be evicted: {self._cluster.budgets.refusal(pod)}."
+        for uid, pods in self._waiting.items():
+            when = "disruption now"
+            if uid in self._drawn_on:
+                when = "more, since the pods evicted before it are not replaced"
+            why = f"It cannot be evicted: PodDisruptionBudget {self._api.objects[uid].name} allows no {when}."
+            yield from ((pod, why) for pod in pods if self._api.pod(pod.uid))
 
-    def _line_up(self, pod: Pod, allowances: list[Allowance]) -> None:
-        if not allowances:
-            self._free.append(pod)
-        elif len(allowances) == 1:
-            [only] = allowances
-            self._lines.setdefault((pod.namespace, only.name), _Line(only)).waiting.append(pod)
-        else:
-            names = ", ".join(sorted(each.name for each in allowances))
-            self._refused.append(
-                (pod, f"It cannot be evicted: it has more than one PodDisruptionBudget ({names}).")
-            )
+    def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
+        if new and new.disruptions_allowed and self._waiting.get(new.uid):
+            self._api.clock.once_within((self, new.uid), 0, partial(self._go_on, new.uid))
 
+    def _go_on(self, budget_uid: str) -> None:
+        waiting = self._waiting[budget_uid]
+        while waiting and self._cluster.budgets.refusal(waiting[0]) is None:
+            self._drawn_on.add(budget_uid)
+            self._evict(waiting.popleft())
 
-def created(successor: Pod, pod: Pod, stage: Stage) -> Pod:
-    """With new volumes in the place of the pod's ephemeral ones."""
-    claims = (*successor.volumes.claims, *(use for use in pod.volumes.claims if use.ephemeral))
-    coming = replace(successor, volumes=replace(successor.volumes, claims=claims))
-    return with_new_volumes(coming, stage.cluster, stage.world.note)
+    def _evict(self, pod: Pod) -> None:
+        if pod.owner is None and self._api.pod(pod.uid):
+            # Room is sought for it all the same. But nothing would make it again, so it must repay no budget.
+            self._cluster.other_controllers.also_replaced.add(pod.uid)
+            self._api.put(replace(pod, annotations=FrozenMap(pod.annotations | {START_SECONDS: "inf"})))
+        self._api.delete_pod(pod.uid, "EvictionByEvictionAPI")
 
 
 def staying(

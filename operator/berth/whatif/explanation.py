@@ -117,7 +117,7 @@ def _judge(explanation: Explanation, profile: Profile, scheduler: Scheduler, abo
     else:
         explanation.message = verdict.message()
         explanation.remedies = find_remedies(pod, profile, cluster, verdict, _MOST_REMEDIES)
-        if move := scheduler.rebalancer.advice(Member(pod, profile), verdict):
+        if move := scheduler.rebalancer.advice(Member(pod, profile), verdict, is_hurried=False):
             explanation.remedies.append(move)
         if may_preempt(pod, profile, core):
             search = VictimSearch(pod, profile, core)

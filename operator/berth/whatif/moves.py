@@ -1,17 +1,18 @@
-"""What RebalancePolicies need on a copy of a cluster, where no controller runs and nothing is measured."""
+"""Which RebalancePolicies apply to a copy of a cluster, and what they measure there."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from berth.model.eviction import belongs_to_node
-from berth.model.groupings import Budget
 from berth.model.load import NodeSample
 from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import RebalanceRule, pod_sample
-from berth.model.record import Record
-from berth.whatif.budgets import Budgets
+from berth.model.rebalance import RebalanceRule
+from berth.simulated import SimulatedCluster
 from berth.whatif.world import Stage
+
+_SAMPLE_SECONDS = 60.0
+_LONGEST_PAUSE = 1000.0
+"""An emptied node is left alone for 15 minutes. No other pause between plans is longer."""
 
 
 def making_room(stage: Stage, tried: Sequence[RebalanceRule]) -> list[RebalanceRule]:
@@ -27,28 +28,31 @@ def in_earnest(tried: Iterable[RebalanceRule]) -> list[RebalanceRule]:
     return [replace(rule, spec=replace(rule.spec, dry_run=False)) for rule in tried]
 
 
-def groundwork(stage: Stage, rules: Sequence[RebalanceRule]) -> Iterator[Record]:
-    cluster = stage.cluster
-    budgets = Budgets(stage.world.objects["PodDisruptionBudget"], cluster, stage.pending)
-    for budget in cluster.objects.all(Budget):
-        yield replace(budget, disruptions_allowed=budgets.allowance(budget).disruptions)
-    if cluster.usage.sampled.any() or any("Relieve" in rule.spec.goals for rule in rules):
-        yield from _shares_of_the_load(stage)
+def seconds_to_rest(tried: Sequence[RebalanceRule]) -> float:
+    """If no pod has changed for this long, these policies will move no more."""
+    waits = (max(rule.spec.min_age_seconds, rule.spec.hot_for_seconds) for rule in tried)
+    return max(waits) + _LONGEST_PAUSE
 
 
-def _shares_of_the_load(stage: Stage) -> Iterator[Record]:
+def serve_metrics(cluster: SimulatedCluster, stage: Stage, tried: Sequence[RebalanceRule]) -> None:
+    """Each pod, and whichever replaces it, goes on using its share of its node's last sample."""
     samples = list(stage.cluster.objects.all(NodeSample))
-    stage.world.note(
-        "what each pod uses, and for how long; a node's last sample is divided by requests"
-        if samples
-        else "the goal Relieve, since there is no fresh sample of any node"
-    )
+    if not samples:
+        if any("Relieve" in rule.spec.goals for rule in tried):
+            stage.world.note("the goal Relieve, since there is no fresh sample of any node")
+        return
+    stage.world.note("what each pod uses, and for how long; a node's last sample is divided by requests")
+    metrics, uses = cluster.metrics, {}
     for sample in samples:
         pods = list(stage.cluster.pods.on(sample.name))
         cpu, memory = (sum(pod.takes(name) or 1 for pod in pods) for name in (CPU, MEMORY))
-        for pod in (pod for pod in pods if not belongs_to_node(pod)):
-            yield pod_sample(
-                pod,
+        for pod in pods:
+            uses[pod.namespace, pod.name] = (
                 sample.cpu * (pod.takes(CPU) or 1) // cpu,
                 sample.memory * (pod.takes(MEMORY) or 1) // memory,
             )
+        if not pods:
+            metrics.idle_use[sample.name] = sample.cpu, sample.memory
+    metrics.use_of = lambda pod: uses.get((pod.namespace, pod.name)) or (pod.takes(CPU), pod.takes(MEMORY))
+    metrics.unmeasured = {name for _, name in stage.world.objects["Node"]} - {each.name for each in samples}
+    metrics.serve(every=_SAMPLE_SECONDS)

@@ -14,7 +14,8 @@ from berth.model.pod import Pod
 from berth.model.quota import TeamQueue
 from berth.model.rebalance import RebalanceRule
 from berth.whatif.queue_preview import QueuePreview, preview_queues
-from berth.whatif.simulation import Outcome, Plan, Progress, simulate, unplaced
+from berth.whatif.run import Progress
+from berth.whatif.simulation import Outcome, Plan, simulate, unplaced
 from berth.whatif.world import AnyPolicy, Stage
 
 

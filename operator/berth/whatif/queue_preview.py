@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.engine.policies.policy import Policy
-from berth.engine.transactions.transaction import Transaction
 from berth.model.groupings import Namespace
 from berth.model.pod import Pod
 from berth.model.quantity import spelled
 from berth.model.quota import NO_QUEUE, TeamQueue
 from berth.plugins import Cluster
 from berth.whatif.queue_use import QueueUse, uses
-from berth.whatif.simulation import Outcome, Plan, Progress, simulate
+from berth.whatif.run import Progress
+from berth.whatif.simulation import Outcome, Plan, simulate
 from berth.whatif.world import Stage
 
 
@@ -47,7 +47,7 @@ def preview_queues(
     pods = [*(p for p in cluster.pods if p.spec.scheduler_name in served and not p.terminating), *pending]
     before = simulate(Plan(pending), stage, now, progress)
     were = [cluster.quotas.queue_of(pod).name for pod in pods]
-    with Transaction(cluster):
+    with cluster.restored_afterwards():
         stage.apply(applied)
         for namespace in namespaces:
             cluster.put(namespace)

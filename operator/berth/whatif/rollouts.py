@@ -5,61 +5,27 @@ On a full pool that order matters: the new pods would fit in the place of the ol
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from berth.model import wire
 from berth.model.pod import Pod
 from berth.model.quantity import nanos
-from berth.whatif.budgets import Share, scaled
+from berth.model.record import Owner
+from berth.model.successor import replacement_of
+from berth.simulated import SimulatedCluster
+from berth.simulated.controllers.deployments import Deployment, Pace
+from berth.simulated.controllers.replica_sets import ReplicaSet
+from berth.simulated.controllers.workloads import PodMaker
 
 _COMPARED = {
     *("containers", "initContainers", "resources", "nodeSelector", "affinity", "tolerations"),
     *("topologySpreadConstraints", "priorityClassName", "runtimeClassName", "hostNetwork", "resourceClaims"),
 }
 """The fields of a pod's spec that a snapshot keeps as they were written."""
-
-
-class _Limits(wire.Wire):
-    max_surge: Share = None
-    max_unavailable: Share = None
-
-
-class Strategy(wire.Wire):
-    """`spec.strategy` of a Deployment or of Argo's Rollout, or a DaemonSet's `spec.updateStrategy`."""
-
-    type: str = ""
-    rolling_update: _Limits | None = None
-    canary: _Limits | None = None
-    blue_green: wire.Present | None = None
-
-    @property
-    def asks_for_surge(self) -> bool:
-        return self.rolling_update is not None and self.rolling_update.max_surge not in (None, 0, "0%")
-
-
-class Pace(NamedTuple):
-    """How far a rollout may go above and below its number of replicas."""
-
-    surge: int
-    unavailable: int
-    switches_at_once: bool = False
-    """True if no old pod goes until all the new ones run."""
-
-
-def pace_of(strategy: Strategy, replicas: int) -> Pace | None:
-    """None if all the old pods go first."""
-    if strategy.type == "Recreate":
-        return None
-    if strategy.blue_green is not None:
-        return Pace(replicas, 0, switches_at_once=True)
-    limits = strategy.rolling_update or strategy.canary or _Limits()
-    surge = scaled("25%" if limits.max_surge is None else limits.max_surge, replicas)
-    share = "25%" if limits.max_unavailable is None else limits.max_unavailable
-    unavailable = scaled(share, replicas, round_up=False)
-    # The controller allows one pod to be unavailable if both limits come to zero.
-    return Pace(surge, unavailable if surge or unavailable else 1)
 
 
 class Rollout(NamedTuple):
@@ -75,38 +41,54 @@ class Rollout(NamedTuple):
 
 
 class Rolling:
-    """One rollout under way. A new pod that has a node is taken to become ready."""
+    """A rollout, handed to the simulated Deployment controller. The old pods are taken to be ready."""
 
-    def __init__(self, rollout: Rollout, has_node: Callable[[Pod], bool]) -> None:
-        self._rollout, self._has_node = rollout, has_node
-        self._old = deque(sorted(rollout.old, key=lambda pod: -(pod.created or 0)))
+    def __init__(self, rollout: Rollout, cluster: SimulatedCluster, adopted: Callable[[Pod], Pod]) -> None:
+        self._rollout, self._cluster = rollout, cluster
         self.not_created = deque(rollout.new)
-        self.waiting: list[Pod] = []
-        """The new pods that exist and have no node."""
-
-    def next_round(self) -> tuple[list[Pod], list[Pod]]:
-        """The old pods that the controller would delete now, and the new ones that it would then create."""
-        replicas, (surge, unavailable, switches_at_once) = len(self._rollout.new), self._rollout.pace
-        self.waiting = [pod for pod in self.waiting if not self._has_node(pod)]
-        created = replicas - len(self.not_created)
-        spare = len(self._old) + created - len(self.waiting) - (replicas - unavailable)
-        if switches_at_once and (self.waiting or self.not_created):
-            spare = 0
-        going = [self._old.popleft() for _ in range(min(spare, len(self._old)))]
-        allowed = replicas + surge - len(self._old) - created
-        coming = [self.not_created.popleft() for _ in range(min(allowed, len(self.not_created)))]
-        self.waiting += coming
-        return going, coming
+        like_the_old = adopted(replacement_of(rollout.old[0], cluster.api.get))
+        revisions: dict[Owner | None, list[Pod]] = {}
+        for pod in sorted(rollout.old, key=lambda pod: pod.created or 0):
+            revisions.setdefault(pod.owner, []).append(pod)
+        self._old = [
+            self._replica_set(pods, partial(_copy, like_the_old, pods[0])) for pods in revisions.values()
+        ]
+        deployment = Deployment(cluster.workloads, f"{rollout.title} of {rollout.new[0].uid}")
+        deployment.revisions, deployment.replicas = list(self._old), len(rollout.old)
+        new = ReplicaSet(cluster.workloads, _owner_uid(rollout.new[0]), 0, self._next_new_pod, None)
+        deployment.update(new, len(rollout.new), rollout.pace)
 
     def why_stuck(self) -> str | None:
-        """Once no round changes anything: why the rollout has stopped, if it has."""
-        if not self._old and not self.not_created:
+        """Once the cluster is at rest: why the rollout has stopped, if it has."""
+        running = sum(each.ready for each in self._old)
+        if not running and not self.not_created:
             return None
         surge, unavailable, _ = self._rollout.pace
         return (
-            f"The rollout of {self._rollout.title} stops with {len(self._old)} old pod(s) still running, "
+            f"The rollout of {self._rollout.title} stops with {running} old pod(s) still running, "
             f"since its maxUnavailable comes to {unavailable} and its maxSurge to {surge}."
         )
+
+    def _replica_set(self, pods: list[Pod], make_pod: PodMaker) -> ReplicaSet:
+        replica_set = ReplicaSet(self._cluster.workloads, _owner_uid(pods[0]), len(pods), make_pod, None)
+        for pod in pods:
+            replica_set.pod_changed(None, pod)
+            if not pod.ready:
+                self._cluster.api.put(replace(pod, ready=True))
+        return replica_set
+
+    def _next_new_pod(self, number: int) -> Pod:
+        last = self._rollout.new[-1]
+        return self.not_created.popleft() if self.not_created else _copy(last, last, number)
+
+
+def _copy(pattern: Pod, sibling: Pod, number: int) -> Pod:
+    return replace(pattern, uid=f"{number} like {sibling.uid}", owner=sibling.owner)
+
+
+def _owner_uid(pod: Pod) -> str:
+    assert pod.owner is not None, "a rollout's pods have a ReplicaSet"
+    return pod.owner.uid
 
 
 def differs(template: wire.Pod, present: wire.Pod | wire.Template, annotations: Mapping[str, str]) -> bool:

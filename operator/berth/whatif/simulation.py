@@ -1,36 +1,36 @@
-"""Runs the operator's own scheduler on a copy of the cluster, and grants all that it asks for at once."""
+"""Makes the changes of a plan to a copy of the cluster, lets that run, and says what came of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.engine.decisions import Bind, Fault, MoveOut, PreBind, Preempt, Report
+from berth.engine.decisions import MoveOut
 from berth.engine.hooks.filtering import assess
 from berth.engine.policies.policy import Policy
-from berth.engine.queues.line import PLACE_IN_LINE
 from berth.engine.scheduler import Scheduler
-from berth.engine.transactions.transaction import Transaction
+from berth.model.admission import DEFAULT_SCHEDULER
 from berth.model.checking import nearest
 from berth.model.errors import BerthError
 from berth.model.eviction import belongs_to_node
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, PODS, is_extended
+from berth.model.quantity import CPU, MEMORY, PODS, is_extended, whole
 from berth.model.rebalance import RebalanceRule
-from berth.model.storage import Claim
 from berth.model.successor import replacement_of
 from berth.plugins import Cluster
-from berth.whatif.capacities import Capacities
+from berth.simulated.controllers.capacities import Capacities
+from berth.simulated.controllers.device_claims import without_consumer
+from berth.state.store import Store
 from berth.whatif.copies import add_copies
 from berth.whatif.daemons import daemon_pods, superseded
-from berth.whatif.devices import claims_after
-from berth.whatif.drains import Drain, created, staying
-from berth.whatif.moves import groundwork, in_earnest, making_room
-from berth.whatif.queue_use import QueueUse, is_reclaimed, uses
-from berth.whatif.rollouts import Rolling, Rollout
+from berth.whatif.drains import pods_to_drain, staying
+from berth.whatif.moves import in_earnest, making_room, serve_metrics
+from berth.whatif.queue_use import QueueUse, uses
+from berth.whatif.rollouts import Rollout
+from berth.whatif.run import Progress, Run
 from berth.whatif.workloads import MOST_PODS
 from berth.whatif.world import Stage
 
@@ -62,7 +62,7 @@ class Plan:
     rebalancing: Sequence[RebalanceRule] = ()
     """Policies to try. The cluster's own only make room."""
     rollouts: Sequence[Rollout] = ()
-    """Their new pods are among `pods`, and their old ones among `removed`, but come and go in rounds."""
+    """Their new pods are among `pods`, and their old ones among `removed`, but their controller says when."""
 
 
 @dataclass
@@ -83,62 +83,76 @@ class Outcome:
     replaced: Sequence[Pod] = ()
 
 
-Progress = Callable[[int, int], None]
-"""Told how many pods have been decided, and of how many."""
-
-
 def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *_: None) -> Outcome:
-    cluster = stage.cluster
+    store = stage.cluster
     # A scheduler tells the cluster whose pods count toward Queues.
     stage.scheduler(policies=plan.policies)
-    before = usage(cluster)
+    before = usage(store)
     rollouts = [each for each in plan.rollouts if each.is_certain]
-    in_rounds = {pod.uid for each in rollouts for pod in (*each.old, *each.new)}
-    with Transaction(cluster):
-        removed = [pod for pod in plan.removed if pod.uid not in in_rounds]
-        for pod in (*removed, *superseded(plan.daemons, cluster)):
-            cluster.delete(pod.uid)
-            for claim in claims_after(pod, cluster):
-                cluster.put(claim)
-        capacities = Capacities(stage)
+    in_rollouts = {pod.uid for each in rollouts for pod in (*each.old, *each.new)}
+    with store.restored_afterwards():
+        _take_off([pod for pod in plan.removed if pod.uid not in in_rollouts], store)
+        _take_off(list(superseded(plan.daemons, store)), store)
+        capacities = _capacities(stage)
         added = [
             name
             for number, like in plan.added
-            for name in add_copies(number, node_named(like, cluster), stage, capacities)
+            for name in add_copies(number, node_named(like, store), stage, capacities)
         ]
-        drain = Drain([node_named(name, cluster) for name in dict.fromkeys(plan.drained)], stage)
+        nodes = [node_named(name, store) for name in dict.fromkeys(plan.drained)]
+        on_those_nodes = pods_to_drain(nodes, store)
+        drained = [pod for pod in on_those_nodes if not pod.terminating]
         daemons = _daemons(plan, stage)
-        names = {pod.spec.scheduler_name for pod in (*drain.successors.values(), *plan.daemons, *plan.pods)}
         rules = making_room(stage, plan.rebalancing) if plan.preempts else []
-        for record in [*groundwork(stage, plan.rebalancing), *rules] if rules else ():
-            cluster.put(record)
-        scheduler = stage.scheduler(names, plan.policies, plan.preempts)
-        left = list(staying(drain.pods, stage, scheduler.policies.served, now))
-        expected = len(daemons) + len(drain.pods) + len(plan.pods)
-        run = _Run(scheduler, stage, capacities, now, progress, expected)
-        run.submit(daemons)
-        while going := drain.next_round():
-            for pod in going:
-                run.end(pod)
-            run.submit([drain.replacement(pod) for pod in going])
-            if drain.unfinished:
-                run.settle()
-        run.submit([pod for pod in plan.pods if pod.uid not in in_rounds])
+        for rule in rules:
+            store.put(rule)
+        guests = _scheduler_names(plan, drained, stage)
+        run = Run(stage, stage.scheduler(guests, plan.policies, plan.preempts), capacities, now)
+        run.show_progress(progress, expected=len(daemons) + len(drained) + len(plan.pods))
+        if rules:
+            serve_metrics(run.cluster, stage, plan.rebalancing)
+        left = list(staying(drained, stage, run.cluster.scheduler.policies.served, now))
+        run.submit([run.cluster.volumes.with_own_ephemeral_volumes(pod, like=pod) for pod in daemons])
+        run.drain(nodes, on_those_nodes)
+        run.submit([pod for pod in plan.pods if pod.uid not in in_rollouts])
         run.roll_out(rollouts)
-        _note_possible_rollouts(plan, scheduler, stage)
-        for rule in in_earnest(plan.rebalancing):
-            scheduler.put(rule, now)
-        run.settle()
-        outcome = Outcome(before, usage(cluster), [], list(drain.blocked()), run.preempted, added, left)
-        outcome.reclaimed, outcome.reasons, outcome.moved = run.reclaimed, run.reasons, run.moved
-        outcome.replaced = plan.removed
-        for pod in (*run.pods, *run.replacements.values()):
-            if isinstance(placed := cluster.get(pod.uid), Pod):
-                outcome.placed.append(placed)
-            else:
-                why = run.messages.get(pod.uid, "It waits for its scheduling gates to be lifted.")
-                outcome.pending.append((pod, why + run.stuck.get(pod.uid, "")))
-    return outcome
+        _note_possible_rollouts(plan, run.cluster.scheduler, stage)
+        if plan.rebalancing:
+            run.rebalance(in_earnest(plan.rebalancing))
+        placed, pending = run.results()
+        return Outcome(
+            before=before,
+            after=usage(store),
+            placed=placed,
+            pending=pending,
+            preempted=run.preempted,
+            added=added,
+            staying=left,
+            reclaimed=run.reclaimed,
+            reasons=run.reasons,
+            moved=run.moved,
+            replaced=plan.removed,
+        )
+
+
+def _take_off(pods: Sequence[Pod], store: Store) -> None:
+    """Before the cluster runs, so that no controller replaces them."""
+    for pod in pods:
+        store.delete(pod.uid)
+        for claim in list(store.devices.used_by(pod.uid)):
+            store.put(without_consumer(claim, pod.uid))
+
+
+def _capacities(stage: Stage) -> Capacities:
+    reports = (each for each in stage.world.all("CSIStorageCapacity") if each.capacity is not None)
+    return Capacities(stage.cluster, {each.metadata.uid: whole(each.capacity) for each in reports})
+
+
+def _scheduler_names(plan: Plan, drained: Sequence[Pod], stage: Stage) -> set[str]:
+    """Of every pod that may need a node, since the engine stands in for all other schedulers."""
+    successors = (replacement_of(pod, stage.cluster.objects.get) for pod in drained)
+    pods = (*stage.cluster.pods, *successors, *plan.daemons, *plan.pods)
+    return {DEFAULT_SCHEDULER, *(pod.spec.scheduler_name for pod in pods)}
 
 
 def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> None:
@@ -173,116 +187,6 @@ def usage(cluster: Cluster) -> Usage:
     }
     in_use = {node.name for node in nodes if not all(map(belongs_to_node, cluster.pods.on(node.name)))}
     return Usage(totals, shares, in_use, uses(cluster))
-
-
-@dataclass
-class _Run:
-    """Plays the API server to a scheduler."""
-
-    scheduler: Scheduler
-    stage: Stage
-    capacities: Capacities
-    now: float
-    progress: Progress
-    expected: int
-    pods: list[Pod] = field(default_factory=list)
-    messages: dict[str, str] = field(default_factory=dict)
-    preempted: list[Pod] = field(default_factory=list)
-    reclaimed: list[Pod] = field(default_factory=list)
-    reasons: dict[str, str] = field(default_factory=dict)
-    decided: set[str] = field(default_factory=set)
-    moved: list[MoveOut] = field(default_factory=list)
-    replacements: dict[str, Pod] = field(default_factory=dict)
-    """Of moved pods, by UID, until they have a node."""
-    stuck: dict[str, str] = field(default_factory=dict)
-    """By UID, the end of the message of each pod whose rollout has stopped."""
-
-    def submit(self, pods: Sequence[Pod]) -> None:
-        self.pods += pods
-        for pod in pods:
-            self.scheduler.put(pod, self.now)
-
-    def end(self, pod: Pod) -> None:
-        self.scheduler.delete(pod.uid, self.now)
-        for claim in claims_after(pod, self.scheduler.cluster):
-            self.scheduler.put(claim, self.now)
-
-    def roll_out(self, rollouts: Sequence[Rollout]) -> None:
-        """Settles, and takes each rollout as far as it gets."""
-        cluster = self.scheduler.cluster
-        rolling = [
-            Rolling(self._scaled_up(each), lambda pod: cluster.get(pod.uid) is not None) for each in rollouts
-        ]
-        changed = True
-        while changed:
-            rounds = [each.next_round() for each in rolling]
-            for going, coming in rounds:
-                for pod in going:
-                    self.end(pod)
-                self.submit(coming)
-            self.settle()
-            changed = any(going or coming for going, coming in rounds)
-        for each in rolling:
-            if why := each.why_stuck():
-                self.pods += each.not_created
-                self.messages |= {pod.uid: "It would not be created." for pod in each.not_created}
-                self.stuck |= {pod.uid: f" {why}" for pod in (*each.waiting, *each.not_created)}
-
-    def settle(self) -> None:
-        while (decisions := self.scheduler.step(self.now)) is not None:
-            for decision in decisions:
-                if isinstance(decision, Preempt):
-                    self.preempted += decision.victims
-                    for victim in decision.victims:
-                        if is_reclaimed(victim, decision.pod, self.scheduler.cluster):
-                            self.reclaimed.append(victim)
-                        self.messages[victim.uid] = "It was placed, and then preempted."
-                        self.end(victim)
-                elif isinstance(decision, MoveOut):
-                    self._move(decision)
-                elif isinstance(decision, Bind) and decision.pod.uid in self.replacements:
-                    del self.replacements[decision.pod.uid]
-                    self.scheduler.put(replace(decision.pod.on(decision.node), ready=True), self.now)
-                elif isinstance(decision, Fault) and decision.pod is None:
-                    raise decision.error
-                elif isinstance(decision, Bind | PreBind | Report):
-                    self.decided.add(decision.pod.uid)
-                if isinstance(decision, Report):
-                    self.reasons[decision.pod.uid] = decision.reason
-                    # The line here lacks the cluster's own pending pods, so a place in it means nothing.
-                    self.messages[decision.pod.uid] = decision.message.partition(f" {PLACE_IN_LINE}")[0]
-                elif isinstance(decision, PreBind):
-                    self.scheduler.pre_bind_skipped(decision, self.now)
-                    for claim in (p.target for p in decision.patches if isinstance(p.target, Claim)):
-                        self.capacities.spend(claim, node_named(decision.node, self.scheduler.cluster))
-            self.progress(min(len(self.decided), self.expected), self.expected)
-
-    def _scaled_up(self, rollout: Rollout) -> Rollout:
-        """If the replicas rise too, the controller first makes the missing pods from the old template."""
-        cluster, missing = self.scheduler.cluster, range(len(rollout.old), len(rollout.new))
-        if not missing:
-            return rollout
-        like = self.stage.adopted(replacement_of(rollout.old[0], cluster.objects.get))
-        added = [replace(like, uid=f"{index} like {like.uid}") for index in missing]
-        for pod in added:
-            self.scheduler.put(pod, self.now)
-        self.settle()
-        placed = [found for pod in added if isinstance(found := cluster.get(pod.uid), Pod)]
-        for pod in added:
-            if cluster.get(pod.uid) is None:
-                self.scheduler.delete(pod.uid, self.now)
-        return rollout._replace(old=[*rollout.old, *placed])
-
-    def _move(self, move: MoveOut) -> None:
-        pod = move.pod
-        coming = replace(replacement_of(pod, self.stage.cluster.objects.get), uid=f"next {pod.uid}")
-        self.moved.append(move)
-        self.scheduler.removal_ended(move, pod.uid, None, False, self.now)
-        self.end(pod)
-        if pod.owner is None:
-            self.stage.world.note("that moved pods with no controller would not be recreated")
-        self.replacements[coming.uid] = created(coming, pod, self.stage)
-        self.scheduler.put(self.replacements[coming.uid], self.now)
 
 
 def _daemons(plan: Plan, stage: Stage) -> list[Pod]:

@@ -10,7 +10,8 @@ from berth.model.pod import Pod
 from berth.model.quantity import PODS
 from berth.state.gangs import present_group
 from berth.whatif import simulation
-from berth.whatif.simulation import MOST_ADDED, Outcome, Plan, Progress, node_named
+from berth.whatif.run import Progress
+from berth.whatif.simulation import MOST_ADDED, Outcome, Plan, node_named
 from berth.whatif.workloads import MOST_PODS
 from berth.whatif.world import Stage
 

@@ -12,9 +12,10 @@ from berth.model import storage_wire, wire
 from berth.model.checking import leniently
 from berth.model.errors import BerthError
 from berth.model.pod import Pod, parse_pod
+from berth.simulated.controllers.deployments import Strategy, pace_of
 from berth.whatif.defaults import admit
 from berth.whatif.devices import with_claims_made
-from berth.whatif.rollouts import Rollout, Strategy, differs, pace_of
+from berth.whatif.rollouts import Rollout, differs
 from berth.whatif.updates import REVISIONED, count_running
 from berth.whatif.world import SOURCES, World
 

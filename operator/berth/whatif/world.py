@@ -23,10 +23,10 @@ from berth.model.rebalance import RebalanceRule, rebalance_rule
 from berth.model.server import ORACLE, server
 from berth.model.storage import Claim
 from berth.plugins.catalog import Catalog
+from berth.simulated.controllers.budgets import WireBudget
+from berth.simulated.controllers.volumes import as_first_seen
 from berth.state.reservations import shown_by
 from berth.state.store import Store
-from berth.whatif.budgets import WireBudget
-from berth.whatif.claims import put_new_claim
 
 AnyPolicy = Policy | DrainRule | TeamQueue | RebalanceRule
 
@@ -116,13 +116,13 @@ class World:
 
 
 class Stage:
-    """The world's state in the engine. Each question is asked in a transaction, so one stage serves many."""
+    """The world's state in the engine. Each question leaves it as it was, so one stage serves many."""
 
     def __init__(
         self, world: World, catalog: Catalog, settings: Settings, newcomers: Iterable[Pod] = ()
     ) -> None:
         self.world, self._catalog = world, catalog
-        self.settings = replace(settings, evicts=False, unhurried=True, gang_wait=float("inf"))
+        self.settings = replace(settings, evicts=False)
         self.cluster = Store()
         self.pending: list[Pod] = []
         """The cluster's own, oldest first."""
@@ -140,9 +140,13 @@ class Stage:
                 elif not record.finished and not record.terminating:
                     self.pending.append(record)
         self._drop_stale_samples()
+        self._why_no_samples = self.cluster.objects.unavailable(NodeSample)
+        # The operator may be able to read what this command cannot, so moves go by requests and do not wait.
+        self.cluster.delete(unavailable(NODE_SAMPLES, "").uid)
         for namespace, name in world.new_claims:
             if claim := self.cluster.objects.get(Claim, name, namespace):
-                put_new_claim(claim, self.cluster, world.note)
+                for settled in as_first_seen(claim, self.cluster, world.note):
+                    self.cluster.put(settled)
         self.pending.sort(key=lambda pod: pod.created or 0)
         for name in {name for name, _ in world.objects["Pod"]}.union(pod.namespace for pod in newcomers):
             if world.get("Namespace", name) is None:
@@ -244,7 +248,7 @@ class Stage:
 
     def _offline(self, policy: Policy) -> Policy:
         if policy.profile and NODE_SAMPLES in policy.profile.reads and not self.cluster.usage.sampled.any():
-            why = self.cluster.objects.unavailable(NodeSample) or "there is no fresh sample of any node"
+            why = self._why_no_samples or "there is no fresh sample of any node"
             self.world.note(f"the score NodeLoad of SchedulingPolicy {policy.name}: {why}")
         if policy.profile is None or not policy.profile.extenders:
             return policy

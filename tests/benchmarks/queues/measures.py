@@ -27,15 +27,15 @@ class Measures:
 
 def measure(histories: list[History]) -> Measures:
     teams = sorted({each.job.team for each in histories})
-    within = [each.first_started - each.job.submitted for each in histories if each.within_guarantee]
+    within = [each.run.first_started - each.job.submitted for each in histories if each.within_guarantee]
     needed = sum(each.job.duration * each.job.gpus for each in histories)
     return Measures(
         jobs=len(histories),
         delay=_delay(histories),
         large_delay=_delay([each for each in histories if each.job.gpus == LARGE]),
         team_delays={team: _delay([each for each in histories if each.job.team == team]) for team in teams},
-        work_lost=sum(each.lost * each.job.gpus for each in histories) / needed,
-        reclaims=sum(each.reclaims for each in histories),
+        work_lost=sum(each.run.lost * each.job.gpus for each in histories) / needed,
+        reclaims=sum(each.run.restarts for each in histories),
         within_guarantee=len(within),
         prompt=fmean(wait <= PROMPT for wait in within) if within else None,
     )
@@ -59,5 +59,5 @@ def targets(borrowing: Measures, alone: Measures | None) -> dict[str, bool]:
 
 
 def _delay(histories: list[History]) -> float | None:
-    delays = [each.ended - each.job.submitted - each.job.duration for each in histories]
+    delays = [each.run.ended - each.job.submitted - each.job.duration for each in histories]
     return fmean(delays) / HOUR if delays else None

@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from berth.engine.queue.queue import Queue
 from berth.engine.queue.timers import Timers
 from berth.engine.reservations.ledger import Ledger
-from berth.engine.settings import Settings
 from berth.model.groupings import Controller
 from berth.model.pod import Pod
 from berth.model.rebalance import RecordedMove
@@ -82,8 +81,8 @@ class Replacement:
 
 
 class Replacements:
-    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers, settings: Settings) -> None:
-        self._cluster, self._ledger, self._timers, self._settings = cluster, ledger, timers, settings
+    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers) -> None:
+        self._cluster, self._ledger, self._timers = cluster, ledger, timers
         self.listeners: list[Callable[[Replacement], None]] = []
         """Told when one takes a step, is over, or gets into trouble or out of it."""
         self.holds_up_a_drain: Callable[[str], bool] = lambda workload: False
@@ -268,7 +267,7 @@ class Replacements:
         self._pending.pop(replacement, None)
         was_ready, replacement.is_ready = replacement.is_ready, pod.ready
         controller = self._controller(replacement.record)
-        proof = controller.min_ready_seconds if controller and not self._settings.unhurried else 0
+        proof = controller.min_ready_seconds if controller else 0
         if pod.terminating or (pod.ready and not proof):
             self._end(replacement)
         elif is_newly_bound or pod.ready != was_ready:

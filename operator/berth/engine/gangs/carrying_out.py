@@ -22,7 +22,5 @@ def carry_out(work: Iterator[None], core: Core) -> None:
 
 
 def _go_on(work: Iterator[None], core: Core) -> None:
-    while not one_slice(work, core.stopwatch):
-        if not core.settings.unhurried:
-            core.timers.in_the_next_step(partial(_go_on, work, core))
-            return
+    if not one_slice(work, core.stopwatch):
+        core.timers.in_the_next_step(partial(_go_on, work, core))

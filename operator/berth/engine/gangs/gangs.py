@@ -43,6 +43,7 @@ from berth.state.reservations import KEEPS_ROOM_ON, Purpose, Terms
 _NO_AUTOSCALING = " Taken singly its pods fit, so autoscalers will add no node for it."
 _CLEARING = "Its victims have yet to go."
 _PREPARED_AT_ONCE, _PLAIN_AT_ONCE = 64, 256
+_NOMINEE_SECONDS = 60.0
 _MANY_MEMBERS = 1024
 
 
@@ -127,7 +128,7 @@ class Gangs:
         return True
 
     def _search(self, entry: Entry, leader: Waiting, steps: Steps[None]) -> None:
-        if len(entry.members) < _MANY_MEMBERS or self._core.settings.unhurried:
+        if len(entry.members) < _MANY_MEMBERS:
             self._core.search(leader, steps)
         else:
             # Gathering so many members has used up this step.
@@ -300,6 +301,10 @@ class Gangs:
             yield False
         if attempt.suffices(layout):
             return unswapped(layout.placements, earlier, attempt.members, self._cluster)
+        if any(row.purpose is Purpose.NOMINATION for row in self._cluster.reservations):
+            # A nominee cannot be waited out until it runs, and nothing tells the gang when it does.
+            again = self._core.timers.now + _NOMINEE_SECONDS
+            self._core.timers.no_later((entry, Purpose.NOMINATION), again, partial(roster.wake, entry))
         # If no other gang's room was in the way, it would not fit even if every other pod ended.
         entry.claim = entry.claim if roster.keepers.keys() - {entry, *behind} else None
         return []

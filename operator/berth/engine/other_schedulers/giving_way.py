@@ -88,8 +88,6 @@ class GivingWay:
 
     def _may_be_preempting(self) -> bool:
         others, running = self._others, self._core.cluster.pods
-        if self._core.settings.unhurried:
-            return False
         return self._timers.now < others.nominated_at + _FOR_THEIR_VICTIMS or any(
             running.outranked_by(entry.pod)
             for scheduler in others.running()

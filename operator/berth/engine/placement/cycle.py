@@ -86,7 +86,7 @@ class Cycle:
 
     def _hold_at_the_gate(self, waiting: Waiting, profile: Profile, plugin: Plugin, why: str) -> None:
         core, patience = self._core, waiting.since + _SOON_SECONDS
-        quietly = isinstance(why, Soon) and core.timers.now < patience and not core.settings.unhurried
+        quietly = isinstance(why, Soon) and core.timers.now < patience
         if not quietly:
             core.ledger.release(waiting.pod.uid)
             over = isinstance(why, OverQuota)

@@ -51,11 +51,7 @@ class Diagnoses:
             return verdict.message()
         remedy, since = self._known.get(group, (None, float("-inf")))
         if now - since >= _KEPT_SECONDS or (remedy and remedy.node and not cluster.nodes.get(remedy.node)):
-            if (
-                core.queue.counts[PodState.READY]
-                and now - self._last < _BUSY_GAP
-                and not core.settings.unhurried
-            ):
+            if core.queue.counts[PodState.READY] and now - self._last < _BUSY_GAP:
                 core.queue.revisit(waiting)
                 return verdict.message()
             remedy = next(iter(find_remedies(waiting.pod, profile, cluster, verdict, limit=1)), None)

@@ -55,7 +55,7 @@ class Heat:
                 since = self._since[rule.name, sample.name] = before.get(
                     (rule.name, sample.name), sample.taken
                 )
-                if sample.taken - since >= rule.spec.hot_for_seconds or self._core.settings.unhurried:
+                if sample.taken - since >= rule.spec.hot_for_seconds:
                     self.hot.setdefault(sample.name, []).append(rule)
         return True
 

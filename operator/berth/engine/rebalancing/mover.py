@@ -84,8 +84,7 @@ class Mover:
 
     def look_soon(self, delay: float = 0.1) -> None:
         if self.plans:
-            due = self._timers.now + delay * (not self._core.settings.unhurried)
-            self._timers.no_later(self, due, self._look)
+            self._timers.no_later(self, self._timers.now + delay, self._look)
 
     def _look(self) -> None:
         now = self._timers.now
@@ -131,8 +130,7 @@ class Mover:
         if self._in_progress.holds_up(move) or now < plan.retry_at or not can_spare:
             return False
         if begun is None:
-            turn = max(self._core.pacing.next_turn(move.rule), self._in_progress.earliest_start(pod))
-            due = now if self._core.settings.unhurried else turn
+            due = max(self._core.pacing.next_turn(move.rule), self._in_progress.earliest_start(pod))
             if due > now or any(each.policy == policy and not each.is_evicting for each in self._in_progress):
                 self._timers.no_later(self, due if due > now else now + 1, self._look)
                 return True
@@ -144,8 +142,7 @@ class Mover:
         if begun is None:
             begun = MoveInProgress(RecordedMove.of(pod, move.target, now), policy, plan, move)
             self._in_progress.add(begun)
-            if not self._core.settings.unhurried:
-                return False
+            return False
         self._evict(begun, plan, move._replace(pod=pod))
         return True
 

@@ -9,7 +9,7 @@ Each plan improves its goal's measure, and none worsens that of a goal above it.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakSet
@@ -106,6 +106,11 @@ class Rebalancer:
         self._lanes.append(self._lanes.pop(self._lanes.index(lane)))
         return True
 
+    def nodes_to_examine(self, examined: Collection[str]) -> list[str]:
+        """Those whose pods should be measured one by one. `examined` are those whose pods have been."""
+        being_left = self.relocator.off_limits.sources.intersection(examined)
+        return list(dict.fromkeys((*self.heat.hot, *sorted(self.heat.asked), *sorted(being_left))))
+
     def make_room(
         self,
         asker: Waiting,
@@ -149,7 +154,7 @@ class Rebalancer:
 
     def _hold_off(self, asker: Waiting, members: Sequence[Member]) -> None:
         """Preemption waits a moment, since moves may do once the samples have been read."""
-        if asker in self._held_off or self._core.settings.unhurried:
+        if asker in self._held_off:
             return
         self._held_off.add(asker)
         uids = [member.pod.uid for member in members]
@@ -165,12 +170,12 @@ class Rebalancer:
         planned = self.mover.planned() + Counter(move.rule.name for move in more)
         return any(planned[rule.name] > _BACKLOG_MINUTES * rule.spec.max_per_minute for rule in rules)
 
-    def advice(self, member: Member, verdict: Verdict) -> Remedy | None:
+    def advice(self, member: Member, verdict: Verdict, is_hurried: bool = True) -> Remedy | None:
         """A few moves that would let the pod in, whether or not a policy allows them."""
         pod, cluster = member.pod, self._cluster
         if pod.gang or member.profile.extenders_for(pod) or self.relocator.profile_of(pod) is None:
             return None
-        supposing = replace(self.relocator, rules=[_ANY_POD], is_hurried=not self._core.settings.unhurried)
+        supposing = replace(self.relocator, rules=[_ANY_POD], is_hurried=is_hurried)
         with Transaction(cluster) as transaction:
             clearing = Clearing(supposing, tries=2, compared=1, most_moves=3)
             placement = finish(clearing.rescue(member, verdict, transaction))
@@ -317,7 +322,7 @@ class Rebalancer:
                 self._core.queue.groups.wake(waiting.group)
 
     def _after(self, seconds: float) -> float:
-        return self._timers.now + seconds * (not self._core.settings.unhurried)
+        return self._timers.now + seconds
 
 
 def _vacated(node: str) -> Vacated:

@@ -222,8 +222,7 @@ class Relocator:
         """Whether the cluster measures its nodes, even if it fails to at the moment."""
         cluster = self.core.cluster
         is_failing = cluster.objects.cause_of_doubt(NodeSample) not in (None, NOT_SERVED)
-        is_read = not (self.is_hurried or self.core.settings.unhurried)
-        return bool(cluster.usage.sampled.any()) or (is_read and is_failing)
+        return bool(cluster.usage.sampled.any()) or (is_failing and not self.is_hurried)
 
     def _bearing_its_load(self, pod: Pod, nodes: Mask) -> Mask:
         """What is not measured cannot be shown to fit. A node that no pod uses yet needs no sample."""

@@ -1,27 +1,22 @@
 """What a CSI driver would report as volumes are made. The scheduler only reads those reports."""
 
+from collections.abc import Iterator, Mapping
+
 from msgspec.structs import replace
 
 from berth.model.node import Node
-from berth.model.quantity import whole
 from berth.model.storage import Claim, StorageCapacity
 from berth.state.selector_index import SelectorIndex
-from berth.whatif.world import Stage
+from berth.state.store import Store
 
 
 class Capacities:
-    """For the length of one transaction."""
-
-    def __init__(self, stage: Stage) -> None:
-        self._cluster = stage.cluster
+    def __init__(self, cluster: Store, free: Mapping[str, int]) -> None:
+        self._cluster = cluster
         self._index: SelectorIndex[str] = SelectorIndex()
-        self.free: dict[str, int] = {
-            each.metadata.uid: whole(each.capacity)
-            for each in stage.world.all("CSIStorageCapacity")
-            if each.capacity is not None
-        }
+        self.free = dict(free)
         """Bytes by UID. A record has only the size of the largest volume that could be made."""
-        for capacity in self._cluster.objects.all(StorageCapacity):
+        for capacity in cluster.objects.all(StorageCapacity):
             self._index.add(capacity.uid, capacity.nodes.selector)
 
     def at(self, node: Node) -> list[StorageCapacity]:
@@ -36,10 +31,11 @@ class Capacities:
         if free is not None:
             self.free[capacity.uid] = free
 
-    def spend(self, claim: Claim, node: Node) -> None:
+    def spend(self, claim: Claim, node: Node) -> Iterator[StorageCapacity]:
+        """Yields the report that changes when the claim's volume is made on this node, if one does."""
         for capacity in self.at(node):
             largest, free = capacity.largest_volume or 0, self.free.get(capacity.uid)
             if capacity.class_name == claim.class_name and free is not None and largest >= claim.size:
                 free = self.free[capacity.uid] = max(0, free - claim.size)
-                self._cluster.put(replace(capacity, largest_volume=min(largest, free), free=free))
+                yield replace(capacity, largest_volume=min(largest, free), free=free)
                 return

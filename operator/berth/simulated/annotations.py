@@ -1,0 +1,12 @@
+"""Annotations that say how a simulated pod behaves. The sandbox's kubelets read the same ones."""
+
+RUN_SECONDS = "sandbox.berth.dev/run-seconds"
+"""A pod succeeds this long after it starts; "inf" is never. The sandbox gives a Job's pods 1 s."""
+START_SECONDS = "sandbox.berth.dev/start-seconds"
+"""A pod is ready this long after its Binding; "inf" is never. The sandbox starts it at once."""
+HOLD_TERMINATION = "sandbox.berth.dev/hold-termination"
+"""While this is "true" on a pod, deleting the pod leaves it Terminating."""
+STOP_SECONDS = "sandbox.berth.dev/stop-seconds"
+"""A deleted pod stops after this long, or at the end of its grace period. The sandbox stops it at once."""
+CPU_USE, MEMORY_USE = "sandbox.berth.dev/cpu-use", "sandbox.berth.dev/memory-use"
+"""Quantities. A running pod uses this in place of its requests, and a node uses it besides its pods."""

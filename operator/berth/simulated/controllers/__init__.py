@@ -1,0 +1,1 @@
+"""Models of Kubernetes' controllers, one to a file."""

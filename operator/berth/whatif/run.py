@@ -1,0 +1,171 @@
+"""A copy of a cluster as a simulated one, and what becomes of the pods that a question is about."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from berth.engine.decisions import Bind, Decision, Fault, MoveOut, Preempt, Removal, Report
+from berth.engine.queues.line import PLACE_IN_LINE
+from berth.engine.scheduler import Scheduler
+from berth.model.load import NodeSample
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.rebalance import RebalanceRule
+from berth.model.storage import Claim
+from berth.simulated import SimulatedCluster, Timing
+from berth.simulated.controllers.capacities import Capacities
+from berth.whatif.adoption import as_admitted
+from berth.whatif.drains import Drain
+from berth.whatif.moves import seconds_to_rest
+from berth.whatif.queue_use import is_reclaimed
+from berth.whatif.rollouts import Rolling, Rollout
+from berth.whatif.world import Stage
+
+Progress = Callable[[int, int], None]
+"""Told how many pods have been decided, and of how many."""
+
+_QUIET_SECONDS = 30.0
+"""Longer than any backoff. What would happen only after a longer wait is no part of the answer."""
+_MOST_REMOVALS_EACH = 10
+"""With so many for each object in the cluster, the pods are going round in circles."""
+
+
+class Run:
+    def __init__(self, stage: Stage, scheduler: Scheduler, capacities: Capacities, now: float) -> None:
+        self.preempted: list[Pod] = []
+        self.reclaimed: list[Pod] = []
+        self.moved: list[MoveOut] = []
+        self.reasons: dict[str, str] = {}
+        """By UID, the reason with which a pod last waited."""
+        self._stage, self._capacities = stage, capacities
+        self._asked_about: dict[str, Pod] = {}
+        self._rollouts: list[tuple[Rollout, Rolling]] = []
+        self._decided: set[str] = set()
+        self._progress: Callable[[], None] = lambda: None
+        # A sample covers the pods that started before it, so no new pod may seem to have.
+        began = max([now, *(sample.taken for sample in stage.cluster.objects.all(NodeSample))])
+        self.cluster = cluster = SimulatedCluster(
+            lambda: scheduler, Timing(controller=0, start=1, stop=0), began
+        )
+        self._drain = Drain(cluster)
+        cluster.budgets.follow(stage.world.all("PodDisruptionBudget"), unseen=stage.pending)
+        cluster.api.admission.append(self._admitted)
+        cluster.writes.on_removal.append(self._removed)
+        cluster.volumes.note, cluster.volumes.on_provisioned = stage.world.note, self._provisioned
+        cluster.on_decision, cluster.on_fault = self._decide, _raise_unless_a_pod_is_told
+
+    def show_progress(self, progress: Progress, expected: int) -> None:
+        self._progress = lambda: progress(min(len(self._decided), expected), expected)
+
+    def submit(self, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            self._asked_about[pod.uid] = pod
+            if pod.created is None:
+                self.cluster.api.create_pod(pod)
+            else:
+                self.cluster.api.put(pod)
+
+    def drain(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
+        leaving = [pod for pod in pods if not pod.terminating]
+        self._asked_about |= {pod.uid: pod for pod in leaving}
+        if any(pod.owner is None for pod in leaving):
+            self._stage.world.note("that drained pods with no controller would not be recreated")
+        self._drain.begin(nodes, pods)
+        self.cluster.clock.catch_up()
+        if self._drain.is_waiting:
+            self._settle(_QUIET_SECONDS)
+
+    def roll_out(self, rollouts: Sequence[Rollout]) -> None:
+        """Takes each rollout as far as it gets, and lets all that was submitted find its place."""
+        for rollout in rollouts:
+            self._asked_about |= {pod.uid: pod for pod in rollout.new}
+            self._rollouts.append((rollout, Rolling(rollout, self.cluster, self._stage.adopted)))
+        self._settle(_QUIET_SECONDS)
+
+    def rebalance(self, rules: Sequence[RebalanceRule]) -> None:
+        for rule in rules:
+            self.cluster.api.put(rule)
+        self._settle(seconds_to_rest(rules))
+
+    def results(self) -> tuple[list[Pod], list[tuple[Pod, str]]]:
+        """The pods that have a node, and the others with why not. A replacement stands for the old pod."""
+        blocked = {pod.uid: (pod, why) for pod, why in self._drain.blocked()}
+        placed, pending, endings = [], list(blocked.values()), self._why_rollouts_stopped()
+        not_created = {pod.uid for _, rolling in self._rollouts for pod in rolling.not_created}
+        stranded = {each.pod.uid: each.pod for each in self.moved if not self._has_a_node(each.pod)}
+        latest = {self._latest_uid(pod): pod for pod in (*stranded.values(), *self._asked_about.values())}
+        for uid, pod in latest.items():
+            if pod.uid in blocked:
+                continue
+            if (present := self.cluster.api.pod(uid)) and present.node_name:
+                placed.append(replace(present, uid=pod.uid))
+            else:
+                why = "It would not be created." if uid in not_created else _why_it_waits(present)
+                pending.append((replace(present or pod, uid=pod.uid), why + endings.get(pod.uid, "")))
+        return placed, pending
+
+    def _latest_uid(self, pod: Pod) -> str:
+        return self.cluster.other_controllers.latest_uid(pod.uid)
+
+    def _has_a_node(self, pod: Pod) -> bool:
+        present = self.cluster.api.pod(self._latest_uid(pod))
+        return present is not None and bool(present.node_name)
+
+    def _why_rollouts_stopped(self) -> dict[str, str]:
+        """By UID, the end of the message of each of their new pods."""
+        stuck = ((rollout, rolling.why_stuck()) for rollout, rolling in self._rollouts)
+        return {pod.uid: f" {why}" for rollout, why in stuck if why for pod in rollout.new}
+
+    def _settle(self, quiet: float) -> None:
+        most = _MOST_REMOVALS_EACH * len(self.cluster.api.objects)
+
+        def is_restless() -> bool:
+            return len(self.preempted) + len(self.moved) > most
+
+        self.cluster.settle(quiet, until=is_restless)
+        # A plan that waits for a budget or for `minReadySeconds` goes on, or is given up, in five minutes.
+        while self.cluster.scheduler.rebalancer.mover.plans and not is_restless():
+            self.cluster.settle(quiet, until=is_restless)
+        if is_restless():
+            self._stage.world.note("how it ends, since pods go on displacing one another")
+
+    def _admitted(self, pod: Pod) -> Pod:
+        """The pods that were submitted have been through admission already."""
+        return pod if pod.uid in self._asked_about else as_admitted(pod, self._stage)
+
+    def _decide(self, decision: Decision) -> None:
+        self.cluster.writes.send(decision)
+        if isinstance(decision, Report):
+            self.reasons[decision.pod.uid] = decision.reason
+        if isinstance(decision, Bind | Report):
+            self._decided.add(decision.pod.uid)
+            self._progress()
+
+    def _removed(self, removal: Removal, pod: Pod) -> None:
+        if isinstance(removal, Preempt):
+            self.preempted.append(pod)
+            if is_reclaimed(pod, removal.pod, self._stage.cluster):
+                self.reclaimed.append(pod)
+        elif isinstance(removal, MoveOut):
+            self.moved.append(removal)
+            if pod.owner is None:
+                self._stage.world.note("that moved pods with no controller would not be recreated")
+                self.cluster.other_controllers.also_replaced.add(pod.uid)
+
+    def _provisioned(self, claim: Claim, node: Node) -> None:
+        for report in self._capacities.spend(claim, node):
+            self.cluster.api.put(report)
+
+
+def _why_it_waits(pod: Pod | None) -> str:
+    if pod is None:
+        return "It was placed, and then preempted."
+    if pod.gated or pod.scheduled is None:
+        return "It waits for its scheduling gates to be lifted."
+    # The line here lacks the cluster's own pending pods, so a place in it means nothing.
+    return pod.scheduled.message.partition(f" {PLACE_IN_LINE}")[0]
+
+
+def _raise_unless_a_pod_is_told(fault: Fault) -> None:
+    if fault.pod is None:
+        raise fault.error
