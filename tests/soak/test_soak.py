@@ -15,9 +15,9 @@ from tests.soak.plane import control_plane
 from tests.soak.record import Record
 from tests.soak.replicas import crash_in, growth_in
 from tests.soak.run import MEMORY_SAMPLES, Plan, soak
-from tests.soak.sabotage import seams
 from tests.soak.sabotage.table import SABOTAGES
 from tests.soak.sabotage.trials import trial
+from tests.support import seams
 from tests.support.paths import ROOT
 from tests.support.recorder import Change
 

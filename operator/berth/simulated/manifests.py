@@ -12,6 +12,7 @@ from berth.engine.policies.policy import Policy, compile_policy
 from berth.model import controllers, devices_wire, template_gangs, wire
 from berth.model.device_claims import parse_needs
 from berth.model.eviction import drain_rule
+from berth.model.groupings import Namespace
 from berth.model.kind import Kind, source_of
 from berth.model.kinds import KINDS, parse_object
 from berth.model.pod import Pod, parse_pod
@@ -49,8 +50,11 @@ class Manifests:
         self.on_policies_changed: Callable[[], None] = lambda: None
 
     def apply(self, written: Manifest) -> None:
+        """A namespace that does not exist yet is created, with no labels."""
         manifest = completed(written)
         metadata = manifest["metadata"]
+        if (name := metadata.get("namespace")) and self._api.get(Namespace, name) is None:
+            self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         match manifest["kind"]:
             case "Deployment":
                 self._apply_deployment(manifest)

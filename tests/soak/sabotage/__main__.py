@@ -3,8 +3,8 @@
 import sys
 
 from tests.soak.checker.checks import Check
-from tests.soak.sabotage.seams import main
 from tests.soak.sabotage.table import SABOTAGES
+from tests.support.seams import main
 
 with SABOTAGES[Check[sys.argv.pop(1)]].fault():
     main()

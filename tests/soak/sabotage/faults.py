@@ -2,7 +2,7 @@
 
 from tests.soak.checker.fields import GANG
 from tests.soak.load import DRAIN
-from tests.soak.sabotage import seams
+from tests.support import seams
 
 # Placing pods.
 

@@ -1,0 +1,131 @@
+"""Plays a scene on the simulated cluster, and writes down what happens."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from berth.engine.decisions import Fault, MoveOut, Preempt
+from berth.engine.scheduler import Scheduler
+from berth.engine.settings import Settings
+from berth.model.pod import Pod
+from berth.simulated import SimulatedCluster, Timing
+from berth.simulated.controllers.jobs import Job
+from berth.simulated.controllers.stateful_sets import REVISION
+from tests.judge.history import Cause, Change, Crash, End, History, PodEvent, Removal
+from tests.judge.manifests import QUEUE, WORK
+from tests.judge.scenes import Scene
+from tests.judge.stage import Stage
+
+_QUIET_SECONDS = 1200
+"""A scene ends after so long without a change, which is longer than any promise allows for anything."""
+_MOST_EVENTS = 2500
+"""A scene that would go on for ever is cut short here."""
+_SAMPLE_SECONDS = 150
+
+
+def play(scene: Scene) -> History:
+    stage = SimulatedStage()
+    cluster, history = stage.cluster, stage.history
+
+    def is_too_long() -> bool:
+        return len(history) > _MOST_EVENTS
+
+    for step in scene:
+        # Steps with the same time all come before Berth decides anything.
+        if step.at > cluster.now:
+            cluster.run(step.at - cluster.now, until=is_too_long)
+        if is_too_long():
+            break
+        history.append(step)
+        stage.take(step)
+    cluster.settle(_QUIET_SECONDS, until=is_too_long)
+    return [*history, End(cluster.now)]
+
+
+class SimulatedStage(Stage):
+    def __init__(self, seed: int = 0, timing: Timing | None = None) -> None:
+        super().__init__()
+        self.cluster = SimulatedCluster(lambda: Scheduler(Settings(seed=seed)), timing)
+        self.history: History = []
+        self.cluster.api.watch(Pod, self._pod_changed)
+        self.cluster.writes.on_removal.append(self._removed)
+        self.cluster.on_fault = self._crashed
+
+    def apply(self, *objects) -> None:
+        self.cluster.apply(*objects)
+        for manifest in (each for each in objects if each["kind"] == "Job"):
+            self.job(manifest["metadata"]["name"]).on_failure_counted = partial(
+                self._note, Change.COUNTED_AS_FAILURE
+            )
+
+    def delete(self, *objects) -> None:
+        self.cluster.delete(*objects)
+
+    def delete_oldest_running_pod(self, work: str) -> None:
+        own = (pod for pod in self.cluster.api.all(Pod) if pod.labels.get(WORK) == work)
+        if oldest := next((pod for pod in own if pod.node_name and not pod.terminating), None):
+            self.cluster.api.delete_pod(oldest.uid)
+
+    def fail_node(self, name: str) -> None:
+        self.cluster.kubelets.fail(name)
+
+    def remove_node(self, name: str) -> None:
+        self.cluster.kubelets.remove(name)
+
+    def restart_berth(self) -> None:
+        self.cluster.restart()
+
+    def serve_metrics(self) -> None:
+        self.cluster.metrics.serve(every=_SAMPLE_SECONDS)
+
+    def job(self, name: str) -> Job:
+        return self.cluster.workloads.by_uid[f"Job.batch/default/{name}"]
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for change in _changes(old, new):
+            self._note(change, new or old)
+            work = self.works.get((new or old).labels[WORK])
+            if change is Change.READY and work and work.kind == "Driver" and new.name == f"{work.name}-0":
+                self.cluster.clock.after(1, partial(self._start_executors, work.name))
+
+    def _start_executors(self, work: str) -> None:
+        if work in self.works:
+            self.apply(*self.manifests_of(work)[1:])
+
+    def _note(self, change: Change, pod: Pod) -> None:
+        labels, node = pod.labels, pod.node_name or pod.nominated_node
+        revision = labels.get("pod-template-hash") or labels.get(REVISION, "")
+        identity = pod.uid, pod.name, labels[WORK], labels[QUEUE], revision
+        self.history.append(PodEvent(self.cluster.now, change, *identity, node, _reason(pod)))
+
+    def _removed(self, removal, pod: Pod) -> None:
+        if isinstance(removal, Preempt):
+            details = Cause.PREEMPTION, removal.pod.uid, removal.node
+        elif isinstance(removal, MoveOut):
+            details = Cause.MOVE, "", removal.target, removal.goal
+        else:
+            details = (Cause.DRAIN if removal.policy else Cause.NO_EXECUTE,)
+        self.history.append(Removal(self.cluster.now, pod.uid, *details))
+
+    def _crashed(self, fault: Fault) -> None:
+        self.history.append(Crash(self.cluster.now, repr(fault.error)))
+
+
+def _changes(old: Pod | None, new: Pod | None) -> Iterator[Change]:
+    if old is None:
+        yield Change.CREATED
+    elif new is None:
+        yield Change.GONE
+    elif new.phase == "Succeeded":
+        yield Change.SUCCEEDED
+    elif new.terminating != old.terminating:
+        yield Change.LEAVING
+    elif new.node_name != old.node_name:
+        yield Change.BOUND
+    elif new.ready != old.ready:
+        yield Change.READY if new.ready else Change.UNREADY
+    elif (_reason(new), new.nominated_node) != (_reason(old), old.nominated_node):
+        yield Change.TOLD
+
+
+def _reason(pod: Pod) -> str:
+    return pod.scheduled.reason if pod.scheduled else ""

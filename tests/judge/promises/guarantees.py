@@ -1,0 +1,94 @@
+"""Promise 1: a guarantee is kept."""
+
+from tests.judge.promises.checks import KEPT, Findings, Occasion, check
+from tests.judge.promises.cluster import Cluster, Pod
+from tests.judge.promises.cover import AGES, reclaimable_for
+from tests.judge.promises.preemption import Preemption
+from tests.judge.promises.room import fits, keepers, least_that_must_go
+from tests.judge.promises.waiting import (
+    WaitingJob,
+    first_in_line,
+    guaranteed_to,
+    is_within_guarantee,
+    is_within_limit,
+    may_claim_guarantee,
+)
+from tests.judge.scenes import RESOURCES
+
+
+@check(1, Occasion.AT_REST)
+def guarantee_waits(cluster: Cluster) -> Findings:
+    """A job within its guarantee waits, though it would fit with borrowed work gone."""
+    for queue in cluster.valid_queues():
+        first = first_in_line(queue.name, cluster)
+        if first and all(guaranteed_to(job, cluster) for job in first):
+            obstacles = [_borrowers_in_the_way(job, cluster) for job in first]
+            yield f"{first[0]} waits, and only {_named(obstacles[0])} had to go" if all(obstacles) else KEPT
+
+
+@check(1, Occasion.BEFORE_PREEMPTION)
+def slow_victim_chosen(cluster: Cluster, preemption: Preemption) -> Findings:
+    """A victim with over ten minutes of grace is reclaimed, though others would have done."""
+    taker = preemption.taker
+    if not (preemption.other_queues and is_within_guarantee(taker, cluster)):
+        return
+    slow = [pod for pod in preemption.victims if pod.has_long_grace]
+    if slow and all(preemption.would_do(_quick(reclaimable_for(taker, cluster, age))) for age in AGES):
+        yield f"{preemption}, and waits for {slow[0]} though quicker borrowers would do"
+    else:
+        yield KEPT
+
+
+@check(1, Occasion.BEFORE_PREEMPTION)
+def removal_forbidden(cluster: Cluster, preemption: Preemption) -> Findings:
+    """A pod with `preemptionPolicy: Never` removes another, or a reclaim ignores `minRuntimeSeconds`."""
+    taker = preemption.taker
+    reclaimed = [p for p in preemption.victims if _is_reclaimed(p, taker) and not p.work.quorum]
+    young = [pod for pod in reclaimed if cluster.now < int(pod.bound) + cluster.queues[pod.queue].min_runtime]
+    if not taker.work.preempts:
+        yield f"{preemption}, though it may never preempt"
+    elif reclaimed:
+        yield f"{preemption} before {young[0]} had had its minimum runtime" if young else KEPT
+
+
+def has_a_rival(job: WaitingJob, cluster: Cluster) -> bool:
+    """Whether room may be kept for a job with as good a claim, which this one cannot then insist on."""
+    for other in keepers(cluster, but=job):
+        is_outside_queues = not other.queue and other.is_nominated
+        if other.queue != job.queue and (is_outside_queues or may_claim_guarantee(other, cluster)):
+            return True
+        if not is_within_guarantee(job, cluster):
+            return True
+    return bool(cluster.awaited())
+
+
+def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster) -> set[Pod] | None:
+    if not job.work.preempts or fits(job, cluster):
+        return None
+    if not is_within_limit(job, cluster, with_nominees=True) or has_a_rival(job, cluster):
+        return None
+    # Room that comes free counts only for the resources that the job is owed, or that nobody rations.
+    freeing = guaranteed_to(job, cluster) | (set(RESOURCES) - cluster.rationed())
+    awaits_last_resort = any(not cluster.is_overdue(pod) for pod in cluster.leaving())
+    for age in reversed(AGES):
+        borrowers = set(reclaimable_for(job, cluster, age))
+        if awaits_last_resort:
+            borrowers = _quick(borrowers)
+        if not fits(job, cluster, borrowers, freeing):
+            return None
+    in_order = sorted(borrowers, key=lambda pod: pod.number)
+    return (
+        least_that_must_go(in_order, cluster, 4, lambda gone: fits(job, cluster, gone, freeing)) or borrowers
+    )
+
+
+def _is_reclaimed(victim: Pod, taker: WaitingJob) -> bool:
+    return victim.queue not in ("", taker.queue) and victim.work.priority >= taker.work.priority
+
+
+def _quick(pods) -> set[Pod]:
+    return {pod for pod in pods if not pod.has_long_grace}
+
+
+def _named(pods: set[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: pod.number)

@@ -1,0 +1,7 @@
+from contextlib import nullcontext
+
+SABOTAGES = {}
+
+
+def sabotaged(n):
+    return nullcontext()
