@@ -33,7 +33,7 @@ class Core:
         self.ledger.listeners.append(self.removals.budgets.changed)
         self.replacements = Replacements(cluster, self.ledger, self.timers)
         self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
-        self.moved_load = MovedLoad(cluster, self.ledger, self.timers)
+        self.moved_load = MovedLoad(cluster, self.ledger, self.timers, self.replacements)
 
     def search(self, waiting: Waiting, steps: Steps[None]) -> None:
         """Decides for the pod by these steps, now and at as many of its later turns as they need."""

@@ -17,6 +17,7 @@ from berth.model.constraints import PodTerm
 from berth.model.gang import Gang
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
+from berth.model.quota import SYSTEM_PRIORITY
 from berth.model.rank import outranks
 from berth.state.quotas import Ask, Quotas, is_system
 from berth.state.table import Ints, Table
@@ -209,7 +210,9 @@ class Reservations:
                 return True
             if ask is not None and (tier.rationed or (tier.unrationed and _borrows(ask, quotas))):
                 return False
-            if ask is None or is_guaranteed == guaranteed or own == gang:
+            # A critical pod is outside all sharing, and would take its room straight back.
+            is_critical = tier.priority >= SYSTEM_PRIORITY
+            if ask is None or is_critical or is_guaranteed == guaranteed or own == gang:
                 return outranks(pod, tier.priority)
             return is_guaranteed or (reclaims_for not in (None, ask.queue.name) and quotas.only_borrows(ask))
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from berth.engine.disruption.replacements import Replacement, Replacements
 from berth.engine.queue.timers import Timers
 from berth.engine.reservations.ledger import Ledger
 from berth.model.load import STALE_SECONDS, NodeSample
@@ -16,6 +17,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY
 from berth.model.rebalance import AddedLoad, PodSample
 from berth.plugins import Mask
+from berth.state.index import Index
 from berth.state.store import Store
 
 
@@ -24,8 +26,13 @@ def amounts(sample: NodeSample | PodSample | AddedLoad) -> dict[str, int]:
 
 
 class MovedLoad:
-    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers) -> None:
+    def __init__(self, cluster: Store, ledger: Ledger, timers: Timers, replacements: Replacements) -> None:
         self._cluster, self._ledger, self._timers = cluster, ledger, timers
+        self._load_of: dict[str, str] = {}
+        """By the old pod's UID, that of its added load, until its replacement is over."""
+        self._awaited: Index[str, str] = Index()
+        """The same, the other way round."""
+        replacements.listeners.append(self._replacement_changed)
 
     def of(self, pod: Pod, target: str) -> AddedLoad:
         """A pod with no sample of its own may be the cause of its node's whole load, measured or not yet."""
@@ -52,9 +59,16 @@ class MovedLoad:
         return bearable
 
     def add(self, pod: Pod, target: str) -> None:
-        """The pod has been evicted, and its replacement goes there."""
+        """The pod is being evicted, and its replacement is expected there."""
         if (added := self.of(pod, target)).cpu or added.memory:
             self._ledger.put(added)
-            self._timers.at(
-                added.uid, self._timers.now + STALE_SECONDS, partial(self._ledger.delete, added.uid)
-            )
+            self._timers.cancel(added.uid)
+            self._load_of[pod.uid] = added.uid
+            self._awaited.add(added.uid, pod.uid)
+
+    def _replacement_changed(self, replacement: Replacement) -> None:
+        """No sample can show a replacement before it runs, which may be minutes after the eviction."""
+        if replacement.is_over and (uid := self._load_of.pop(replacement.record.uid, None)):
+            self._awaited.discard(uid, replacement.record.uid)
+            if not self._awaited.under(uid):
+                self._timers.at(uid, self._timers.now + STALE_SECONDS, partial(self._ledger.delete, uid))
