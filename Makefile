@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-quick test-upgrade test-versions image-test test-cluster lint demo soak conformance record-release
+.PHONY: judge agreement
 .PHONY: bench bench-sharing bench-failover bench-engine bench-gpu bench-queues bench-moves bench-drains
 .PHONY: release wheel chart image
 
@@ -30,6 +31,13 @@ bench: .venv/installed
 # As in: make conformance ARGS='--seed 100 --clusters 4'
 conformance: .venv/installed
 	@$(BIN)/python -m tests.conformance $(ARGS)
+
+# As in: make judge ARGS='--seed 20000 --show guarantee_waits'
+judge: .venv/installed
+	@$(BIN)/python -m tests.judge $(ARGS)
+
+agreement: .venv/installed
+	@$(BIN)/python -m tests.judge.agreement $(ARGS)
 
 # Needs the git history, for the last release's source.
 test-upgrade: .venv/installed

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from tests.judge.generator import scene_of
-from tests.judge.known import KNOWN_BREACHES
+from tests.judge.known import KNOWN_CHECKS
 from tests.judge.player import play
 from tests.judge.promises import CHECKS, PROMISES, Verdict, judge
 from tests.judge.sabotage import SABOTAGES, sabotaged
@@ -32,9 +32,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--examples", type=positive, default=1, help="how many scenes to shrink for each check"
     )
-    parser.add_argument(
-        "--sabotage", type=int, choices=SABOTAGES, help="play an engine that breaks this promise"
-    )
+    parser.add_argument("--sabotage", choices=SABOTAGES, metavar="NAME", help="play a faulty engine")
     parser.add_argument(
         "--history", action="store_true", help="print the first scene, and all that happens in it"
     )
@@ -47,12 +45,12 @@ def positive(text: str) -> int:
     return number
 
 
-def verdict_on(sabotage: int | None, seed: int) -> Verdict:
+def verdict_on(sabotage: str | None, seed: int) -> Verdict:
     with sabotaged(sabotage):
         return judge(play(scene_of(seed)))
 
 
-def example_of(sabotage: int | None, check: str, seed: int) -> str:
+def example_of(sabotage: str | None, check: str, seed: int) -> str:
     with sabotaged(sabotage):
         return f"# From seed {seed}.\n{as_test(shrunk(scene_of(seed), check), check)}"
 
@@ -70,12 +68,12 @@ def table_of(verdicts: list[Verdict]) -> Table:
     for number, title in PROMISES.items():
         table.add_row(f"{number}. {title}", f"{tested[number]:,}", f"{broken[number]:,}", style="bold")
         for name in (name for name, check in CHECKS.items() if check.promise == number):
-            remark = "" if not broken[name] else "known" if name in KNOWN_BREACHES else "NEW"
+            remark = "" if not broken[name] else "known" if name in KNOWN_CHECKS else "NEW"
             table.add_row(f"    {name}", f"{tested[name]:,}", f"{broken[name]:,}", remark)
     return table
 
 
-def print_history(seed: int, sabotage: int | None) -> None:
+def print_history(seed: int, sabotage: str | None) -> None:
     with sabotaged(sabotage):
         history = play(scene := scene_of(seed))
     print(f"    scene = {as_code(scene)}", *history, *judge(history).breaches.values(), sep="\n")
@@ -96,7 +94,7 @@ def main() -> int:
         examples = [
             processes.submit(example_of, options.sabotage, name, seed)
             for name in CHECKS
-            if name in options.show or name in broken - KNOWN_BREACHES.keys()
+            if name in options.show or name in broken - KNOWN_CHECKS
             for seed in [seed for seed in seeds if name in verdicts[seed].breaches][: options.examples]
         ]
         for example in examples:

@@ -1,5 +1,6 @@
 """Seeded scenes. Each turns on a few features at random, so that rare ones meet while scenes stay small."""
 
+from collections.abc import Set
 from random import Random
 
 from msgspec.structs import replace
@@ -55,14 +56,17 @@ _FOR_EVER = 10**7
 _CPUS, _MEMORY = 16, 32
 
 
-def scene_of(seed: int, without: frozenset[str] = frozenset()) -> Scene:
-    return _Author(Random(seed), without).scene()
+def scene_of(seed: int, having: Set[str] = frozenset(), without: Set[str] = frozenset()) -> Scene:
+    """Other features are left to chance."""
+    random = Random(seed)
+    by_chance = {name for name, share in FEATURES.items() if random.random() < share}
+    return _Author(random, (by_chance | having) - without).scene()
 
 
 class _Author:
-    def __init__(self, random: Random, without: frozenset[str]) -> None:
+    def __init__(self, random: Random, features: Set[str]) -> None:
         self._random, self._pick = random, random.choice
-        self._has = {name for name, share in FEATURES.items() if random.random() < share} - without
+        self._has = features
         self._scene: Scene = []
         self._now, self._gpus_each = 0, self._pick([2, 4, 4, 8])
         self._nodes: list[Node] = []
@@ -84,6 +88,8 @@ class _Author:
             self._now += self._pick(_GAPS)
             if self._chance(0.5):
                 self._add_incident()
+            if self._queues and self._chance(0.3, "edits"):
+                self._add_edit()
         if "moves" in self._has:
             self._add_rebalancing()
         for _ in range(self._random.randint(0, 2)):
@@ -161,7 +167,7 @@ class _Author:
 
     def _next_queue(self) -> str:
         """The teams tend to come in turn, so that the first has borrowed by the time the next wants room."""
-        if not self._queues or self._chance(0.1):
+        if not self._queues or self._chance(0.1 if len(self._queues) > 1 else 0.25):
             return ""
         in_turn = self._queues[len(self._works) % len(self._queues)]
         return (in_turn if self._chance(0.5) else self._pick(self._queues)).name
@@ -223,11 +229,14 @@ class _Author:
     def _as_gang(self, work: Work) -> Work:
         quorum = self._pick([work.pods, work.pods, max(2, work.pods // 2), 2])
         kind = "Job" if work.kind == "Deployment" else work.kind
-        return replace(work, kind=kind, quorum=quorum, same_rack=self._chance(0.6, "racks"), waves=1)
+        work = replace(work, kind=kind, quorum=quorum, same_rack=self._chance(0.6, "racks"), waves=1)
+        if work.same_rack and (nodes_in_a_rack := len(self._nodes) // 2) > 1 and self._chance(0.5):
+            return replace(work, pods=nodes_in_a_rack, quorum=nodes_in_a_rack, gpus=self._gpus_each)
+        return work
 
     def _as_odd_group(self, work: Work) -> Work:
         plain = Work(work.name, work.queue, pods=self._pick([2, 2, 4]), gpus=1, cpus=1)
-        if len(self._queues) > 1 and self._chance(0.3):
+        if len(self._queues) > 1 and self._chance(0.5):
             return replace(plain, quorum=plain.pods, also_in=self._pick(self._queues).name)
         return replace(plain, kind="Driver")
 
@@ -267,16 +276,18 @@ class _Author:
             incidents.append(Rollout(work))
         if "restarts" in self._has:
             incidents += [Restart()] * 3
-        if "edits" in self._has and self._queues:
-            queue = self._pick(self._queues)
-            broken = replace(queue, guaranteed={GPU: queue.guaranteed[GPU] + 2}, limit={GPU: 1})
-            incidents += [broken, broken, self._queue(queue.name)]
         if len(self._nodes) < 6 and self._chance(0.1):
             self._add_node()
         else:
             self._add(self._pick(incidents))
         # Some come while Berth is still acting on the last.
         self._now += self._pick([*_GAPS, 1, 3])
+
+    def _add_edit(self) -> None:
+        queue = self._pick(self._queues)
+        invalid = replace(queue, guaranteed={GPU: queue.guaranteed[GPU] + 2}, limit={GPU: 1})
+        self._add(self._pick([invalid, self._queue(queue.name)]))
+        self._now += self._pick(_GAPS)
 
     def _add_rebalancing(self) -> None:
         goals = self._pick([("MakeRoom",), ("Consolidate",), ("MakeRoom", "Consolidate")])

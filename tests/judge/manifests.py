@@ -4,7 +4,7 @@ from berth.model.gang import GANG_LABEL, TOPOLOGY_KEY
 from berth.model.template_gangs import GANG_SIZE
 from berth.simulated import annotations as behaviour
 from berth.testing import node, pod
-from tests.judge.scenes import CPU, GPU, MEMORY, SYSTEM_PRIORITY, Node, Queue, Work
+from tests.judge.scenes import CPU, GPU, MEMORY, SYSTEM_PRIORITY, Node, Queue, Rebalance, Work
 from tests.support import devices, parts
 
 WORK, QUEUE, RACK, MODEL = "work", "queue", "rack", "model"
@@ -14,9 +14,7 @@ _PROTECTING_LABELS = {
     "training": {"training.kubeflow.org/job-name": "train"},
     "restarts group": {"leaderworkerset.sigs.k8s.io/name": "serve"},
 }
-_DEFAULT_TOLERATIONS = [
-    parts.tolerating(f"node.kubernetes.io/{key}", 300) for key in ("not-ready", "unreachable")
-]
+_FAILURE_TAINTS = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
 
 
 def device_classes():
@@ -52,8 +50,12 @@ def queue_manifest(step: Queue, has_devices: bool):
     return queue
 
 
-def rebalance_policy(goals):
-    return parts.manifest("RebalancePolicy", "rebalance", spec={"goals": list(goals)})
+def rebalance_policy(step: Rebalance):
+    return parts.rebalancing(*step.goals, minAgeSeconds=step.min_age)
+
+
+def preemption_policy(work: Work) -> str:
+    return "PreemptLowerPriority" if work.preempts else "Never"
 
 
 def priority_class_name(work: Work) -> str:
@@ -114,10 +116,10 @@ def _pod(work: Work, has_devices: bool, name: str, queue: str):
         labels[GANG_LABEL] = work.name
     spec = {
         "priorityClassName": priority_class_name(work),
-        "preemptionPolicy": "PreemptLowerPriority" if work.preempts else "Never",
+        "preemptionPolicy": preemption_policy(work),
         "terminationGracePeriodSeconds": work.grace,
         "restartPolicy": "Always" if work.is_service else "Never",
-        "tolerations": _DEFAULT_TOLERATIONS,
+        "tolerations": [parts.tolerating(key, work.tolerates) for key in _FAILURE_TAINTS],
         **({"nodeSelector": {MODEL: work.model}} if work.model else {}),
         **_preference(work),
     }

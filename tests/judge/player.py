@@ -1,5 +1,6 @@
 """Plays a scene on the simulated cluster, and writes down what happens."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -17,38 +18,52 @@ from tests.judge.stage import Stage
 
 _QUIET_SECONDS = 1200
 """A scene ends after so long without a change, which is longer than any promise allows for anything."""
-_MOST_EVENTS = 2500
-"""A scene that would go on for ever is cut short here."""
+_MOST_EVENTS, _MOST_STEPS_AT_ONCE = 1500, 3000
+"""A scene that would go on for ever is cut short at either."""
 _SAMPLE_SECONDS = 150
+_EPOCH = 3600.0
+"""When a scene begins. No real object has the timestamp 0, and the engine takes that for none."""
 
 
 def play(scene: Scene) -> History:
-    stage = SimulatedStage()
+    stage = SimulatedStage(Settings(seed=0), Timing())
     cluster, history = stage.cluster, stage.history
-
-    def is_too_long() -> bool:
-        return len(history) > _MOST_EVENTS
-
     for step in scene:
         # Steps with the same time all come before Berth decides anything.
-        if step.at > cluster.now:
-            cluster.run(step.at - cluster.now, until=is_too_long)
-        if is_too_long():
+        if step.at > stage.now:
+            cluster.run(_EPOCH + step.at - cluster.now, until=stage.is_endless)
+        if stage.is_endless():
             break
         history.append(step)
         stage.take(step)
-    cluster.settle(_QUIET_SECONDS, until=is_too_long)
-    return [*history, End(cluster.now)]
+    cluster.settle(_QUIET_SECONDS, until=stage.is_endless)
+    if stage.is_spinning:
+        history.append(Crash(stage.now, "it goes on working, and no time passes"))
+    return [*history, End(stage.now)]
 
 
 class SimulatedStage(Stage):
-    def __init__(self, seed: int = 0, timing: Timing | None = None) -> None:
+    def __init__(self, settings: Settings, timing: Timing) -> None:
         super().__init__()
-        self.cluster = SimulatedCluster(lambda: Scheduler(Settings(seed=seed)), timing)
+        self.cluster = SimulatedCluster(lambda: Scheduler(settings), timing, _EPOCH)
         self.history: History = []
         self.cluster.api.watch(Pod, self._pod_changed)
         self.cluster.writes.on_removal.append(self._removed)
         self.cluster.on_fault = self._crashed
+        self._steps_at: Counter[float] = Counter()
+
+    @property
+    def now(self) -> float:
+        return round(self.cluster.now - _EPOCH, 6)
+
+    def is_endless(self) -> bool:
+        """For the cluster to ask before each of its steps."""
+        self._steps_at[self.cluster.now] += 1
+        return len(self.history) > _MOST_EVENTS or self.is_spinning
+
+    @property
+    def is_spinning(self) -> bool:
+        return self._steps_at[self.cluster.now] > _MOST_STEPS_AT_ONCE
 
     def apply(self, *objects) -> None:
         self.cluster.apply(*objects)
@@ -95,7 +110,7 @@ class SimulatedStage(Stage):
         labels, node = pod.labels, pod.node_name or pod.nominated_node
         revision = labels.get("pod-template-hash") or labels.get(REVISION, "")
         identity = pod.uid, pod.name, labels[WORK], labels[QUEUE], revision
-        self.history.append(PodEvent(self.cluster.now, change, *identity, node, _reason(pod)))
+        self.history.append(PodEvent(self.now, change, *identity, node, _reason(pod)))
 
     def _removed(self, removal, pod: Pod) -> None:
         if isinstance(removal, Preempt):
@@ -104,10 +119,10 @@ class SimulatedStage(Stage):
             details = Cause.MOVE, "", removal.target, removal.goal
         else:
             details = (Cause.DRAIN if removal.policy else Cause.NO_EXECUTE,)
-        self.history.append(Removal(self.cluster.now, pod.uid, *details))
+        self.history.append(Removal(self.now, pod.uid, *details))
 
     def _crashed(self, fault: Fault) -> None:
-        self.history.append(Crash(self.cluster.now, repr(fault.error)))
+        self.history.append(Crash(self.now, repr(fault.error)))
 
 
 def _changes(old: Pod | None, new: Pod | None) -> Iterator[Change]:

@@ -1,7 +1,114 @@
-from contextlib import nullcontext
+"""Engines that are wrong on purpose, to show that the judge's checks can fail.
 
-SABOTAGES = {}
+Each is the real engine with a false view of the cluster, or with some of its decisions lost.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from tests.support import seams
+from tests.support.seams import (
+    Bind,
+    DrainRule,
+    MoveOut,
+    Node,
+    PodGroup,
+    RebalanceRule,
+    ReplicaSet,
+    TeamQueue,
+)
 
 
-def sabotaged(n):
-    return nullcontext()
+class Sabotage(NamedTuple):
+    patch: Callable[[], AbstractContextManager]
+    features: set[str]
+    """What a scene needs, for it to matter."""
+    trips: list[str]
+
+
+def _all_zero(amounts):
+    return type(amounts)(dict.fromkeys(amounts, 0))
+
+
+SABOTAGES = {
+    "no-guarantees": Sabotage(
+        lambda: seams.misreading(TeamQueue, guaranteed=_all_zero),
+        {"queues"},
+        ["guarantee_waits", "covered_work_taken"],
+    ),
+    "no-minimum-runtime": Sabotage(
+        lambda: seams.misreading(TeamQueue, min_runtime=0),
+        {"queues", "minimum runtimes"},
+        ["removal_forbidden"],
+    ),
+    "newcomers-outrank": Sabotage(
+        lambda: seams.misreading_specs(only_pending=True, priority=lambda priority: priority + 1),
+        set(),
+        ["outsider_reclaimed"],
+    ),
+    "one-queue-is-favoured": Sabotage(
+        lambda: seams.misreading_one(TeamQueue, "a", weight=1000),
+        {"queues"},
+        ["one_borrower_has_everything", "reclaim_evens_nothing", "idle_room_to_the_wrong_queue"],
+    ),
+    "no-priorities": Sabotage(
+        lambda: seams.misreading_specs(priority=0), {"priorities"}, ["lesser_jobs_stay"]
+    ),
+    "no-limits": Sabotage(
+        lambda: seams.misreading(TeamQueue, limit=lambda limit: type(limit)()),
+        {"queues", "limits"},
+        ["limit_exceeded"],
+    ),
+    "nominees-are-not-bound": Sabotage(
+        lambda: seams.dropping(Bind, lambda bind: bind.pod.nominated_node),
+        {"queues", "priorities"},
+        ["victims_went_in_vain"],
+    ),
+    "no-quorums": Sabotage(
+        lambda: seams.misreading(PodGroup, min_member=1), {"gangs"}, ["gang_bound_in_part"]
+    ),
+    "nothing-ever-goes": Sabotage(seams.missing_deletions, set(), ["room_kept_for_nobody"]),
+    "jobs-are-moved": Sabotage(
+        lambda: seams.misreading_policies(RebalanceRule, also_evict=("Jobs",)),
+        {"moves"},
+        ["backoff_limit_spent", "move_costs_work"],
+    ),
+    "last-replicas-are-moved": Sabotage(
+        lambda: seams.misreading_policies(RebalanceRule, also_evict=("LastReplica",)),
+        {"moves"},
+        ["move_costs_availability"],
+    ),
+    "all-in-one-rack": Sabotage(
+        lambda: seams.misreading(Node, labels=lambda labels: type(labels)(labels | {"rack": "r1"})),
+        {"moves", "racks"},
+        ["preference_met_worse"],
+    ),
+    "some-moves-are-lost": Sabotage(
+        lambda: seams.dropping(MoveOut, lambda move: move.pod.name[-1] in "13579"),
+        {"moves"},
+        ["plan_misses_its_goal"],
+    ),
+    "memory-is-endless": Sabotage(
+        lambda: seams.misreading(Node, allocatable=lambda room: type(room)(room | {"memory": 2**50})),
+        {"moves", "metrics"},
+        ["moved_beyond_measured_memory"],
+    ),
+    "drains-seek-no-room": Sabotage(
+        lambda: seams.misreading_policies(DrainRule, require_replacement=False),
+        {"drains"},
+        ["drained_with_no_room", "replacement_left_waiting"],
+    ),
+    "workloads-seem-smaller": Sabotage(
+        lambda: seams.misreading(ReplicaSet, replicas=0), {"drains"}, ["too_many_down"]
+    ),
+    "lesser-pods-seem-greater": Sabotage(
+        lambda: seams.misreading_specs(priority=lambda priority: -priority),
+        {"drains", "priorities"},
+        ["lesser_pod_takes_the_room"],
+    ),
+}
+
+
+def sabotaged(name: str | None) -> AbstractContextManager:
+    return SABOTAGES[name].patch() if name else nullcontext()

@@ -82,6 +82,8 @@ class Work(Step, frozen=True):
     """It takes so long to stop, within its grace period."""
     hangs: bool = False
     """Once deleted, it never goes."""
+    tolerates: int = 300
+    """For so long it stays on a node that has failed."""
     budget: int | None = None
     """How many of its pods may be unavailable."""
     protection: Literal["", "annotation", "training", "restarts group"] = ""
@@ -136,9 +138,10 @@ class Drain(Step, frozen=True):
 
 
 class Rebalance(Step, frozen=True):
-    """A RebalancePolicy with default settings."""
+    """A RebalancePolicy."""
 
     goals: tuple[str, ...]
+    min_age: int = 300
 
 
 class Restart(Step, frozen=True):

@@ -84,7 +84,7 @@ class Stage(ABC):
             case Drain():
                 self._drain(self._nodes[step.node])
             case Rebalance():
-                self.apply(manifests.rebalance_policy(step.goals))
+                self.apply(manifests.rebalance_policy(step))
             case Restart():
                 self.restart_berth()
             case Metrics():

@@ -9,17 +9,19 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from berth.cli.main import main
-from berth.engine.decisions import Bind, Evict, Fault, PreBind, Preempt, Report
+from berth.engine.decisions import Bind, Evict, Fault, MoveOut, PreBind, Preempt, Report
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import Client
 from berth.kube.errors import Unreachable
 from berth.model.device_claims import DeviceClaim
 from berth.model.devices import DeviceClass
+from berth.model.eviction import DrainRule
 from berth.model.gang import PodGroup
 from berth.model.groupings import Budget, ReplicaSet
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quota import TeamQueue
+from berth.model.rebalance import RebalanceRule
 from berth.model.spec import Spec
 from berth.model.storage import PersistentVolume
 from berth.service.eviction_policies import EvictionPolicies
@@ -31,12 +33,15 @@ __all__ = [
     "Budget",
     "DeviceClaim",
     "DeviceClass",
+    "DrainRule",
     "Evict",
+    "MoveOut",
     "Node",
     "PersistentVolume",
     "Pod",
     "PodGroup",
     "Preempt",
+    "RebalanceRule",
     "ReplicaSet",
     "Report",
     "TeamQueue",
@@ -88,8 +93,18 @@ def misreading_specs(only_pending=False, **fields):
     return _reading(Pod, lambda pod: pod if only_pending and pod.node_name else change(pod))
 
 
+def misreading_policies(kind, **fields):
+    """Sets these fields in the spec of each `DrainRule` or `RebalanceRule`."""
+    change = _setting(kind.__annotations__["spec"], fields)
+    return misreading(kind, spec=change)
+
+
+def missing_all(kind, is_missed=lambda record: True):
+    return _reading(kind, lambda record: None if is_missed(record) else record)
+
+
 def missing(kind, name):
-    return _reading(kind, lambda record: None if record.name == name else record)
+    return missing_all(kind, lambda record: record.name == name)
 
 
 def missing_that_a_claim_is_freed(name):
@@ -120,8 +135,8 @@ def misdeciding(kind, **fields):
     return _deciding(kind, lambda decision, *_: change(decision))
 
 
-def dropping(kind):
-    return _deciding(kind, lambda *_: None)
+def dropping(kind, is_dropped=lambda decision: True):
+    return _deciding(kind, lambda decision, *_: None if is_dropped(decision) else decision)
 
 
 def before_each_binding(action):

@@ -40,7 +40,7 @@ class Occasion(Enum):
     BEFORE_DRAIN = auto()
     """The pod."""
     AFTER_INSTANT = auto()
-    """All that happens at one time has happened."""
+    """Berth has done all that it does at one time, before the next step or a later event."""
     FAILURE_COUNTED = auto()
     """The pod that its Job counts as failed."""
 

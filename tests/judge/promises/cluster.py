@@ -1,7 +1,8 @@
 """The cluster at one moment of a history."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tests.judge.history import Cause, Removal
@@ -146,6 +147,12 @@ class Cluster:
         return [
             pod for pod in evicted if not (pod.replacement and pod.replacement.node) and self._is_due(pod)
         ]
+
+    @contextmanager
+    def supposing_bound(self, pod: Pod, node: str) -> Iterator[None]:
+        pod.node, self.remembered = node, {}
+        yield
+        pod.node, self.remembered = "", {}
 
     def is_overdue(self, pod: Pod) -> bool:
         return self.now > pod.leaving_since + pod.work.grace + OVERDUE_SECONDS

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tests.judge.promises.cluster import Cluster, Pod, held_by
 from tests.judge.promises.waiting import WaitingJob
+from tests.judge.scenes import RESOURCES
 
 Age = Callable[[Pod], tuple[float, int]]
 AGES: tuple[Age, Age] = (
@@ -69,9 +70,14 @@ def _cover(job: RunningJob, resources: list[str], left: dict[str, int]) -> None:
         left[name] -= job.size[name]
 
 
-def reclaimable_for(job: WaitingJob, cluster: Cluster, age: Age) -> Iterator[Pod]:
-    """Other Queues' pods that borrow beyond doubt, and have had their `minRuntimeSeconds`."""
-    rationed, wanted = cluster.rationed(), {name for name, amount in job.size.items() if amount}
+def reclaimable_for(
+    job: WaitingJob, cluster: Cluster, age: Age, lacking: Collection[str] = RESOURCES
+) -> Iterator[Pod]:
+    """Other Queues' pods that have had their `minRuntimeSeconds`, and borrow beyond doubt.
+
+    None is covered in a resource that the job may lack.
+    """
+    rationed, wanted = cluster.rationed(), {name for name in lacking if job.size[name]}
     for queue in cluster.valid_queues():
         if queue.name in ("", job.queue):
             continue

@@ -50,7 +50,8 @@ def _covered_pod_lost(queue: str, cluster: Cluster, preemption: Preemption, age:
     survivors = jobs_among([pod for pod in cluster.running(queue) if pod not in victims], age)
     for job in (each for each in line if victims.intersection(each.pods)):
         contested = {name for name in preemption.lacking & cluster.rationed() if job.size[name]}
-        at_stake = job.covered_in if job.is_covered else contested if contested <= job.covered_in else ()
+        # A guarantee of one resource is no title to another that the taker lacks.
+        at_stake = (job.covered_in if job.is_covered else contested) if contested <= job.covered_in else ()
         if not all(_can_cover_as_much(survivors, line, name, guaranteed[name]) for name in at_stake):
             return next(pod for pod in job.pods if pod in victims)
     return None

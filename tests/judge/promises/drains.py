@@ -30,7 +30,7 @@ def replacement_left_waiting(cluster: Cluster) -> Findings:
 
 @check(12, Occasion.BEFORE_DRAIN, needs_plain_jobs=False)
 def too_many_down(cluster: Cluster, pod: Pod) -> Findings:
-    """An eviction takes more than a quarter of a workload down, and more than one, with no budget to allow it."""
+    """With no budget to allow it, more than a quarter of a workload is down, and more than one pod."""
     work = pod.work
     if work.budget is not None or not pod.is_ready:
         return

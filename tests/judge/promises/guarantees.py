@@ -1,5 +1,7 @@
 """Promise 1: a guarantee is kept."""
 
+from itertools import combinations
+
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import Cluster, Pod
 from tests.judge.promises.cover import AGES, reclaimable_for
@@ -67,19 +69,24 @@ def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster) -> set[Pod] | None:
         return None
     if not is_within_limit(job, cluster, with_nominees=True) or has_a_rival(job, cluster):
         return None
-    # Room that comes free counts only for the resources that the job is owed, or that nobody rations.
-    freeing = guaranteed_to(job, cluster) | (set(RESOURCES) - cluster.rationed())
+    # Only the resources that it lacks are judged. Each choice of those that it is owed is tried as those.
+    owed, unrationed = sorted(guaranteed_to(job, cluster)), set(RESOURCES) - cluster.rationed()
+    choices = (each for count in range(1, len(owed) + 1) for each in combinations(owed, count))
+    return next(
+        filter(None, (_borrowers_that_free({*each, *unrationed}, job, cluster) for each in choices)), None
+    )
+
+
+def _borrowers_that_free(freeing: set[str], job: WaitingJob, cluster: Cluster) -> set[Pod] | None:
     awaits_last_resort = any(not cluster.is_overdue(pod) for pod in cluster.leaving())
     for age in reversed(AGES):
-        borrowers = set(reclaimable_for(job, cluster, age))
+        borrowers = set(reclaimable_for(job, cluster, age, lacking=freeing))
         if awaits_last_resort:
             borrowers = _quick(borrowers)
         if not fits(job, cluster, borrowers, freeing):
             return None
-    in_order = sorted(borrowers, key=lambda pod: pod.number)
-    return (
-        least_that_must_go(in_order, cluster, 4, lambda gone: fits(job, cluster, gone, freeing)) or borrowers
-    )
+    least = least_that_must_go(_named(borrowers), cluster, 4, lambda gone: fits(job, cluster, gone, freeing))
+    return least or borrowers
 
 
 def _is_reclaimed(victim: Pod, taker: WaitingJob) -> bool:

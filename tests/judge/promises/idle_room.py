@@ -97,7 +97,9 @@ def idle_room_to_the_wrong_queue(cluster: Cluster, pod: Pod, node: str) -> Findi
     for queue in (each.name for each in cluster.valid_queues() if each.name not in ("", pod.queue)):
         if first := first_in_line(queue, cluster):
             is_owed = all(_is_owed_room(job, share, resource, cluster) for job in first)
-            yield f"{pod} was bound before {first[0]}, whose Queue borrows less" if is_owed else KEPT
+            with cluster.supposing_bound(pod, node):
+                is_robbed = is_owed and not any(can_start(job, cluster) for job in first)
+            yield f"{pod} took the room of {first[0]}, whose Queue borrows less" if is_robbed else KEPT
 
 
 def _only_rationed(cluster: Cluster) -> str | None:

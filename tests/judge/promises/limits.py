@@ -3,7 +3,7 @@
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import Cluster, Pod, held_by, size_of
 from tests.judge.promises.room import can_start, keepers
-from tests.judge.promises.waiting import first_in_line
+from tests.judge.promises.waiting import first_in_line, is_within_limit, job_of
 from tests.judge.scenes import GPU
 
 
@@ -41,6 +41,26 @@ def held_back_within_the_limit(cluster: Cluster) -> Findings:
         if first and all(job.pods[0].reason == "OverQuota" for job in first) and not cluster.awaited():
             is_wrong = all(can_start(job, cluster) and not keepers(cluster, but=job) for job in first)
             yield f"{first[0]} is OverQuota, though it is within {queue.limit}" if is_wrong else KEPT
+
+
+@check(5, Occasion.AT_REST, needs_plain_jobs=False)
+def gang_charged_to_one_queue(cluster: Cluster) -> Findings:
+    """A gang whose members are in two Queues is `OverQuota`, though each Queue's part is within its limit."""
+    waiting = cluster.waiting()
+    for work in (each for each in cluster.works.values() if each.also_in not in ("", each.queue)):
+        members, queues = [pod for pod in waiting if pod.work is work], {work.queue, work.also_in}
+        has_company = any(pod.queue in queues and pod.work is not work for pod in waiting)
+        if (
+            has_company
+            or queues & cluster.invalid_queues
+            or not any(p.reason == "OverQuota" for p in members)
+        ):
+            continue
+        parts = (job_of(own, cluster) for name in queues if (own := [p for p in members if p.queue == name]))
+        is_wrong = all(is_within_limit(part, cluster) for part in parts) and not cluster.awaited()
+        yield (
+            f"the gang {work.name} is OverQuota, and no Queue's part is over its limit" if is_wrong else KEPT
+        )
 
 
 @check(5, Occasion.BEFORE_BINDING, needs_plain_jobs=False)

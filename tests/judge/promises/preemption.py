@@ -47,10 +47,11 @@ class Preemption:
     def smaller_part(self) -> set[Pod] | None:
         """The least that had to go, of these victims, if that is not all of them."""
         victims = set(self.victims)
-        # If no pod and no workload can be spared by itself, then no larger part can.
+        # If no pod and no workload can be spared by itself, then no larger part can, except for a quorum.
         spared = [{pod} for pod in victims] + [{p for p in victims if p.work is pod.work} for pod in victims]
         rests = (victims - each for each in spared)
-        if not any(self.would_do(rest) and not breaks_a_gang(rest, self.cluster) for rest in rests):
+        has_spares = any(0 < pod.work.quorum < pod.work.pods for pod in victims)
+        if not (has_spares or any(self.would_do(r) and not breaks_a_gang(r, self.cluster) for r in rests)):
             return None
         return least_that_must_go(self.victims, self.cluster, len(victims) - 1, self.would_do)
 

@@ -63,11 +63,8 @@ def first_in_line_overtaken(cluster: Cluster, pod: Pod, node: str) -> Findings:
     ending = {each for each in cluster.placed() if each.can_end and each.work is not job.work} - {*overtakers}
     if not _would_start(job, cluster, ending):
         return
-    pod.node = node
-    cluster.remembered.clear()
-    is_blocked = not _would_start(job, cluster, ending)
-    pod.node = ""
-    cluster.remembered.clear()
+    with cluster.supposing_bound(pod, node):
+        is_blocked = not _would_start(job, cluster, ending)
     yield f"{pod} took what {job} has waited for since {job.since:g}" if is_blocked else KEPT
 
 

@@ -67,11 +67,15 @@ class _Replay:
                 if finding:
                     verdict.breaches.setdefault(check.name, Breach(check.name, cluster.now, finding))
 
-    def _pass_time(self, until: float) -> None:
+    def _end_instant(self) -> None:
         cluster = self._cluster
         if cluster.bound_now or cluster.removed_now:
             self._ask(Occasion.AFTER_INSTANT)
             cluster.bound_now, cluster.removed_now = [], []
+
+    def _pass_time(self, until: float) -> None:
+        cluster = self._cluster
+        self._end_instant()
         # Whatever was due by this moment, Berth has since had time to do.
         moment = until - PATIENCE_SECONDS - _PLAN_SECONDS * cluster.is_rebalanced
         if moment >= self._changed_at and moment > cluster.now - PATIENCE_SECONDS:
@@ -84,6 +88,7 @@ class _Replay:
 
     def _take(self, step: scenes.Step) -> None:
         cluster = self._cluster
+        self._end_instant()
         self._changed_at, cluster.last_step, cluster.followed = step.at, self._number, []
         match step:
             case scenes.Node():

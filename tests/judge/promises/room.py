@@ -4,7 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 
 from tests.judge.promises.cluster import Cluster, Pod, held_by, size_of
-from tests.judge.promises.waiting import WaitingJob, is_within_limit, waiting_jobs
+from tests.judge.promises.waiting import (
+    WaitingJob,
+    is_within_guarantee,
+    is_within_limit,
+    may_claim_guarantee,
+    waiting_jobs,
+)
 from tests.judge.scenes import CPU, GPU, MEMORY, RESOURCES, Node, Work
 
 _MOST_SETS = 20_000
@@ -37,10 +43,11 @@ def fits(
 
 
 def _may_use(node: Node, work: Work, peers: list[Pod], cluster: Cluster) -> bool:
+    racks = {cluster.every_node[pod.node].rack for pod in peers if work.same_rack and not pod.is_leaving}
     return (
         work.model in ("", node.model)
         and not (work.shares_a_claim and any(pod.node != node.name for pod in peers))
-        and not (work.same_rack and any(cluster.every_node[pod.node].rack != node.rack for pod in peers))
+        and racks <= {node.rack}
     )
 
 
@@ -89,9 +96,16 @@ def keepers(cluster: Cluster, but: WaitingJob) -> list[WaitingJob]:
 
 def nodes_kept_from(job: WaitingJob, cluster: Cluster) -> set[str]:
     """Those whose free room may be another's. A nomination shows where, but other reservations do not."""
-    if cluster.awaited() or any(not each.is_nominated for each in keepers(cluster, but=job)):
+    unseen = (each for each in keepers(cluster, but=job) if not each.is_nominated)
+    if cluster.awaited() or any(not _must_give_way(each, job, cluster) for each in unseen):
         return set(cluster.nodes)
     return {pod.nominated for pod in cluster.waiting() if pod.nominated and pod not in job.pods}
+
+
+def _must_give_way(keeper: WaitingJob, job: WaitingJob, cluster: Cluster) -> bool:
+    """A borrower keeps no room from a guarantee."""
+    is_borrower = keeper.queue not in ("", job.queue) and not may_claim_guarantee(keeper, cluster)
+    return is_borrower and is_within_guarantee(job, cluster)
 
 
 def least_that_must_go(

@@ -54,7 +54,7 @@ def waiting_jobs(cluster: Cluster) -> list[WaitingJob]:
 
 
 def first_in_line(queue: str, cluster: Cluster) -> list[WaitingJob]:
-    """Every job that could fairly be called the first. The promises bind Berth only if they bind it for all."""
+    """Every job that could fairly be called the first. Berth owes only what it would owe to each."""
     own = [job for job in waiting_jobs(cluster) if job.queue == queue]
     highest = max((job.work.priority for job in own), default=0)
     equals = [job for job in own if job.work.priority == highest]
