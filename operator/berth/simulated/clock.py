@@ -11,6 +11,10 @@ from berth.engine.queue.timers import Timers
 class Timing:
     """Seconds. Any of them may be infinite, and may be changed during a run."""
 
+    watch: float = 0.0
+    """For one change to reach the engine. They come one after another."""
+    decide: float = 0.0
+    """One step of the engine's."""
     write: float = 0.0
     """From a decision of the engine's until the API server has carried it out."""
     controller: float = 0.1

@@ -1,6 +1,7 @@
 """The simulated cluster's parts put together, and the loop that runs them with the engine."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from math import inf
 
 from berth.engine.decisions import Decision, Fault
@@ -42,7 +43,7 @@ class SimulatedCluster:
         """The cluster begins with whatever objects the first scheduler already has."""
         self._start_berth, self.scheduler = start_berth, start_berth()
         self.clock, self.timing = Clock(), timing or Timing()
-        self.clock.now = now
+        self.clock.now = self._watch_is_busy_until = now
         self.api = api = ApiServer(self.clock, self.timing, self.scheduler.cluster.records())
         api.watch(Record, self._tell_the_engine)
         self.kubelets, self.metrics = Kubelets(api), Metrics(api, self._nodes_to_examine)
@@ -89,6 +90,8 @@ class SimulatedCluster:
                 self.on_fault(decision)
             else:
                 self.on_decision(decision)
+        if decisions is not None:
+            self.clock.now += self.timing.decide
         return decisions is not None
 
     def next_due(self) -> float:
@@ -119,10 +122,17 @@ class SimulatedCluster:
         self.scheduler.set_policies(self.manifests.policies.values(), self.now)
 
     def _tell_the_engine(self, old: Record | None, new: Record | None) -> None:
+        if seconds := self.timing.watch:
+            self._watch_is_busy_until = max(self._watch_is_busy_until, self.now) + seconds
+            self.clock.at(object(), self._watch_is_busy_until, partial(self._tell, self.scheduler, old, new))
+        else:
+            self._tell(self.scheduler, old, new)
+
+    def _tell(self, scheduler: Scheduler, old: Record | None, new: Record | None) -> None:
         if new is not None:
-            self.scheduler.put(new, self.clock.now)
+            scheduler.put(new, self.clock.now)
         elif old is not None:
-            self.scheduler.delete(old.uid, self.clock.now)
+            scheduler.delete(old.uid, self.clock.now)
 
     def _nodes_to_examine(self, examined: Collection[str]) -> list[str]:
         return self.scheduler.rebalancer.nodes_to_examine(examined)

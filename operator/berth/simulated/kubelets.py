@@ -23,20 +23,21 @@ class Kubelets:
     def __init__(self, api: ApiServer) -> None:
         self._api, self._clock = api, api.clock
         self._failed: set[str] = set()
+        self._spared: list[str] = []
+        """The failed nodes whose pods are not being evicted yet."""
         api.watch(Pod, self._pod_changed)
+        api.watch(Node, self._node_changed)
 
     def fail(self, name: str) -> None:
         """The node is found to be unreachable. Its pods are deleted in time, but never finish stopping."""
         if (node := self._api.get(Node, name)) is None or name in self._failed:
             return
         self._failed.add(name)
-        deadly, now = Taint(_UNREACHABLE, "", NO_EXECUTE), self._clock.now
-        taints = (*node.taints, Taint(_UNREACHABLE, "", "NoSchedule"), deadly)
-        self._api.put(replace(node, taints=taints, tainted_at=(*node.tainted_at, now, now)))
+        self._spared.append(name)
+        self._add_taint(node, Taint(_UNREACHABLE, "", "NoSchedule"))
         for pod in self._api.pods_on(name):
             self._api.put(replace(pod, ready=False))
-            evict = partial(self._api.delete_pod, pod.uid, "DeletionByTaintManager")
-            self._clock.after(_tolerated_seconds(pod, deadly), evict)
+        self._evict_from_failed_nodes()
 
     def remove(self, name: str, orphan_seconds: float = _ORPHAN_SECONDS) -> None:
         """The machine is gone and its Node is deleted. Its pods are deleted by force a little later."""
@@ -44,6 +45,25 @@ class Kubelets:
             self._failed.add(name)
             self._api.delete(node.uid)
             self._clock.after(orphan_seconds, partial(self._collect_orphans, name))
+
+    def _add_taint(self, node: Node, taint: Taint) -> None:
+        taints, times = (*node.taints, taint), (*node.tainted_at, self._clock.now)
+        self._api.put(replace(node, taints=taints, tainted_at=times))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old is None and self._spared:
+            self._clock.after(self._api.timing.controller, self._evict_from_failed_nodes)
+
+    def _evict_from_failed_nodes(self) -> None:
+        """While no node at all answers, Kubernetes suspects its own network, and evicts nothing."""
+        if all(node.name in self._failed for node in self._api.all(Node)):
+            return
+        names, self._spared, deadly = self._spared, [], Taint(_UNREACHABLE, "", NO_EXECUTE)
+        for node in filter(None, (self._api.get(Node, name) for name in names)):
+            self._add_taint(node, deadly)
+            for pod in self._api.pods_on(node.name):
+                evict = partial(self._api.delete_pod, pod.uid, "DeletionByTaintManager")
+                self._clock.after(_tolerated_seconds(pod, deadly), evict)
 
     def _collect_orphans(self, node: str) -> None:
         self._failed.discard(node)

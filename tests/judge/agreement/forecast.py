@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from berth.engine.settings import Settings
 from berth.model.pod import Pod
-from berth.simulated import Timing
 from tests.judge.generator import scene_of
 from tests.judge.history import Removal
 from tests.judge.manifests import WORK
@@ -24,6 +23,14 @@ _NOT_PLAYED = frozenset({"metrics", "odd groups"})
 """A sample comes when it likes, and the real cluster has nothing that plays a driver."""
 _PATIENT_SECONDS, _VERY_PATIENT_SECONDS = 70, 1200
 _VARIANTS = 16
+_USUAL_SECONDS = {
+    "watch": [0, 0.001, 0.01],
+    "decide": [0, 0.002, 0.03],
+    "write": [0, 0.005, 0.05],
+    "controller": [0.002, 0.02, 0.1, 1],
+    "start": [0.01, 0.1],
+    "stop": [0],
+}
 
 
 class Trial(NamedTuple):
@@ -39,6 +46,17 @@ class _Run(NamedTuple):
     censuses: list[Census]
     seconds: list[float]
     removals: int
+
+
+class _UnevenTiming:
+    """Stands in for `Timing`. Each part has a usual speed, and is faster or slower each time."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._usual = {part: random.choice(choices) for part, choices in _USUAL_SECONDS.items()}
+
+    def __getattr__(self, part: str) -> float:
+        return self._usual[part] * self._random.uniform(0.5, 1.5)
 
 
 def gang_wait_of(seed: int) -> int:
@@ -86,9 +104,9 @@ def _hurried(step: Step) -> Step:
 
 def _run(scene: Scene, seed: int, variant: int, patience: float) -> _Run:
     """Each variant breaks ties in its own way, and its parts have speeds of their own."""
-    pick = Random(variant).choice
-    timing = Timing(pick([0, 0.005, 0.05]), pick([0.002, 0.02, 0.1, 1]), pick([0.01, 0.1]), stop=0)
-    stage = SimulatedStage(Settings(seed=variant, gang_wait=gang_wait_of(seed)), timing)
+    stage = SimulatedStage(
+        Settings(seed=variant, gang_wait=gang_wait_of(seed)), _UnevenTiming(Random(variant))
+    )
     cluster, censuses, seconds = stage.cluster, [], []
     for step in scene:
         began = cluster.now

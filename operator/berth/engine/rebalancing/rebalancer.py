@@ -69,6 +69,11 @@ class _Lane:
     seconds: float = 0.0
     """What the present or last round has cost."""
     outdated: bool = False
+    is_resting: bool = False
+
+    @property
+    def has_work(self) -> bool:
+        return self.tasks is not None and self.plan is None and not self.is_resting
 
 
 class Rebalancer:
@@ -95,7 +100,7 @@ class Rebalancer:
         """Does a slice of a round, and returns whether there was one to do."""
         if not self._rules or not (idle or self._timers.now >= self._busy_until):
             return False
-        lane = next((lane for lane in self._lanes if lane.tasks is not None and lane.plan is None), None)
+        lane = next((lane for lane in self._lanes if lane.has_work), None)
         if lane is None:
             return False
         began = self._core.stopwatch()
@@ -124,6 +129,9 @@ class Rebalancer:
         if any(member.pod.uid in self.relocator.off_limits.resting for member in members):
             return None
         if self._awaits_samples():
+            if asker not in self._held_off:
+                # Consolidate would otherwise fill the very node that this pod is about to have cleared.
+                self._rest(self._lane_of("Consolidate"), _SAMPLING_SECONDS + _PAUSE)
             self._hold_off(asker, members)
             return None
         asks = self.heat.asks
@@ -245,6 +253,8 @@ class Rebalancer:
     def _ended(self, plan: Plan) -> None:
         for lane in (lane for lane in self._lanes if lane.plan is plan):
             lane.plan = None
+            # Until budgets and controllers have counted its last pod, other pods seem unable to move.
+            self._rest(lane, _PAUSE)
         for vacated in map(_vacated, plan.sources if plan.relocator.goal == "Consolidate" else ()):
             due = self._timers.now + _VACATED_SECONDS * (not plan.moves)
             self._timers.at(vacated, due, partial(self._core.ledger.delete, vacated.uid))
@@ -291,7 +301,7 @@ class Rebalancer:
             self._outdate()
         self._nodes_measured = measured
         if self.heat.observe(rules) and self.heat.hot:
-            self._start_soon(next(lane for lane in self._lanes if lane.goal == "Relieve"))
+            self._start_soon(self._lane_of("Relieve"))
 
     def _look_again_at(self, moment: float) -> None:
         self._timers.no_later((self, "age"), moment, self._outdate)
@@ -303,6 +313,13 @@ class Rebalancer:
         if self._hopeful:
             pause = max(_PAUSE, _SECONDS_PER_HOPEFUL * len(self._hopeful))
             self._timers.no_later((self, Waiting), self._after(pause), self._wake_the_hopeful)
+
+    def _lane_of(self, goal: Goal) -> _Lane:
+        return next(lane for lane in self._lanes if lane.goal == goal)
+
+    def _rest(self, lane: _Lane, seconds: float) -> None:
+        lane.is_resting = True
+        self._timers.at((lane, "rest"), self._after(seconds), partial(setattr, lane, "is_resting", False))
 
     def _start_soon(self, lane: _Lane) -> None:
         lane.outdated = True
