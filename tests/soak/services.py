@@ -4,7 +4,7 @@ Each demands a node without the label `OUTDATED`. So that label gives the goal R
 one of them from a node, also those that it must leave alone.
 """
 
-from berth.sandbox.simulation import RUN_SECONDS
+from berth.sandbox import RUN_SECONDS
 from berth.testing import node, pod
 from tests.soak import load
 from tests.soak.checker import fields as f
