@@ -31,7 +31,6 @@ def replicas(name, *nodes, kind="ReplicaSet", **fields):
 def controller(name, wanted, kind="ReplicaSet", deployment=None, scheduler="berth", spec=None, **status):
     """The controller of the `replicas` with this name."""
     made = workload(kind, name, wanted, pod(name, cpu=1, scheduler=scheduler), **spec or {})
-    del made["spec"]["template"]["metadata"]["name"]
     made |= {"metadata": {"name": name, "uid": name}, "status": status}
     return owned(made, deployment, "Deployment") if deployment else made
 

@@ -75,7 +75,8 @@ def manifest(kind, name, labels=None, annotations=None, namespace=None, **fields
 def workload(kind, name, replicas, pod, **fields):
     """A Deployment or the like, whose pods are labelled `app: <name>`."""
     labels = {"app": name}
-    template = {"metadata": {**pod["metadata"], "name": None, "labels": labels}, "spec": pod["spec"]}
+    template = {"metadata": pod["metadata"] | {"labels": labels}, "spec": pod["spec"]}
+    del template["metadata"]["name"]
     spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
     return manifest(kind, name, spec=spec | fields)
 

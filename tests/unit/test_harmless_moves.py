@@ -297,6 +297,25 @@ def test_nothing_moves_until_the_first_samples_have_been_read():
     assert fleet.run(30).moves
 
 
+def test_consolidate_does_not_fill_the_node_for_which_a_pod_waits_while_samples_are_read():
+    nodes, notice = (node("small"), node("large", cpu=8)), unavailable(NODE_SAMPLES, CATCHING_UP)
+    fleet = Fleet(*nodes, *replicas("web", "small", "large"), rebalancing("MakeRoom", "Consolidate"))
+    fleet.scheduler.put(notice, 0)
+    fleet.put(pod("whole", cpu=8))
+    fleet.run(0.5).scheduler.delete(notice.uid, fleet.now)
+    assert fleet.run().routes() == [("web-1", "large", "small")]
+
+
+@pytest.mark.parametrize("lag", [0, 0.1])
+def test_a_budget_whose_status_lags_does_not_change_which_node_is_emptied_next(lag):
+    nodes = node("a", cpu=2), node("b", cpu=3), node("c", cpu=4), node("d", cpu=16)
+    pods = *replicas("web", "a", "b"), *replicas("api", "c", "d")
+    fleet = Fleet(*nodes, *pods, budgets={"web": 1})
+    fleet.timing.watch = lag
+    fleet.run(1).put(rebalancing("Consolidate", maxPerMinute=600))
+    assert [source for _, source, _ in fleet.run().routes()] == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(("own_use", "moves", "preempted"), [(1, 1, 0), (9, 0, 1)])
 def test_make_room_goes_by_what_the_moved_pod_itself_uses(own_use, moves, preempted):
     pods = (

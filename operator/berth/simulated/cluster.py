@@ -112,7 +112,8 @@ class SimulatedCluster:
 
     def _run(self, end: Callable[[], float], until: Callable[[], object]) -> None:
         while not until():
-            if self.step():
+            # What fell due may have met the condition, even if the engine had nothing to do.
+            if self.step() or until():
                 continue
             if self.now >= end() or (moment := min(self.next_due(), end())) == inf:
                 return
