@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tests.judge.scenes import (
     SYSTEM_PRIORITY,
     Delete,
+    DeletePod,
     Devices,
     Drain,
     FailNode,
@@ -288,6 +289,16 @@ BROKEN: dict[str, Case] = {
             *_teams(a=1),
             Work("lesser", "a", "StatefulSet", gpus=1, quorum=1),
             Work("urgent", "a", gpus=4, priority=10, claim="other class", at=10),
+        ],
+    ),
+    "a gang's last member loses its turn as the others finish": Case(
+        "idle_room_to_the_wrong_queue",
+        [
+            *_nodes(3, gpus=2),
+            *_teams(a=0, b=0),
+            Work("gang", "a", "Job", pods=3, gpus=2, quorum=2, runs=170),
+            Work("sweep", "b", pods=4, gpus=1, preempts=False, at=10),
+            DeletePod("gang", at=20),
         ],
     ),
     "a waiting pod takes the quota of a drained pod that shares a claim": Case(
