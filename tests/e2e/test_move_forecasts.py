@@ -1,6 +1,7 @@
 """`berth simulate --policy` foretells moves, and then the operator and the real controllers make them."""
 
 import re
+from functools import partial
 from operator import itemgetter
 from random import Random
 
@@ -10,6 +11,8 @@ from berth.testing import node, pod
 from tests.support.command import berth_command, listed
 from tests.support.forecasts import guard
 from tests.support.parts import rebalancing, workload
+
+LARGE_PODS = "large", "as-large"
 
 
 def fill(cluster, random):
@@ -24,12 +27,13 @@ def fill(cluster, random):
         if random.random() < 0.4:
             cluster.add(guard(name, name, maxUnavailable=random.choice([0, 1, 1])))
         wanted += replicas
-    cluster.wait_for(lambda: is_at_rest(cluster, wanted))
+        # One at a time, or the controllers' race would decide where the pods start.
+        cluster.wait_for(partial(is_at_rest, cluster, wanted))
     return wanted, max(sizes)
 
 
 def is_at_rest(cluster, wanted):
-    pods = [each for each in cluster.list("Pod") if each["metadata"]["name"] != "large"]
+    pods = [each for each in cluster.list("Pod") if each["metadata"]["name"] not in LARGE_PODS]
     ready = [each for each in pods if each["status"]["phase"] == "Running"]
     budgets = (each["status"] for each in cluster.list("PodDisruptionBudget"))
     services = (each for kind in ("ReplicaSet", "StatefulSet") for each in cluster.list(kind))
@@ -62,9 +66,9 @@ def moves_made(cluster):
 def test_the_moves_that_are_foretold_are_those_that_are_made(cluster, berth, seed):
     berth()
     wanted, largest = fill(cluster, Random(seed))
-    if seed % 2:
-        cluster.add(pod("large", cpu=largest))
-        cluster.wait_for(lambda: cluster.condition("Pod", "large", "PodScheduled"))
+    for name in LARGE_PODS if seed % 2 else ():
+        cluster.add(pod(name, cpu=largest))
+        cluster.wait_for(partial(cluster.condition, "Pod", name, "PodScheduled"))
     policy = rebalancing("MakeRoom", "Consolidate", maxPerMinute=600)
     foretold = moves_foretold(cluster, policy)
 

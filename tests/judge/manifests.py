@@ -140,7 +140,9 @@ def _pod(work: Work, has_devices: bool, name: str, queue: str):
 
 
 def _annotations(work: Work):
-    annotations = {behaviour.RUN_SECONDS: str(work.runs or "inf"), behaviour.STOP_SECONDS: str(work.stops)}
+    annotations = {behaviour.RUN_SECONDS: str(work.runs or "inf")}
+    if work.stops:
+        annotations[behaviour.STOP_SECONDS] = str(work.stops)
     if work.hangs:
         annotations[behaviour.HOLD_TERMINATION] = "true"
     if work.uses_cpus:

@@ -26,7 +26,7 @@ _EPOCH = 3600.0
 
 
 def play(scene: Scene) -> History:
-    stage = SimulatedStage(Settings(seed=0), Timing())
+    stage = SimulatedStage(Settings(seed=0), Timing(stop=0))
     cluster, history = stage.cluster, stage.history
     for step in scene:
         # Steps with the same time all come before Berth decides anything.

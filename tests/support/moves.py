@@ -56,10 +56,9 @@ class Fleet(SimulatedCluster):
     `budgets` gives, by the label `app`, how many pods may be unavailable.
     """
 
-    def __init__(self, *manifests, budgets=None, stop=5, start=2, plugins=()):
-        super().__init__(
-            lambda: Scheduler(Settings(seed=0), default_profile(*plugins)), Timing(start=start, stop=stop)
-        )
+    def __init__(self, *manifests, budgets=None, stop=5, start=2, poll=0, plugins=()):
+        timing = Timing(start=start, stop=stop, poll=poll)
+        super().__init__(lambda: Scheduler(Settings(seed=0), default_profile(*plugins)), timing)
         self.pods, self.others = {}, {}
         """The records by name, and the other objects' manifests by kind and name."""
         self.refusal = None

@@ -297,12 +297,26 @@ def test_nothing_moves_until_the_first_samples_have_been_read():
     assert fleet.run(30).moves
 
 
+@pytest.mark.parametrize("first_is_deleted", [False, True])
+@pytest.mark.parametrize(("room_elsewhere", "moves", "preempted"), [(4, 1, 0), (1, 0, 1)])
+def test_pods_that_are_alike_get_room_once_the_samples_are_read(
+    room_elsewhere, moves, preempted, first_is_deleted
+):
+    nodes = node("large", cpu=8), node("small", cpu=room_elsewhere)
+    alike = [pod(f"whole-{number}", cpu=8, priority=9) for number in range(3)]
+    fleet = Fleet(*nodes, *replicas("web", "large", "small"), rebalancing("MakeRoom"), *alike, poll=0.5).run(
+        1
+    )
+    if first_is_deleted:
+        fleet.remove("whole-0")
+    fleet.run(30)
+    assert (len(fleet.moves), len(fleet.preempted)) == (moves, preempted)
+    assert fleet.where("whole-1" if first_is_deleted else "whole-0") == "large"
+
+
 def test_consolidate_does_not_fill_the_node_for_which_a_pod_waits_while_samples_are_read():
-    nodes, notice = (node("small"), node("large", cpu=8)), unavailable(NODE_SAMPLES, CATCHING_UP)
-    fleet = Fleet(*nodes, *replicas("web", "small", "large"), rebalancing("MakeRoom", "Consolidate"))
-    fleet.scheduler.put(notice, 0)
-    fleet.put(pod("whole", cpu=8))
-    fleet.run(0.5).scheduler.delete(notice.uid, fleet.now)
+    nodes, policy = (node("small"), node("large", cpu=8)), rebalancing("MakeRoom", "Consolidate")
+    fleet = Fleet(*nodes, *replicas("web", "small", "large"), policy, pod("whole", cpu=8), poll=0.5)
     assert fleet.run().routes() == [("web-1", "large", "small")]
 
 

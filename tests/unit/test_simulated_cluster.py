@@ -1,6 +1,7 @@
 """The simulated controllers and kubelets, over waits that are too long to compare with the real ones."""
 
 import pytest
+from msgspec.structs import replace
 
 from berth.model.pod import Pod
 from berth.simulated import SimulatedCluster
@@ -78,6 +79,20 @@ def test_a_pod_that_never_stops_is_replaced_unless_its_name_is_needed(kind, repl
     cluster.api.delete_pod(pods(cluster)[0].uid)
     cluster.run()
     assert (len(pods(cluster)), len(staying(cluster))) == (1 + replacements, replacements)
+
+
+@pytest.mark.parametrize(("management", "renewed"), [("Parallel", ["web-1", "web-2"]), ("OrderedReady", [])])
+def test_only_a_parallel_rollout_passes_over_a_pod_that_is_not_ready(management, renewed):
+    def release(version):
+        member = pod("web", cpu=3, annotations={"v": version})
+        return workload("StatefulSet", "web", 3, member, podManagementPolicy=management)
+
+    cluster = cluster_of(node("a"), node("b"), node("c"), release("old"))
+    cluster.api.put(replace(pods(cluster)[0], ready=False))
+    cluster.timing.stop = 1
+    cluster.apply(release("new"))
+    cluster.run(7)
+    assert sorted(each.name for each in pods(cluster) if each.annotations["v"] == "new") == renewed
 
 
 def on_a_node_that_fails(*other_nodes):

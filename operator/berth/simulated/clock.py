@@ -19,6 +19,8 @@ class Timing:
     """From a decision of the engine's until the API server has carried it out."""
     controller: float = 0.1
     """From a change until a controller acts on it."""
+    poll: float = 0.1
+    """From the operator's first question to the metrics API until it has an answer, or knows of none."""
     start: float = 2.0
     """From a pod's Binding until it is ready."""
     stop: float = 5.0

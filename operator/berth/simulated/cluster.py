@@ -78,6 +78,7 @@ class SimulatedCluster:
         self._set_policies()
         for record in self.api.objects.values():
             scheduler.put(record, self.now)
+        self.metrics.poll_afresh()
         scheduler.moves_recorded(self.writes.recorded_moves, self.now)
         scheduler.drains_recorded(self.writes.awaited_replacements, self.now)
 

@@ -1,12 +1,14 @@
 """The metrics API, and the operator's polling of it."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
-from berth.model.load import NodeSample, sample_uid
+from berth.model.kind import CATCHING_UP, unavailable
+from berth.model.load import NODE_SAMPLES, NodeSample, sample_uid
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, exact, rounded
-from berth.model.rebalance import PodSample, pod_sample
+from berth.model.rebalance import PodSample, RebalanceRule, pod_sample
 from berth.model.record import Record
 from berth.simulated.annotations import CPU_USE, MEMORY_USE
 from berth.simulated.api_server import ApiServer
@@ -36,6 +38,22 @@ class Metrics:
         self._is_served = False
         self._samples: dict[type[Record], dict[str, Record]] = {NodeSample: {}, PodSample: {}}
         self._examined: set[str] = set()
+        self._is_polled = any(api.all(RebalanceRule))
+        api.watch(RebalanceRule, lambda *_: self._follow_the_policies())
+
+    def poll_afresh(self) -> None:
+        """A new operator knows nothing of the nodes' load."""
+        self._is_polled = False
+        self._follow_the_policies()
+
+    def _follow_the_policies(self) -> None:
+        """The operator polls only while there is a RebalancePolicy, and the first answer takes a moment."""
+        api, was_polled = self._api, self._is_polled
+        self._is_polled = any(api.all(RebalanceRule))
+        notice = unavailable(NODE_SAMPLES, CATCHING_UP)
+        if self._is_polled and not was_polled and api.timing.poll and notice.uid not in api.objects:
+            api.put(notice)
+            api.clock.after(api.timing.poll, partial(api.delete, notice.uid))
 
     def serve(self, every: float) -> None:
         """Measures the nodes now, and from now on."""

@@ -167,10 +167,14 @@ class Rebalancer:
         self._held_off.add(asker)
         uids = [member.pod.uid for member in members]
         self.mover.making_room.update(uids)
+        alike = asker.group
 
         def go_on() -> None:
             self.mover.making_room.difference_update(uids)
-            self._core.queue.wake(asker.pod.uid)
+            # A pod that is woken alone would trust the others of its group to have searched.
+            for group in (alike, asker.group):
+                if group is not None and group.members:
+                    self._core.queue.groups.wake(group)
 
         self._timers.at((self, asker), self._timers.now + _SAMPLING_SECONDS, go_on)
 

@@ -28,7 +28,7 @@ class StatefulSet(Workload):
         self.sync_soon()
 
     def sync(self) -> None:
-        by_ordinal = {int(pod.name.rpartition("-")[2]): pod for pod in self.pods.values()}
+        by_ordinal = {_ordinal(pod): pod for pod in self.pods.values()}
         is_ordered = self._written.spec.pod_management_policy != "Parallel"
         is_whole = True
         for ordinal in range(self.replicas):
@@ -41,6 +41,10 @@ class StatefulSet(Workload):
         going = surplus if surplus and not is_ordered else []
         if is_whole and not going:
             going = [*surplus, *outdated][:1]
+        elif outdated and not (going or is_ordered):
+            # A parallel rollout waits only for the pods that it has made already.
+            renewed = range(_ordinal(outdated[0]) + 1, self.replicas)
+            going = outdated[:1] if all(is_serving(by_ordinal.get(each)) for each in renewed) else []
         for pod in going:
             self._api.delete_pod(pod.uid)
         if is_whole and not outdated:
@@ -63,3 +67,7 @@ class StatefulSet(Workload):
         record = parse_stateful_set(replace(self._written, status=status))
         if self._api.objects.get(self.uid) != record:
             self._api.put(record)
+
+
+def _ordinal(pod: Pod) -> int:
+    return int(pod.name.rpartition("-")[2])
