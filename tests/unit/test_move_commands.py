@@ -1,5 +1,7 @@
 """What the commands and the events say about moves."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from berth.testing import make_cluster, node, pod
@@ -35,6 +37,17 @@ def test_simulate_needs_only_the_policy_and_says_what_the_moves_gain(ask):
     ]
     assert (data["utilisation"]["after"]["nodesInUse"], data["placed"], data["pending"]) == (2, [], [])
     assert ask(half_empty(), "policy", "diff", "-", "-o", "json", given=policy).json["moved"] == data["moved"]
+
+
+def test_a_forecast_waits_out_a_long_minimum_age_and_says_how_long_that_is(ask):
+    cluster, now = half_empty(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    for each in cluster[4:]:
+        each["metadata"]["creationTimestamp"] = now
+        each["status"] = each["status"] | {"startTime": now}
+    policy = [rebalancing("Consolidate", minAgeSeconds=(year := 365 * 86400))]
+    data = ask(cluster, "simulate", "--policy", "-", "-o", "json", given=policy).json
+    assert (len(data["moved"]), data["movingSeconds"]) == (2, pytest.approx(year, rel=0.05))
+    assert "Moved, the last after about 3" in ask(cluster, "simulate", "--policy", "-", given=policy).out
 
 
 def test_the_default_schedulers_pods_count_only_while_berth_has_none(ask):

@@ -118,7 +118,7 @@ def test_a_simulation_preempts_and_is_repeatable(ask):
     result = ask(BUSY, "simulate", "-o", "json", manifests=[pod("new", cpu=2, priority=1)])
     assert (places(result), result.json["preempted"]) == (
         {"new": "a"},
-        [{"namespace": "default", "name": "old", "node": "a"}],
+        [{"namespace": "default", "name": "old", "node": "a", "message": "It would not be replaced."}],
     )
     nodes, web = [node(f"n{i}") for i in range(30)], [workload("Deployment", "web", 5, pod("t"))]
     runs = [places(ask(nodes, "simulate", "-o", "json", "--seed", seed, manifests=web)) for seed in (1, 1, 2)]

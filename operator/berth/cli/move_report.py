@@ -5,6 +5,7 @@ from typing import Any
 
 from berth.cli.drawing import Page, counted
 from berth.cli.explain_report import identity
+from berth.model.text import duration
 from berth.whatif.simulation import Outcome
 
 
@@ -34,7 +35,8 @@ def gains(outcome: Outcome) -> str:
 
 def show_moves(page: Page, outcome: Outcome) -> None:
     if outcome.moved:
-        page.heading("Moved")
+        seconds = outcome.moving_seconds
+        page.heading("Moved" + f", the last after about {duration(seconds)}" * (seconds >= 60))
         page.some(
             f"{m.pod.namespace}/{m.pod.name} from {m.pod.node_name} to {m.target} ({m.goal})"
             for m in outcome.moved

@@ -16,12 +16,16 @@ from berth.whatif.simulation import Outcome, Usage
 
 
 def outcome_data(outcome: Outcome, left_out: list[str]) -> dict[str, Any]:
+    def victim(pod: Pod) -> dict[str, Any]:
+        return identity(pod) | {"node": pod.node_name, "message": outcome.fates[pod.uid]}
+
     return {
         "placed": [identity(pod) | {"node": pod.node_name} for pod in outcome.placed],
         "pending": [identity(pod) | {"message": message} for pod, message in outcome.pending],
-        "preempted": [identity(pod) | {"node": pod.node_name} for pod in outcome.preempted],
-        "reclaimed": [identity(pod) | {"node": pod.node_name} for pod in outcome.reclaimed],
+        "preempted": list(map(victim, outcome.preempted)),
+        "reclaimed": list(map(victim, outcome.reclaimed)),
         "moved": moves_data(outcome),
+        "movingSeconds": round(outcome.moving_seconds),
         "replaced": [identity(pod) | {"node": pod.node_name} for pod in outcome.replaced],
         "staying": [identity(pod) | {"node": pod.node_name, "message": why} for pod, why in outcome.staying],
         "addedNodes": outcome.added,
@@ -53,7 +57,10 @@ def show_outcome(outcome: Outcome, left_out: list[str], rebalances: bool) -> Non
     if outcome.preempted:
         page.heading("Preempted")
         notes = {pod.uid: " (reclaimed)" for pod in outcome.reclaimed}
-        page.some(f"{_name(pod)} from {pod.node_name}{notes.get(pod.uid, '')}" for pod in outcome.preempted)
+        page.some(
+            f"{_name(pod)} from {pod.node_name}{notes.get(pod.uid, '')}. {outcome.fates[pod.uid]}"
+            for pod in outcome.preempted
+        )
     show_moves(page, outcome)
     if outcome.staying:
         page.heading("Left by EvictionPolicies")

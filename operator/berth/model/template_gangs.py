@@ -17,6 +17,7 @@ from berth.model.gang import (
     Template,
     with_topology,
 )
+from berth.model.job_failures import FailureTerms
 from berth.model.record import Owner, Record, owner_of
 
 GANG_SIZE = "berth.dev/gang-size"
@@ -91,12 +92,13 @@ class _Template(wire.Object):
     spec: _TemplateSpec = field(default_factory=_TemplateSpec)
 
 
-class _JobSpec(wire.Wire):
+class _JobSpec(FailureTerms):
     template: _Template = field(default_factory=_Template)
 
 
 class _JobStatus(wire.Wire):
     succeeded: int = 0
+    failed: int = 0
     failed_indexes: str = ""
     conditions: tuple[wire.Condition, ...] = ()
 

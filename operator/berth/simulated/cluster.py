@@ -20,6 +20,8 @@ from berth.simulated.manifests import Manifest, Manifests
 from berth.simulated.metrics import Metrics
 from berth.simulated.writes import Writes
 
+_LATENESS = 0.01
+
 
 def _default_scheduler() -> Scheduler:
     return Scheduler(Settings(seed=0))
@@ -57,6 +59,8 @@ class SimulatedCluster:
         self.on_decision: Callable[[Decision], None] = self.writes.send
         """Replace it to see each decision, or to hold a write back or refuse it."""
         self.on_fault: Callable[[Fault], None] = _raise
+        self.punctual_seconds = inf
+        """Once no pod has changed for this long, timers may be late by a hundredth of that time."""
 
     @property
     def now(self) -> float:
@@ -111,12 +115,17 @@ class SimulatedCluster:
         began = self.now
         self._run(lambda: max(began, self.api.active_at) + quiet, until)
 
+    def _soonest_stop(self) -> float:
+        """Some timers tick each second, which would make a quiet month take minutes."""
+        quiet = self.now - self.api.active_at
+        return self.now + quiet * _LATENESS * (quiet > self.punctual_seconds)
+
     def _run(self, end: Callable[[], float], until: Callable[[], object]) -> None:
         while not until():
             # What fell due may have met the condition, even if the engine had nothing to do.
             if self.step() or until():
                 continue
-            if self.now >= end() or (moment := min(self.next_due(), end())) == inf:
+            if self.now >= end() or (moment := min(max(self.next_due(), self._soonest_stop()), end())) == inf:
                 return
             self.clock.now = moment
 

@@ -31,7 +31,8 @@ def in_earnest(tried: Iterable[RebalanceRule]) -> list[RebalanceRule]:
 def seconds_to_rest(tried: Sequence[RebalanceRule]) -> float:
     """If no pod has changed for this long, these policies will move no more."""
     waits = (max(rule.spec.min_age_seconds, rule.spec.hot_for_seconds) for rule in tried)
-    return max(waits) + _LONGEST_PAUSE
+    # The simulated timers are a little late after a long quiet, and a move takes several of them.
+    return 1.2 * max(waits) + _LONGEST_PAUSE
 
 
 def serve_metrics(cluster: SimulatedCluster, stage: Stage, tried: Sequence[RebalanceRule]) -> None:

@@ -24,8 +24,10 @@ from berth.whatif.world import Stage
 Progress = Callable[[int, int], None]
 """Told how many pods have been decided, and of how many."""
 
+_JOB_FAILS = "Its Job would fail, since it allows no more failures."
 _QUIET_SECONDS = 30.0
 """Longer than any backoff. What would happen only after a longer wait is no part of the answer."""
+_PUNCTUAL_SECONDS = 1000.0
 _MOST_REMOVALS_EACH = 10
 """With so many for each object in the cluster, the pods are going round in circles."""
 
@@ -35,6 +37,8 @@ class Run:
         self.preempted: list[Pod] = []
         self.reclaimed: list[Pod] = []
         self.moved: list[MoveOut] = []
+        self.moving_seconds = 0.0
+        """Until the last move begins."""
         self.reasons: dict[str, str] = {}
         """By UID, the reason with which a pod last waited."""
         self._stage, self._capacities = stage, capacities
@@ -47,7 +51,8 @@ class Run:
         self.cluster = cluster = SimulatedCluster(
             lambda: scheduler, Timing(controller=0, start=1, stop=0), began
         )
-        self._drain = Drain(cluster)
+        self._drain, self._began, cluster.punctual_seconds = Drain(cluster), began, _PUNCTUAL_SECONDS
+        cluster.other_controllers.jobs.follow(stage.world.all("Job.batch"))
         cluster.budgets.follow(stage.world.all("PodDisruptionBudget"), unseen=stage.pending)
         cluster.api.admission.append(self._admitted)
         cluster.writes.on_removal.append(self._removed)
@@ -83,6 +88,7 @@ class Run:
         self._settle(_QUIET_SECONDS)
 
     def rebalance(self, rules: Sequence[RebalanceRule]) -> None:
+        self._began = self._began if self.moved else self.cluster.now
         for rule in rules:
             self.cluster.api.put(rule)
         self._settle(seconds_to_rest(rules))
@@ -99,10 +105,21 @@ class Run:
                 continue
             if (present := self.cluster.api.pod(uid)) and present.node_name:
                 placed.append(replace(present, uid=pod.uid))
+            elif self.cluster.other_controllers.jobs.has_failed(pod):
+                pending.append((pod, _JOB_FAILS))
             else:
                 why = "It would not be created." if uid in not_created else _why_it_waits(present)
                 pending.append((replace(present or pod, uid=pod.uid), why + endings.get(pod.uid, "")))
         return placed, pending
+
+    def fate_of(self, victim: Pod) -> str:
+        if self.cluster.other_controllers.jobs.has_failed(victim):
+            return _JOB_FAILS
+        if (present := self.cluster.api.pod(self._latest_uid(victim))) is None or present.uid == victim.uid:
+            return "It would not be replaced."
+        return (
+            f"Its replacement would {f'run on {present.node_name}' if present.node_name else 'be pending'}."
+        )
 
     def _latest_uid(self, pod: Pod) -> str:
         return self.cluster.other_controllers.latest_uid(pod.uid)
@@ -148,6 +165,7 @@ class Run:
                 self.reclaimed.append(pod)
         elif isinstance(removal, MoveOut):
             self.moved.append(removal)
+            self.moving_seconds = self.cluster.now - self._began
             if pod.owner is None:
                 self._stage.world.note("that moved pods with no controller would not be recreated")
                 self.cluster.other_controllers.also_replaced.add(pod.uid)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from berth.engine.decisions import MoveOut
 from berth.engine.hooks.filtering import assess
 from berth.engine.policies.policy import Policy
+from berth.engine.queues.reclaim import ripens_at
 from berth.engine.scheduler import Scheduler
 from berth.model.admission import DEFAULT_SCHEDULER
 from berth.model.checking import nearest
@@ -18,6 +19,7 @@ from berth.model.eviction import belongs_to_node
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS, is_extended, whole
+from berth.model.quota import NO_QUEUE
 from berth.model.rebalance import RebalanceRule
 from berth.model.successor import replacement_of
 from berth.plugins import Cluster
@@ -81,6 +83,9 @@ class Outcome:
     """By UID, the reason with which a pod last waited."""
     moved: list[MoveOut] = field(default_factory=list)
     replaced: Sequence[Pod] = ()
+    moving_seconds: float = 0.0
+    fates: dict[str, str] = field(default_factory=dict)
+    """By UID, what becomes of a preempted pod's work."""
 
 
 def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *_: None) -> Outcome:
@@ -120,6 +125,7 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
         if plan.rebalancing:
             run.rebalance(in_earnest(plan.rebalancing))
         placed, pending = run.results()
+        _note_later_reclaims([pod for pod, _ in pending], stage, run.cluster.now)
         return Outcome(
             before=before,
             after=usage(store),
@@ -132,6 +138,8 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
             reasons=run.reasons,
             moved=run.moved,
             replaced=plan.removed,
+            moving_seconds=run.moving_seconds,
+            fates={pod.uid: run.fate_of(pod) for pod in run.preempted},
         )
 
 
@@ -170,6 +178,15 @@ def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> N
                 f"whether {rollout.title} changes in a field that Berth does not read, such as env. "
                 "If so, its rollout needs room for one more pod, and there is none"
             )
+
+
+def _note_later_reclaims(pending: Sequence[Pod], stage: Stage, now: float) -> None:
+    queue_of = stage.cluster.quotas.queue_of
+    waiting = {queue_of(pod).name for pod in pending if queue_of(pod) is not NO_QUEUE}
+    for pod in stage.cluster.pods if waiting else ():
+        queue = queue_of(pod)
+        if ripens_at(pod, queue.min_runtime) > now and waiting != {queue.name}:
+            stage.world.note(f"any reclaim once the minRuntimeSeconds of Queue {queue.name} have passed")
 
 
 def usage(cluster: Cluster) -> Usage:

@@ -19,6 +19,9 @@ class Teams:
         core.queue.groups.bears_on_reclaim = self._bears_on_reclaim
         core.queue.groups.helps_to_reclaim = partial(helps_to_reclaim, core.cluster)
         core.ledger.listeners.append(self._changed)
+        # A what-if's scheduler starts with pods that it was never told of.
+        if any(each.min_runtime for each in core.cluster.objects.all(TeamQueue)):
+            self.regroup_soon()
 
     def regroup_soon(self, namespace: str = "") -> None:
         self._timers.no_later((self, namespace), self._timers.now, partial(self._regroup, namespace))

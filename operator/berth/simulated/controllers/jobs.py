@@ -7,39 +7,23 @@ from msgspec import field
 from msgspec.structs import replace
 
 from berth.model import template_gangs, wire
+from berth.model.job_failures import FailureTerms
 from berth.model.pod import Pod
 from berth.simulated.controllers.workloads import PodMaker, Workload, Workloads
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 10.0, 600.0
 
 
-class _FailureRule(wire.Wire):
-    action: str = ""
-    on_pod_conditions: tuple[wire.Condition, ...] = ()
-
-
-class _FailurePolicy(wire.Wire):
-    rules: tuple[_FailureRule, ...] = ()
-
-
-class JobSpec(wire.Wire):
+class JobSpec(FailureTerms):
     template: wire.Pod = field(default_factory=wire.Pod)
     parallelism: int = 1
     completions: int | None = None
-    backoff_limit: int = 6
-    pod_failure_policy: _FailurePolicy | None = None
     pod_replacement_policy: str = ""
 
     @property
     def waits_for_pods_to_stop(self) -> bool:
         """Otherwise a pod is replaced, and counts as failed, as soon as it terminates."""
         return self.pod_failure_policy is not None or self.pod_replacement_policy == "Failed"
-
-    def action_for(self, failed: Pod) -> str:
-        for rule in self.pod_failure_policy.rules if self.pod_failure_policy else ():
-            if any(failed.condition(each.type) for each in rule.on_pod_conditions):
-                return rule.action
-        return "Count"
 
 
 class Job(Workload):
@@ -99,7 +83,7 @@ class Job(Workload):
         backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(self._failures_in_a_row, 10)
         self._failures_in_a_row += 1
         self._backs_off_until = self._api.clock.now + min(backoff, _LONGEST_BACKOFF_SECONDS)
-        if (action := self._spec.action_for(pod)) != "Ignore":
+        if (action := self._spec.action_for(pod.conditions)) != "Ignore":
             self.failed += 1
             self._is_doomed = self._is_doomed or action == "FailJob"
             self.on_failure_counted(pod)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from berth.model.pod import Pod
 from berth.model.successor import keeps_its_name, replacement_of
+from berth.simulated.controllers.copied_jobs import CopiedJobs
 from berth.simulated.controllers.volumes import Volumes
 from berth.simulated.controllers.workloads import Workloads
 
@@ -17,6 +18,7 @@ class OtherControllers:
         self._workloads, self._volumes, self._api = workloads, volumes, workloads.api
         self.also_replaced: set[str] = set()
         """The UIDs of pods with no controller, which somebody is taken to create again."""
+        self.jobs = CopiedJobs(self._api)
         self._successors: dict[str, str] = {}
         self._awaiting_the_end_of: dict[str, Pod] = {}
         self._api.on_deletion.append(self._deleted)
@@ -30,6 +32,9 @@ class OtherControllers:
 
     def _deleted(self, pod: Pod) -> None:
         if self._workloads.of(pod) or not (pod.owner or pod.uid in self.also_replaced):
+            return
+        self.jobs.count_loss(pod)
+        if self.jobs.has_failed(pod):
             return
         coming = replace(replacement_of(pod, self._api.get), uid=f"{pod.uid}+")
         # A claim that the pod names is used again. Only one from a template is made afresh.
