@@ -12,8 +12,8 @@ from functools import partial
 from rich.console import Console
 from rich.table import Table
 
+from tests.judge import baseline
 from tests.judge.generator import scene_of
-from tests.judge.known import KNOWN_CHECKS
 from tests.judge.player import play
 from tests.judge.promises import CHECKS, PROMISES, Verdict, judge
 from tests.judge.sabotage import SABOTAGES, sabotaged
@@ -23,7 +23,7 @@ from tests.judge.shrinking import as_test, shrunk
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make judge ARGS=")
-    parser.add_argument("--scenes", type=positive, default=20_000, help="how many to play")
+    parser.add_argument("--scenes", type=positive, default=len(baseline.SEEDS), help="how many to play")
     parser.add_argument("--seed", type=int, default=0, help="that of the first scene")
     parser.add_argument("--jobs", type=positive, default=os.cpu_count(), help="how many processes to use")
     parser.add_argument(
@@ -36,7 +36,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--history", action="store_true", help="print the first scene, and all that happens in it"
     )
-    return parser.parse_args()
+    parser.add_argument("--checks", action="store_true", help="say what each check looks for")
+    parser.add_argument("--accept", action="store_true", help="record the known checks' breaches as known")
+    options = parser.parse_args()
+    if options.accept and options.sabotage:
+        parser.error("--accept would record the breaches of a sabotaged engine")
+    return options
 
 
 def positive(text: str) -> int:
@@ -55,12 +60,13 @@ def example_of(sabotage: str | None, check: str, seed: int) -> str:
         return f"# From seed {seed}.\n{as_test(shrunk(scene_of(seed), check), check)}"
 
 
-def table_of(verdicts: list[Verdict]) -> Table:
+def table_of(verdicts: dict[int, Verdict]) -> Table:
     """Each number counts scenes."""
     tested, broken = Counter(), Counter()
-    for verdict in verdicts:
+    for verdict in verdicts.values():
         for counts, checks in ((tested, verdict.tested), (broken, verdict.breaches)):
             counts.update({*checks, *(CHECKS[name].promise for name in checks)})
+    news, recorded = baseline.news(verdicts), baseline.recorded()
     table = Table("Promise, and its checks", box=None)
     table.add_column("Tested", justify="right")
     table.add_column("Broken", justify="right")
@@ -68,7 +74,11 @@ def table_of(verdicts: list[Verdict]) -> Table:
     for number, title in PROMISES.items():
         table.add_row(f"{number}. {title}", f"{tested[number]:,}", f"{broken[number]:,}", style="bold")
         for name in (name for name, check in CHECKS.items() if check.promise == number):
-            remark = "" if not broken[name] else "known" if name in KNOWN_CHECKS else "NEW"
+            mended = [
+                seed for seed in recorded[name] & verdicts.keys() if name not in verdicts[seed].breaches
+            ]
+            changes = {"NEW": len(news[name]), "mended": len(mended)}
+            remark = ", ".join(f"{count:,} {what}" for what, count in changes.items() if count)
             table.add_row(f"    {name}", f"{tested[name]:,}", f"{broken[name]:,}", remark)
     return table
 
@@ -81,6 +91,15 @@ def print_history(seed: int, sabotage: str | None) -> None:
 
 def main() -> int:
     options, began = parse_options(), time.monotonic()
+    if options.checks:
+        print(
+            *(
+                f"{each.promise:>2}. {name}: {each.ask.__doc__}"
+                for name, each in sorted(CHECKS.items(), key=lambda item: item[1].promise)
+            ),
+            sep="\n",
+        )
+        return 0
     if options.history:
         print_history(options.seed, options.sabotage)
         return 0
@@ -90,22 +109,25 @@ def main() -> int:
         played = processes.map(partial(verdict_on, options.sabotage), seeds, chunksize=50)
         verdicts = dict(zip(seeds, played, strict=True))
         seconds = time.monotonic() - began
-        broken = {name for verdict in verdicts.values() for name in verdict.breaches}
+        if options.accept:
+            baseline.accept(verdicts)
+        news, broken = baseline.news(verdicts), baseline.breaking(verdicts)
         examples = [
             processes.submit(example_of, options.sabotage, name, seed)
             for name in CHECKS
-            if name in options.show or name in broken - KNOWN_CHECKS
-            for seed in [seed for seed in seeds if name in verdicts[seed].breaches][: options.examples]
+            for seed in sorted(news[name] or (broken[name] if name in options.show else ()))[
+                : options.examples
+            ]
         ]
         for example in examples:
             print(example.result(), flush=True)
     crashes = {seed: verdict.crashes[0] for seed, verdict in verdicts.items() if verdict.crashes}
     for seed, error in list(crashes.items())[:10]:
         print(f"The engine failed in the scene of seed {seed}: {error}")
-    Console(width=110, markup=False, highlight=False).print(table_of(list(verdicts.values())))
+    Console(width=110, markup=False, highlight=False).print(table_of(verdicts))
     breached = sum(bool(verdict.breaches) for verdict in verdicts.values())
     print(f"\nScenes: {options.scenes:,} played in {seconds:,.0f} s, {breached:,} with a breach.")
-    return int(bool(broken or crashes))
+    return int(any(news.values()) or bool(crashes))
 
 
 if __name__ == "__main__":

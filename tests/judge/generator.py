@@ -5,6 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from tests.judge.mistakes import is_playable
 from tests.judge.scenes import (
     CPU,
     GPU,
@@ -25,7 +26,6 @@ from tests.judge.scenes import (
     Scene,
     Step,
     Work,
-    is_playable,
 )
 
 FEATURES = {

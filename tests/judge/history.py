@@ -32,6 +32,9 @@ class PodEvent(NamedTuple):
     """Its own, or else the one that it is nominated to."""
     reason: str
 
+    def __str__(self) -> str:
+        return _line(self.at, self.name, self.change.name.lower().replace("_", " "), self.node, self.reason)
+
 
 class Cause(Enum):
     PREEMPTION = auto()
@@ -53,6 +56,15 @@ class Removal(NamedTuple):
     """Where the preemptor, or a moved pod's replacement, is to go."""
     goal: str = ""
 
+    def __str__(self) -> str:
+        return _line(
+            self.at,
+            "Berth removes a pod:",
+            self.cause.name.lower(),
+            self.goal,
+            self.node and f"for {self.node}",
+        )
+
 
 class Crash(NamedTuple):
     """The engine has reported an error of its own."""
@@ -63,6 +75,11 @@ class Crash(NamedTuple):
 
 class End(NamedTuple):
     at: float
+    is_cut_short: bool = False
 
 
 History = list[Step | PodEvent | Removal | Crash | End]
+
+
+def _line(at: float, *words: str) -> str:
+    return f"{at:>9.1f}  {' '.join(filter(None, words))}"

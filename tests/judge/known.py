@@ -291,6 +291,26 @@ BROKEN: dict[str, Case] = {
             Work("urgent", "a", gpus=4, priority=10, claim="other class", at=10),
         ],
     ),
+    "victims go, and a greater pod that does not preempt takes their room": Case(
+        "victims_went_in_vain",
+        [
+            *_nodes(1, gpus=2),
+            Work("lesser", pods=2, gpus=1),
+            Work("patient", gpus=1, priority=100, preempts=False, at=10),
+            Work("urgent", gpus=2, priority=10, at=20),
+        ],
+    ),
+    "a gang takes the rack with fewer victims, though they are more important": Case(
+        "greater_job_goes_first",
+        [
+            *_nodes(1, gpus=2),
+            Work("greater", gpus=1, priority=10),
+            *(Node(name, gpus=2, rack="r2", at=5) for name in ("m0", "m1")),
+            Work("lesser", pods=2, gpus=2, at=5),
+            Node("n1", gpus=2, at=10),
+            Work("urgent", pods=2, gpus=2, priority=100, quorum=2, same_rack=True, at=10),
+        ],
+    ),
     "a gang's last member loses its turn as the others finish": Case(
         "idle_room_to_the_wrong_queue",
         [

@@ -13,6 +13,7 @@ from berth.simulated.controllers.jobs import Job
 from berth.simulated.controllers.stateful_sets import REVISION
 from tests.judge.history import Cause, Change, Crash, End, History, PodEvent, Removal
 from tests.judge.manifests import QUEUE, WORK
+from tests.judge.mistakes import check_scene
 from tests.judge.scenes import Scene
 from tests.judge.stage import Stage
 
@@ -26,6 +27,7 @@ _EPOCH = 3600.0
 
 
 def play(scene: Scene) -> History:
+    check_scene(scene)
     stage = SimulatedStage(Settings(seed=0), Timing(stop=0))
     cluster, history = stage.cluster, stage.history
     for step in scene:
@@ -36,10 +38,12 @@ def play(scene: Scene) -> History:
             break
         history.append(step)
         stage.take(step)
-    cluster.settle(_QUIET_SECONDS, until=stage.is_endless)
+    waits = (getattr(step, field, 0) for step in scene for field in ("runs", "min_runtime"))
+    longer_wait = max((each for each in waits if each >= _QUIET_SECONDS), default=0)
+    cluster.settle(_QUIET_SECONDS + longer_wait, until=stage.is_endless)
     if stage.is_spinning:
         history.append(Crash(stage.now, "it goes on working, and no time passes"))
-    return [*history, End(stage.now)]
+    return [*history, End(stage.now, stage.is_endless())]
 
 
 class SimulatedStage(Stage):

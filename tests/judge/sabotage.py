@@ -55,6 +55,11 @@ SABOTAGES = {
     "no-priorities": Sabotage(
         lambda: seams.misreading_specs(priority=0), {"priorities"}, ["lesser_jobs_stay"]
     ),
+    "two-priorities-are-swapped": Sabotage(
+        lambda: seams.misreading_specs(priority=lambda priority: {0: 10, 10: 0}.get(priority, priority)),
+        {"queues", "priorities"},
+        ["greater_job_goes_first"],
+    ),
     "no-limits": Sabotage(
         lambda: seams.misreading(TeamQueue, limit=lambda limit: type(limit)()),
         {"queues", "limits"},

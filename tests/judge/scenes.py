@@ -140,7 +140,7 @@ class Drain(Step, frozen=True):
 class Rebalance(Step, frozen=True):
     """A RebalancePolicy."""
 
-    goals: tuple[str, ...]
+    goals: tuple[Literal["MakeRoom", "Repair", "Relieve", "Consolidate"], ...]
     min_age: int = 300
 
 
@@ -149,46 +149,6 @@ class Restart(Step, frozen=True):
 
 
 Scene = list[Step]
-
-
-def is_playable(scene: Scene) -> bool:
-    """Whether each step refers only to what the steps before it have made, and could really be applied."""
-    nodes, queues, works = set(), {""}, {}
-    for step in scene:
-        match step:
-            case Node():
-                nodes.add(step.name)
-            case Queue():
-                if not step.is_valid and step.name not in queues:
-                    return False
-                queues.add(step.name)
-            case Work():
-                if not (_is_sound(step, Devices() in scene) and {step.queue, step.also_in} <= queues):
-                    return False
-                works[step.name] = step
-            case Delete() | DeletePod() | Rollout():
-                work = works.pop(step.work, None) if isinstance(step, Delete) else works.get(step.work)
-                if work is None or (isinstance(step, Rollout) and (not work.is_service or work.quorum)):
-                    return False
-            case FailNode() | RemoveNode() | Drain():
-                if step.node not in nodes:
-                    return False
-                nodes.discard(step.node)
-    return True
-
-
-def _is_sound(work: Work, has_devices: bool) -> bool:
-    is_bare_gang = work.kind == "Pods" and work.quorum > 0
-    return (
-        1 <= work.pods >= work.quorum
-        and (work.claim == "own" or (has_devices and work.gpus > 0))
-        and not (work.quorum and (work.kind in ("Deployment", "Driver") or work.claim == "all"))
-        and not (work.same_rack and not work.quorum)
-        and not (work.also_in and not is_bare_gang)
-        and not (work.runs and (work.is_service or is_bare_gang or work.kind == "Driver"))
-        and not (work.budget is not None and not work.is_service)
-        and not (work.waves > 1 and (work.kind != "Job" or work.quorum))
-    )
 
 
 def as_code(scene: Scene) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec import NODEFAULT
 from msgspec.structs import fields, replace
 
+from tests.judge.mistakes import is_playable
 from tests.judge.player import play
 from tests.judge.promises import judge
-from tests.judge.scenes import Node, Scene, Step, as_code, is_playable
+from tests.judge.scenes import Node, Scene, Step, as_code
 
 
 def shrunk(scene: Scene, check: str) -> Scene:
@@ -29,7 +30,7 @@ def as_test(scene: Scene, check: str) -> str:
         f"def test_not_{check}():\n"
         f"    # At {breach.at:g} s, {breach.what}.\n"
         f"    scene = {as_code(scene)}\n"
-        f"    assert {check!r} not in judge(play(scene)).breaches\n"
+        f"    assert_no_breach({check!r}, scene)\n"
     )
 
 

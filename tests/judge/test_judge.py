@@ -2,12 +2,15 @@
 
 import pytest
 
-from tests.judge import scenes
+from tests.judge import baseline, scenes
+from tests.judge.asserting import assert_no_breach
 from tests.judge.generator import scene_of
 from tests.judge.known import KNOWN_CHECKS
+from tests.judge.mistakes import SceneError
 from tests.judge.player import play
 from tests.judge.promises import CHECKS, PROMISES, judge
 from tests.judge.sabotage import SABOTAGES, sabotaged
+from tests.judge.scenes import Delete, Devices, Drain, Node, Queue, Rebalance, RemoveNode, Work
 from tests.judge.shrinking import as_test, shrunk
 
 TRIPS = [(name, check) for name, sabotage in SABOTAGES.items() for check in sabotage.trips]
@@ -42,7 +45,7 @@ def test_a_failure_is_shrunk_to_a_few_objects_and_printed_as_a_test_that_fails()
     scene = first_scene_that_tells("no-limits", "limit_exceeded")
     with sabotaged("no-limits"):
         small = shrunk(scene, "limit_exceeded")
-        names = vars(scenes) | {"judge": judge, "play": play}
+        names = vars(scenes) | {"assert_no_breach": assert_no_breach}
         exec(as_test(small, "limit_exceeded"), names)
         with pytest.raises(AssertionError):
             names["test_not_limit_exceeded"]()
@@ -53,3 +56,51 @@ def test_a_failure_is_shrunk_to_a_few_objects_and_printed_as_a_test_that_fails()
 def test_a_seed_gives_the_same_history_each_time():
     for seed in range(20):
         assert play(scene_of(seed)) == play(scene_of(seed))
+
+
+def test_a_new_fault_shows_even_in_a_check_that_is_known_to_fail():
+    with sabotaged("no-limits"):
+        verdicts = {seed: judge(play(scene_of(seed))) for seed in range(60)}
+    assert baseline.news(verdicts)["limit_exceeded"]
+
+
+def test_a_gang_that_is_reclaimed_before_its_minimum_runtime_is_a_breach():
+    queues = Queue("a", {"gpu": 0}, min_runtime=1800), Queue("b", {"gpu": 2})
+    gang = Work("gang", "a", pods=2, gpus=1, quorum=2)
+    scene = [Node("n", gpus=2), *queues, gang, Work("owed", "b", gpus=2, at=10)]
+    assert "removal_forbidden" in breaches(scene, "no-minimum-runtime")
+    verdict = judge(play(scene))
+    assert "removal_forbidden" in verdict.tested - verdict.breaches.keys()
+
+
+def test_a_job_that_could_never_run_excuses_no_wait_behind_it():
+    queues = Queue("a", {"gpu": 0}), Queue("b", {"gpu": 2})
+    own = Work("impossible", "b", gpus=1, model="l4", at=5), Work("owed", "b", gpus=1, at=10)
+    scene = [Node("n", gpus=2), *queues, Work("borrower", "a", gpus=2), *own]
+    assert "guarantee_waits" in breaches(scene, "no-guarantees").keys() - breaches(scene).keys()
+
+
+@pytest.mark.parametrize(
+    ("scene", "complaint"),
+    [
+        ([Work("w", "a")], "there is no Queue 'a'"),
+        ([Queue("a", limit={"gpus": 1})], "'gpus' is not one of"),
+        ([Work("w", kind="deployment")], "'deployment'"),
+        ([Rebalance(("consolidate",))], "'consolidate'"),
+        ([Work("late", at=9), Work("early")], "in the order of their times"),
+        ([Work("w"), Work("w", gpus=1)], "that name is taken"),
+        ([Work("w", pods=2, quorum=3)], "as many as its quorum"),
+        ([Node("n"), Devices()], "must be the first step"),
+        ([Delete("w")], "no such work"),
+        ([Node("n"), Drain("n"), RemoveNode("n")], "already failed, gone or been drained"),
+        ([Node("n"), Work("w", kind="Job", pods=50, waves=20, runs=10)], "cut short"),
+    ],
+)
+def test_a_scene_with_a_mistake_neither_passes_nor_counts_as_a_breach(scene, complaint):
+    with pytest.raises(SceneError, match=complaint):
+        assert_no_breach("limit_exceeded", scene)
+
+
+def test_a_misspelt_check_does_not_pass():
+    with pytest.raises(SceneError, match="no check 'limits_exceeded'"):
+        assert_no_breach("limits_exceeded", [])

@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.judge import baseline
+from tests.judge.asserting import assert_no_breach
 from tests.judge.generator import scene_of
-from tests.judge.known import BROKEN, KNOWN_CHECKS, MENDED
+from tests.judge.known import BROKEN, MENDED
 from tests.judge.player import play
 from tests.judge.promises import CHECKS, PROMISES, judge
-from tests.judge.scenes import is_playable
 from tests.judge.shrinking import as_test, shrunk
 
 SEEDS = range(400)
@@ -19,10 +20,10 @@ def verdicts():
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_seeded_scenes_keep_the_promises(verdicts, check):
-    seeds = [seed for seed, verdict in verdicts.items() if check in verdict.breaches]
-    if seeds and check in KNOWN_CHECKS:
-        pytest.xfail(f"a known breach, in the scenes of seeds {seeds}")
-    assert not seeds, as_test(shrunk(scene_of(seeds[0]), check), check)
+    new = sorted(baseline.news(verdicts)[check])
+    assert not new, f"Newly broken for the seeds {new}:\n{as_test(shrunk(scene_of(new[0]), check), check)}"
+    if known := sorted(baseline.breaking(verdicts)[check]):
+        pytest.xfail(f"a known breach, in the scenes of seeds {known}")
 
 
 def test_the_engine_neither_fails_nor_spins(verdicts):
@@ -44,7 +45,4 @@ def expected_to_fail(name):
     "case", [*map(expected_to_fail, BROKEN), *(pytest.param(case, id=name) for name, case in MENDED.items())]
 )
 def test_a_known_scene_keeps_its_promise(case):
-    verdict = judge(play(case.scene))
-    if verdict.crashes or not is_playable(case.scene):
-        pytest.fail(f"The scene could not be played: {verdict.crashes}")
-    assert case.check not in verdict.breaches
+    assert_no_breach(*case)

@@ -19,7 +19,7 @@ def covered_work_taken(cluster: Cluster, preemption: Preemption) -> Findings:
 
 @check(2, Occasion.BEFORE_PREEMPTION)
 def invalid_edit_exposes(cluster: Cluster, preemption: Preemption) -> Findings:
-    """The same, for work that was covered before an invalid edit of its Queue."""
+    """Work that was covered before an invalid edit of its Queue is removed for a pod outside it."""
     for queue in _losing_queues(preemption):
         if queue in cluster.invalid_queues:
             yield _verdict(queue, cluster, preemption)

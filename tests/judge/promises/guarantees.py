@@ -6,7 +6,7 @@ from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import Cluster, Pod
 from tests.judge.promises.cover import AGES, reclaimable_for
 from tests.judge.promises.preemption import Preemption
-from tests.judge.promises.room import fits, keepers, least_that_must_go
+from tests.judge.promises.room import can_start, fits, keepers, least_that_must_go
 from tests.judge.promises.waiting import (
     WaitingJob,
     first_in_line,
@@ -22,7 +22,7 @@ from tests.judge.scenes import RESOURCES
 def guarantee_waits(cluster: Cluster) -> Findings:
     """A job within its guarantee waits, though it would fit with borrowed work gone."""
     for queue in cluster.valid_queues():
-        first = first_in_line(queue.name, cluster)
+        first = first_in_line(queue.name, cluster, lambda job: can_start(job, cluster, cluster.placed()))
         if first and all(guaranteed_to(job, cluster) for job in first):
             obstacles = [_borrowers_in_the_way(job, cluster) for job in first]
             yield f"{first[0]} waits, and only {_named(obstacles[0])} had to go" if all(obstacles) else KEPT
@@ -45,8 +45,11 @@ def slow_victim_chosen(cluster: Cluster, preemption: Preemption) -> Findings:
 def removal_forbidden(cluster: Cluster, preemption: Preemption) -> Findings:
     """A pod with `preemptionPolicy: Never` removes another, or a reclaim ignores `minRuntimeSeconds`."""
     taker = preemption.taker
-    reclaimed = [p for p in preemption.victims if _is_reclaimed(p, taker) and not p.work.quorum]
-    young = [pod for pod in reclaimed if cluster.now < int(pod.bound) + cluster.queues[pod.queue].min_runtime]
+    reclaimed = [pod for pod in preemption.victims if _is_reclaimed(pod, taker)]
+    ripe = [pod for pod in reclaimed if cluster.now >= int(pod.bound) + cluster.queues[pod.queue].min_runtime]
+    # A member that joined late goes with the rest of its gang.
+    ripe_gangs = [pod.work for pod in ripe if pod.work.quorum]
+    young = [pod for pod in reclaimed if pod not in ripe and pod.work not in ripe_gangs]
     if not taker.work.preempts:
         yield f"{preemption}, though it may never preempt"
     elif reclaimed:

@@ -48,6 +48,23 @@ def own_jobs_go_before_borrowers(cluster: Cluster, preemption: Preemption) -> Fi
     yield f"{preemption}, though other Queues' borrowers would have done" if is_needless else KEPT
 
 
+@check(4, Occasion.BEFORE_PREEMPTION)
+def greater_job_goes_first(cluster: Cluster, preemption: Preemption) -> Findings:
+    """A pod is preempted in its own Queue, though that Queue's pods of lower priority would have done."""
+    taker, victims = preemption.taker, preemption.victims
+    if any(pod.queue != taker.queue for pod in victims) or preemption.would_do(set()):
+        return
+    top = max(pod.work.priority for pod in victims)
+    # A budget, or a gang that would be broken, is a fair reason to spare a pod.
+    spared = (pod for pod in _lesser_pods(taker, cluster) if pod.work.budget is None and not pod.work.quorum)
+    if lesser := {pod for pod in spared if pod.work.priority < top}:
+        yield (
+            f"{preemption}, though pods of lower priority would have done"
+            if preemption.would_do(lesser)
+            else KEPT
+        )
+
+
 @check(4, Occasion.BEFORE_BINDING)
 def first_in_line_overtaken(cluster: Cluster, pod: Pod, node: str) -> Findings:
     """After `--gang-wait`, a job from further back takes the last room or quota that the first could get."""

@@ -1,5 +1,6 @@
 """The jobs that wait, and their order in their Queues."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.judge.promises.cluster import Cluster, Pod, held_by, size_of
@@ -53,9 +54,11 @@ def waiting_jobs(cluster: Cluster) -> list[WaitingJob]:
     return cluster.remembered["waiting"]
 
 
-def first_in_line(queue: str, cluster: Cluster) -> list[WaitingJob]:
+def first_in_line(
+    queue: str, cluster: Cluster, counts: Callable[[WaitingJob], bool] = lambda _: True
+) -> list[WaitingJob]:
     """Every job that could fairly be called the first. Berth owes only what it would owe to each."""
-    own = [job for job in waiting_jobs(cluster) if job.queue == queue]
+    own = [job for job in waiting_jobs(cluster) if job.queue == queue and counts(job)]
     highest = max((job.work.priority for job in own), default=0)
     equals = [job for job in own if job.work.priority == highest]
     earliest = min((job.since for job in equals), default=0)
