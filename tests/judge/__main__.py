@@ -60,13 +60,13 @@ def example_of(sabotage: str | None, check: str, seed: int) -> str:
         return f"# From seed {seed}.\n{as_test(shrunk(scene_of(seed), check), check)}"
 
 
-def table_of(verdicts: dict[int, Verdict]) -> Table:
+def table_of(verdicts: dict[int, Verdict], news: baseline.Seeds) -> Table:
     """Each number counts scenes."""
     tested, broken = Counter(), Counter()
     for verdict in verdicts.values():
         for counts, checks in ((tested, verdict.tested), (broken, verdict.breaches)):
             counts.update({*checks, *(CHECKS[name].promise for name in checks)})
-    news, recorded = baseline.news(verdicts), baseline.recorded()
+    recorded = baseline.recorded()
     table = Table("Promise, and its checks", box=None)
     table.add_column("Tested", justify="right")
     table.add_column("Broken", justify="right")
@@ -83,6 +83,11 @@ def table_of(verdicts: dict[int, Verdict]) -> Table:
     return table
 
 
+def print_checks() -> None:
+    for each in sorted(CHECKS.values(), key=lambda each: each.promise):
+        print(f"{each.promise:>2}. {each.name}: {each.ask.__doc__}")
+
+
 def print_history(seed: int, sabotage: str | None) -> None:
     with sabotaged(sabotage):
         history = play(scene := scene_of(seed))
@@ -92,13 +97,7 @@ def print_history(seed: int, sabotage: str | None) -> None:
 def main() -> int:
     options, began = parse_options(), time.monotonic()
     if options.checks:
-        print(
-            *(
-                f"{each.promise:>2}. {name}: {each.ask.__doc__}"
-                for name, each in sorted(CHECKS.items(), key=lambda item: item[1].promise)
-            ),
-            sep="\n",
-        )
+        print_checks()
         return 0
     if options.history:
         print_history(options.seed, options.sabotage)
@@ -112,19 +111,18 @@ def main() -> int:
         if options.accept:
             baseline.accept(verdicts)
         news, broken = baseline.news(verdicts), baseline.breaking(verdicts)
+        shown = {name: news[name] or broken[name] for name in CHECKS if news[name] or name in options.show}
         examples = [
             processes.submit(example_of, options.sabotage, name, seed)
-            for name in CHECKS
-            for seed in sorted(news[name] or (broken[name] if name in options.show else ()))[
-                : options.examples
-            ]
+            for name, own in shown.items()
+            for seed in sorted(own)[: options.examples]
         ]
         for example in examples:
             print(example.result(), flush=True)
     crashes = {seed: verdict.crashes[0] for seed, verdict in verdicts.items() if verdict.crashes}
     for seed, error in list(crashes.items())[:10]:
         print(f"The engine failed in the scene of seed {seed}: {error}")
-    Console(width=110, markup=False, highlight=False).print(table_of(verdicts))
+    Console(width=110, markup=False, highlight=False).print(table_of(verdicts, news))
     breached = sum(bool(verdict.breaches) for verdict in verdicts.values())
     print(f"\nScenes: {options.scenes:,} played in {seconds:,.0f} s, {breached:,} with a breach.")
     return int(any(news.values()) or bool(crashes))

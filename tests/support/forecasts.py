@@ -2,12 +2,23 @@
 
 from berth.model.node import HOSTNAME, ZONE
 from berth.testing import pod
+from tests.support.command import berth_command, listed
 from tests.support.parts import claim, expression, manifest, storage_class, volume, workload
 
 SCRATCH = {
     "volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("any")["spec"]}}}]
 }
 LOCAL_DRIVER = [storage_class(), manifest("CSIDriver", "csi.example.com", spec={"storageCapacity": True})]
+
+
+def simulate_on_a_snapshot(folder, objects, *args, manifests=(), output="json"):
+    """The snapshot must keep all that the forecast needs."""
+    snapshot = folder / "snapshot.json"
+    snapshot.write_text(berth_command("snapshot", "--cluster", "-", stdin=listed(*objects)).out)
+    given = ("-f", "-") if manifests else ()
+    return berth_command(
+        "simulate", *args, "--cluster", snapshot, "-o", output, *given, stdin=listed(*manifests)
+    )
 
 
 def guard(name="guard", app="web", status=None, **spec):

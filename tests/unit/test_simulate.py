@@ -1,5 +1,6 @@
 """What `berth simulate` foretells for manifests, drains and added nodes, on clusters in files."""
 
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -7,7 +8,6 @@ import pytest
 from berth.model.node import ZONE
 from berth.testing import node, pod
 from berth.whatif import simulation
-from tests.support.command import berth_command, listed
 from tests.support.forecasts import (
     LOCAL_DRIVER,
     SCRATCH,
@@ -17,6 +17,7 @@ from tests.support.forecasts import (
     guard,
     pending,
     places,
+    simulate_on_a_snapshot,
     volume_in,
 )
 from tests.support.parts import (
@@ -38,17 +39,7 @@ from tests.support.parts import (
 
 @pytest.fixture
 def simulate(tmp_path):
-    """Goes through a snapshot, which must keep all that the forecast needs."""
-
-    def run(objects, *args, manifests=(), output="json"):
-        snapshot = tmp_path / "snapshot.json"
-        snapshot.write_text(berth_command("snapshot", "--cluster", "-", stdin=listed(*objects)).out)
-        given = ("-f", "-") if manifests else ()
-        return berth_command(
-            "simulate", *args, "--cluster", snapshot, "-o", output, *given, stdin=listed(*manifests)
-        )
-
-    return run
+    return partial(simulate_on_a_snapshot, tmp_path)
 
 
 def replica(name, ready=True, phase="Running", on="a", **fields):

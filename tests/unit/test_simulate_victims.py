@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from berth.testing import node, pod
-from tests.support.command import berth_command, listed
+from tests.support.forecasts import simulate_on_a_snapshot
 from tests.support.moves import running
 from tests.support.parts import sized_job, team
 
@@ -16,12 +16,8 @@ JOB_FAILS = "Its Job would fail, since it allows no more failures."
 @pytest.fixture
 def forecast(tmp_path):
     def run(objects, *given, drain=None):
-        snapshot = tmp_path / "snapshot.json"
-        snapshot.write_text(berth_command("snapshot", "--cluster", "-", stdin=listed(*objects)).out)
-        question = ("--drain", drain) if drain else ("-f", "-")
-        return berth_command(
-            "simulate", *question, "--cluster", snapshot, "-o", "json", stdin=listed(*given)
-        ).json
+        flags = ("--drain", drain) if drain else ()
+        return simulate_on_a_snapshot(tmp_path, objects, *flags, manifests=given).json
 
     return run
 

@@ -51,7 +51,8 @@ class Run:
         self.cluster = cluster = SimulatedCluster(
             lambda: scheduler, Timing(controller=0, start=1, stop=0), began
         )
-        self._drain, self._began, cluster.punctual_seconds = Drain(cluster), began, _PUNCTUAL_SECONDS
+        self._drain, self._began = Drain(cluster), began
+        cluster.punctual_seconds = _PUNCTUAL_SECONDS
         cluster.other_controllers.jobs.follow(stage.world.all("Job.batch"))
         cluster.budgets.follow(stage.world.all("PodDisruptionBudget"), unseen=stage.pending)
         cluster.api.admission.append(self._admitted)
@@ -88,7 +89,9 @@ class Run:
         self._settle(_QUIET_SECONDS)
 
     def rebalance(self, rules: Sequence[RebalanceRule]) -> None:
-        self._began = self._began if self.moved else self.cluster.now
+        if not self.moved:
+            # The quiet that has been waited out so far is no part of `moving_seconds`.
+            self._began = self.cluster.now
         for rule in rules:
             self.cluster.api.put(rule)
         self._settle(seconds_to_rest(rules))

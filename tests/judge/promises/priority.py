@@ -56,8 +56,8 @@ def greater_job_goes_first(cluster: Cluster, preemption: Preemption) -> Findings
         return
     top = max(pod.work.priority for pod in victims)
     # A budget, or a gang that would be broken, is a fair reason to spare a pod.
-    spared = (pod for pod in _lesser_pods(taker, cluster) if pod.work.budget is None and not pod.work.quorum)
-    if lesser := {pod for pod in spared if pod.work.priority < top}:
+    easy = (pod for pod in _lesser_pods(taker, cluster) if pod.work.budget is None and not pod.work.quorum)
+    if lesser := {pod for pod in easy if pod.work.priority < top}:
         yield (
             f"{preemption}, though pods of lower priority would have done"
             if preemption.would_do(lesser)
