@@ -213,6 +213,10 @@ BROKEN: dict[str, Case] = {
             Work("gang", "a", pods=2, gpus=1, quorum=2, claim="shared"),
         ],
     ),
+    "a system priority escapes the limit": Case(
+        "limit_exceeded",
+        [*_nodes(1), *_A_LIMIT_OF_ONE, Work("critical", "a", gpus=2, priority=SYSTEM_PRIORITY)],
+    ),
     "a second class escapes the limit": Case(
         "limit_exceeded",
         [Devices(), *_nodes(1), *_A_LIMIT_OF_ONE, Work("twin", "a", gpus=2, claim="other class")],

@@ -4,7 +4,7 @@ from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import Cluster, Pod, held_by, size_of
 from tests.judge.promises.room import can_start, keepers
 from tests.judge.promises.waiting import first_in_line, is_within_limit, job_of
-from tests.judge.scenes import GPU, SYSTEM_PRIORITY
+from tests.judge.scenes import GPU
 
 
 @check(5, Occasion.BEFORE_BINDING, needs_plain_jobs=False)
@@ -83,8 +83,6 @@ def drivers_admitted_beyond_the_limit(cluster: Cluster, pod: Pod, node: str) -> 
 
 
 def _judge_binding(pod: Pod, others: list[Pod], cluster: Cluster) -> Findings:
-    if pod.work.priority == SYSTEM_PRIORITY:
-        return
     before, after = held_by(others), held_by([*others, pod])
     for name, most in cluster.queues[pod.queue].limit.items():
         if after[name] > before[name]:
