@@ -26,6 +26,14 @@ def half_empty(count=4, **fields):
     return [*(node(f"n{i}") for i in range(count)), *pods]
 
 
+def just_started(objects):
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    for each in (each for each in objects if each["kind"] == "Pod"):
+        each["metadata"]["creationTimestamp"] = now
+        each["status"] = each["status"] | {"startTime": now}
+    return objects
+
+
 def test_simulate_needs_only_the_policy_and_says_what_the_moves_gain(ask):
     policy = [rebalancing("Consolidate", dryRun=True)]
     result = ask(half_empty(), "simulate", "--policy", "-", given=policy)
@@ -40,14 +48,21 @@ def test_simulate_needs_only_the_policy_and_says_what_the_moves_gain(ask):
 
 
 def test_a_forecast_waits_out_a_long_minimum_age_and_says_how_long_that_is(ask):
-    cluster, now = half_empty(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    for each in cluster[4:]:
-        each["metadata"]["creationTimestamp"] = now
-        each["status"] = each["status"] | {"startTime": now}
+    cluster = just_started(half_empty())
     policy = [rebalancing("Consolidate", minAgeSeconds=(year := 365 * 86400))]
     data = ask(cluster, "simulate", "--policy", "-", "-o", "json", given=policy).json
     assert (len(data["moved"]), data["movingSeconds"]) == (2, pytest.approx(year, rel=0.05))
     assert "Moved, the last after about 3" in ask(cluster, "simulate", "--policy", "-", given=policy).out
+
+
+@pytest.mark.parametrize(
+    ("protection", "moves", "is_noted"), [("10m", 2, False), ("5h", 0, True), ("true", 0, False)]
+)
+def test_a_protection_that_outlasts_the_forecast_is_named(ask, protection, moves, is_noted):
+    cluster = just_started(half_empty(annotations={"karpenter.sh/do-not-disrupt": protection}))
+    data = ask(cluster, "simulate", "--policy", "-", "-o", "json", given=[rebalancing("Consolidate")]).json
+    note = "any move of a pod that is still too young, or protected for a time"
+    assert (len(data["moved"]), note in data["leftOut"]) == (moves, is_noted)
 
 
 def test_the_default_schedulers_pods_count_only_while_berth_has_none(ask):

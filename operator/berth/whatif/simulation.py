@@ -126,6 +126,8 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
             run.rebalance(in_earnest(plan.rebalancing))
         placed, pending = run.results()
         _note_later_reclaims([pod for pod, _ in pending], stage, run.cluster.now)
+        if (pending or plan.rebalancing) and run.cluster.scheduler.rebalancer.may_move_more_later:
+            stage.world.note("any move of a pod that is still too young, or protected for a time")
         return Outcome(
             before=before,
             after=usage(store),

@@ -22,7 +22,7 @@ class Timers:
 
     def no_later(self, key: Hashable, due: float, action: Callable[[], object]) -> None:
         """Like `at`, unless the key's timer is due by then already."""
-        if key not in self._actions or due < self._due.entries[key][0]:
+        if (present := self.due(key)) is None or due < present:
             self.at(key, due, action)
 
     def in_the_next_step(self, action: Callable[[], object]) -> None:
@@ -33,6 +33,9 @@ class Timers:
     def cancel(self, key: Hashable) -> None:
         if self._actions.pop(key, None) is not None:
             self._due.discard(key)
+
+    def due(self, key: Hashable) -> float | None:
+        return self._due.entries[key][0] if key in self._actions else None
 
     def next_due(self) -> float | None:
         return self._due.peek()

@@ -111,6 +111,11 @@ class Rebalancer:
         self._lanes.append(self._lanes.pop(self._lanes.index(lane)))
         return True
 
+    @property
+    def may_move_more_later(self) -> bool:
+        """Whether a pod was passed over for its age, or for a protection that ends."""
+        return bool(self._rules) and self._timers.due((self, "age")) is not None
+
     def nodes_to_examine(self, examined: Collection[str]) -> list[str]:
         """Those whose pods should be measured one by one. `examined` are those whose pods have been."""
         being_left = self.relocator.off_limits.sources.intersection(examined)
