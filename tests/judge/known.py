@@ -42,6 +42,16 @@ BROKEN: dict[str, Case] = {
         "guarantee_waits",
         [*_nodes(1), *_teams(a=1, b=7), Work("big", "a", gpus=8), Work("owed", "b", gpus=1, at=10)],
     ),
+    "a job needs both a preemption and a reclaim": Case(
+        "lesser_jobs_and_borrowers_stay",
+        [
+            *_nodes(1, gpus=4),
+            *_teams(a=4, b=0),
+            Work("lesser", "a", gpus=2),
+            Work("borrower", "b", gpus=2),
+            Work("urgent", "a", gpus=4, priority=100, at=10),
+        ],
+    ),
     "a whole gang goes where a spare member would do": Case(
         "quorum_taken_for_spares",
         [

@@ -1,9 +1,12 @@
 """Finds what is wrong with a scene, so that a slip is not taken for a promise that was kept."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from tests.judge.scenes import (
     RESOURCES,
+    SYSTEM_PRIORITY,
     Delete,
     DeletePod,
     Devices,
@@ -25,6 +28,8 @@ class SceneError(Exception):
 
 def check_scene(scene: Scene) -> None:
     for step in scene:
+        if not isinstance(step, Step):
+            raise SceneError(f"{step!r} is not a step")
         try:
             msgspec.convert(msgspec.to_builtins(step), type(step))
         except msgspec.ValidationError as error:
@@ -54,6 +59,8 @@ class _SoFar:
     def mistake_in(self, step: Step) -> str:
         if step.at < (self._steps[-1].at if self._steps else 0):
             return "steps must be in the order of their times"
+        if any(amount < 0 for amount in _amounts_in(step)):
+            return "only a priority may be negative"
         match step:
             case Devices() if self._steps:
                 return "it must be the first step"
@@ -94,10 +101,20 @@ class _SoFar:
                 self._nodes.remove(step.node)
 
 
+def _amounts_in(step: Step) -> Iterator[int]:
+    for name, value in msgspec.structs.asdict(step).items():
+        if isinstance(value, dict):
+            yield from value.values()
+        elif isinstance(value, int) and name != "priority":
+            yield value
+
+
 def _contradiction_in(work: Work, has_devices: bool) -> str:
     is_bare_gang = work.kind == "Pods" and work.quorum > 0
     rules = {
         "it needs a pod, and as many as its quorum": 1 <= work.pods >= work.quorum,
+        "above a billion there is only SYSTEM_PRIORITY": work.priority <= 10**9
+        or work.priority == SYSTEM_PRIORITY,
         "a claim needs GPUs and the step Devices": work.claim == "own" or (has_devices and work.gpus > 0),
         "a Deployment, a Driver or a claim for all devices makes no gang": not (
             work.quorum and (work.kind in ("Deployment", "Driver") or work.claim == "all")

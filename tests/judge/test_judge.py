@@ -81,6 +81,17 @@ def test_a_job_that_could_never_run_excuses_no_wait_behind_it():
 
 
 @pytest.mark.parametrize(
+    ("rival", "is_a_breach"),
+    [({"gpus": 4}, True), ({"gpus": 1, "preempts": False}, True), ({"gpus": 4, "preempts": False}, False)],
+)
+def test_a_rival_excuses_a_wait_only_for_the_room_that_it_may_keep(rival, is_a_breach):
+    queues = Queue("a", {"gpu": 0}), Queue("b", {"gpu": 2}), Queue("c", {"gpu": 4})
+    waiting = Work("owed", "b", gpus=2, at=10), Work("rival", "c", at=10, **rival)
+    scene = [Node("n", gpus=4), *queues, Work("borrower", "a", gpus=4), *waiting]
+    assert ("guarantee_waits" in breaches(scene, "no-guarantees")) is is_a_breach
+
+
+@pytest.mark.parametrize(
     ("scene", "complaint"),
     [
         ([Work("w", "a")], "there is no Queue 'a'"),
@@ -92,6 +103,10 @@ def test_a_job_that_could_never_run_excuses_no_wait_behind_it():
         ([Work("w", pods=2, quorum=3)], "as many as its quorum"),
         ([Node("n"), Devices()], "must be the first step"),
         ([Delete("w")], "no such work"),
+        ([Work("w", gpus=-1)], "only a priority may be negative"),
+        ([Queue("a", {"gpu": -1})], "only a priority may be negative"),
+        ([Work("w", priority=1_500_000_000)], "above a billion"),
+        ([[Node("n")]], "is not a step"),
         ([Node("n"), Drain("n"), RemoveNode("n")], "already failed, gone or been drained"),
         ([Node("n"), Work("w", kind="Job", pods=50, waves=20, runs=10)], "cut short"),
     ],

@@ -3,10 +3,10 @@
 from itertools import combinations
 
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
-from tests.judge.promises.cluster import Cluster, Pod
+from tests.judge.promises.cluster import Cluster, Pod, size_of
 from tests.judge.promises.cover import AGES, reclaimable_for
 from tests.judge.promises.preemption import Preemption
-from tests.judge.promises.room import can_start, fits, keepers, least_that_must_go
+from tests.judge.promises.room import NOTHING, can_start, fits, keepers, least_that_must_go
 from tests.judge.promises.waiting import (
     WaitingJob,
     first_in_line,
@@ -22,9 +22,9 @@ from tests.judge.scenes import RESOURCES
 def guarantee_waits(cluster: Cluster) -> Findings:
     """A job within its guarantee waits, though it would fit with borrowed work gone."""
     for queue in cluster.valid_queues():
-        first = first_in_line(queue.name, cluster, lambda job: can_start(job, cluster, cluster.placed()))
+        first = _first_that_could_run(queue.name, cluster)
         if first and all(guaranteed_to(job, cluster) for job in first):
-            obstacles = [_borrowers_in_the_way(job, cluster) for job in first]
+            obstacles = [_borrowers_in_the_way(job, cluster, _room_of_rivals(job, cluster)) for job in first]
             yield f"{first[0]} waits, and only {_named(obstacles[0])} had to go" if all(obstacles) else KEPT
 
 
@@ -58,38 +58,64 @@ def removal_forbidden(cluster: Cluster, preemption: Preemption) -> Findings:
 
 def has_a_rival(job: WaitingJob, cluster: Cluster) -> bool:
     """Whether room may be kept for a job with as good a claim, which this one cannot then insist on."""
-    for other in keepers(cluster, but=job):
+    return bool(_rivals(job, cluster) or cluster.awaited())
+
+
+def _rivals(job: WaitingJob, cluster: Cluster) -> list[WaitingJob]:
+    def has_as_good_a_claim(other: WaitingJob) -> bool:
         is_outside_queues = not other.queue and other.is_nominated
-        if other.queue != job.queue and (is_outside_queues or may_claim_guarantee(other, cluster)):
-            return True
-        if not is_within_guarantee(job, cluster):
-            return True
-    return bool(cluster.awaited())
+        return other.queue != job.queue and (is_outside_queues or may_claim_guarantee(other, cluster))
+
+    others = keepers(cluster, but=job)
+    return list(filter(has_as_good_a_claim, others)) if is_within_guarantee(job, cluster) else others
 
 
-def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster) -> set[Pod] | None:
+def _room_of_rivals(job: WaitingJob, cluster: Cluster) -> dict[str, int]:
+    """The most that they may keep on any one node.
+
+    A rival that is owed a reclaim itself is no excuse: of two such jobs, at least one must start.
+    """
+    works = [rival.work for rival in _rivals(job, cluster) if not _is_owed_a_reclaim(rival, cluster)]
+    most_gpus = max((node.gpus for node in cluster.nodes.values()), default=0)
+    sizes = [size_of(pod.work, most_gpus) for pod in cluster.waiting() if pod.work in works]
+    return {name: sum(size[name] for size in sizes) for name in RESOURCES}
+
+
+def _is_owed_a_reclaim(job: WaitingJob, cluster: Cluster) -> bool:
+    first = _first_that_could_run(job.queue, cluster) if job.queue not in cluster.invalid_queues else []
+    return job in first and all(_borrowers_in_the_way(each, cluster, NOTHING) for each in first)
+
+
+def _first_that_could_run(queue: str, cluster: Cluster) -> list[WaitingJob]:
+    return first_in_line(queue, cluster, lambda job: can_start(job, cluster, cluster.placed()))
+
+
+def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster, set_aside: dict[str, int]) -> set[Pod] | None:
     if not job.work.preempts or fits(job, cluster):
         return None
-    if not is_within_limit(job, cluster, with_nominees=True) or has_a_rival(job, cluster):
+    if not is_within_limit(job, cluster, with_nominees=True) or cluster.awaited():
         return None
     # Only the resources that it lacks are judged. Each choice of those that it is owed is tried as those.
     owed, unrationed = sorted(guaranteed_to(job, cluster)), set(RESOURCES) - cluster.rationed()
     choices = (each for count in range(1, len(owed) + 1) for each in combinations(owed, count))
-    return next(
-        filter(None, (_borrowers_that_free({*each, *unrationed}, job, cluster) for each in choices)), None
-    )
+    found = (_borrowers_that_free({*each, *unrationed}, job, cluster, set_aside) for each in choices)
+    return next(filter(None, found), None)
 
 
-def _borrowers_that_free(freeing: set[str], job: WaitingJob, cluster: Cluster) -> set[Pod] | None:
+def _borrowers_that_free(
+    freeing: set[str], job: WaitingJob, cluster: Cluster, set_aside: dict[str, int]
+) -> set[Pod] | None:
+    def suffice(gone: set[Pod]) -> bool:
+        return fits(job, cluster, gone, freeing, set_aside=set_aside)
+
     awaits_last_resort = any(not cluster.is_overdue(pod) for pod in cluster.leaving())
     for age in reversed(AGES):
         borrowers = set(reclaimable_for(job, cluster, age, lacking=freeing))
         if awaits_last_resort:
             borrowers = _quick(borrowers)
-        if not fits(job, cluster, borrowers, freeing):
+        if not suffice(borrowers):
             return None
-    least = least_that_must_go(_named(borrowers), cluster, 4, lambda gone: fits(job, cluster, gone, freeing))
-    return least or borrowers
+    return least_that_must_go(_named(borrowers), cluster, 4, suffice) or borrowers
 
 
 def _is_reclaimed(victim: Pod, taker: WaitingJob) -> bool:

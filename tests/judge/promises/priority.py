@@ -3,6 +3,7 @@
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import GANG_WAIT_SECONDS, PATIENCE_SECONDS, Cluster, Pod
 from tests.judge.promises.cover import AGES, reclaimable_for
+from tests.judge.promises.guarantees import has_a_rival
 from tests.judge.promises.preemption import Preemption
 from tests.judge.promises.room import can_start, fits, nodes_kept_from
 from tests.judge.promises.waiting import (
@@ -30,6 +31,21 @@ def lesser_jobs_stay(cluster: Cluster) -> Findings:
         yield (
             f"{first[0]} waits for {why} that {_lesser_pods(first[0], cluster)} hold" if is_held_up else KEPT
         )
+
+
+@check(4, Occasion.AT_REST)
+def lesser_jobs_and_borrowers_stay(cluster: Cluster) -> Findings:
+    """The first in line would be covered in its lesser jobs' place, and waits for them and for borrowers."""
+    if cluster.leaving():
+        return
+    for queue in (each.name for each in cluster.valid_queues()):
+        first = first_in_line(queue, cluster)
+        if not first or not all(_is_covered_in_place_of_lesser_pods(job, cluster) for job in first):
+            continue
+        if not any(has_a_rival(job, cluster) for job in first):
+            is_held_up = all(_lesser_pods_and_borrowers_are_in_the_way(job, cluster) for job in first)
+            lesser = _lesser_pods(first[0], cluster)
+            yield f"{first[0]} waits, though only {lesser} and borrowers had to go" if is_held_up else KEPT
 
 
 @check(4, Occasion.BEFORE_PREEMPTION)
@@ -93,6 +109,21 @@ def _lesser_pods(job: WaitingJob, cluster: Cluster) -> list[Pod]:
 def _only_lesser_pods_are_in_the_way(job: WaitingJob, cluster: Cluster) -> bool:
     lesser = _lesser_pods(job, cluster)
     return not can_start(job, cluster) and can_start(job, cluster, lesser, nodes_kept_from(job, cluster))
+
+
+def _is_covered_in_place_of_lesser_pods(job: WaitingJob, cluster: Cluster) -> bool:
+    lesser = _lesser_pods(job, cluster)
+    return job.work.preempts and bool(lesser) and is_within_guarantee(job, cluster, lesser)
+
+
+def _lesser_pods_and_borrowers_are_in_the_way(job: WaitingJob, cluster: Cluster) -> bool:
+    lesser = set(_lesser_pods(job, cluster))
+    choices = [set(reclaimable_for(job, cluster, age)) for age in AGES]
+    return not fits(job, cluster, lesser) and all(
+        can_start(job, cluster, lesser | borrowers)
+        and not (is_within_guarantee(job, cluster) and can_start(job, cluster, borrowers))
+        for borrowers in choices
+    )
 
 
 def _would_start(job: WaitingJob, cluster: Cluster, gone: set[Pod]) -> bool:

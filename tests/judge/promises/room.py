@@ -13,6 +13,7 @@ from tests.judge.promises.waiting import (
 )
 from tests.judge.scenes import CPU, GPU, MEMORY, RESOURCES, Node, Work
 
+NOTHING = dict.fromkeys(RESOURCES, 0)
 _MOST_SETS = 20_000
 
 
@@ -22,10 +23,12 @@ def fits(
     gone: Collection[Pod] = (),
     freeing: Collection[str] = RESOURCES,
     kept: Collection[str] = (),
+    set_aside: dict[str, int] = NOTHING,
 ) -> bool:
     """Whether all its pods would have a node with these pods gone.
 
     Only the resources in `freeing` come free. On the `kept` nodes, what is free already is another's.
+    So is what is `set_aside`, on every node.
     """
     work, by_node = job.work, _pods_by_node(cluster)
     peers = [pod for pod in cluster.placed() if pod.work is work and pod not in gone]
@@ -36,7 +39,8 @@ def fits(
         there = by_node.get(node.name, ())
         before, after = held_by(there), held_by(pod for pod in there if pod not in gone)
         whole = before if node.name in kept else {GPU: node.gpus, CPU: node.cpus, MEMORY: node.memory}
-        free = {name: whole[name] - (after if name in freeing else before)[name] for name in RESOURCES}
+        held = {name: (after if name in freeing else before)[name] + set_aside[name] for name in RESOURCES}
+        free = {name: whole[name] - held[name] for name in RESOURCES}
         domain = node.name if work.shares_a_claim else node.rack if work.same_rack else ""
         by_domain[domain] = by_domain.get(domain, 0) + _pods_that_fit(work, node, free, bool(peers))
     return max(by_domain.values(), default=0) >= len(job.pods)

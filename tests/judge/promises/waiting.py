@@ -76,15 +76,15 @@ def is_within_limit(job: WaitingJob, cluster: Cluster, gone=(), with_nominees: b
     return all(not job.size[name] or used[name] + job.size[name] <= most for name, most in limit.items())
 
 
-def guaranteed_to(job: WaitingJob, cluster: Cluster) -> set[str]:
+def guaranteed_to(job: WaitingJob, cluster: Cluster, gone=()) -> set[str]:
     """The resources that it wants, and in which its Queue would stay within its guarantee."""
-    return _with_room_for(job, cluster, cluster.running(job.queue))
+    return _with_room_for(job, cluster, [pod for pod in cluster.running(job.queue) if pod not in gone])
 
 
-def is_within_guarantee(job: WaitingJob, cluster: Cluster) -> bool:
+def is_within_guarantee(job: WaitingJob, cluster: Cluster, gone=()) -> bool:
     """In every rationed resource that it wants, of which there is at least one."""
     wanted = {name for name in cluster.rationed() if job.size[name]}
-    return bool(wanted) and wanted <= guaranteed_to(job, cluster)
+    return bool(wanted) and wanted <= guaranteed_to(job, cluster, gone)
 
 
 def may_claim_guarantee(job: WaitingJob, cluster: Cluster) -> bool:
