@@ -15,9 +15,10 @@ from tests.support.forecasts import (
     daemon_set,
     database,
     guard,
+    pending,
     places,
 )
-from tests.support.parts import drain, storage_class, workload
+from tests.support.parts import drain, manifest, storage_class, team, workload
 from tests.support.paths import ROOT
 from tests.support.provisioner import provision
 
@@ -85,6 +86,37 @@ def test_a_pod_with_an_ephemeral_volume_moves_to_another_zone(cluster, berth):
 
     cluster.kubectl("drain", "a", "--timeout=30s")
     cluster.wait_for(lambda: provision(cluster) and list(cluster.placements().values()) == ["b"])
+
+
+def test_a_drained_pod_loses_its_quota_to_one_that_was_waiting(cluster, berth):
+    _, queue = team(cluster.namespace, limit={"cpu": 1})
+    cluster.kubectl("label", "namespace", cluster.namespace, f"team={cluster.namespace}")
+    cluster.add(queue, node("a"))
+    berth()
+    cluster.add(workload("Deployment", "web", 1, pod("web", cpu=1)))
+    [first] = cluster.wait_for(cluster.placements)
+    cluster.add(node("b"), pod("backlog", cpu=1))
+    cluster.wait_unscheduled("backlog")
+    forecast = foretell(cluster, "--drain", "a")
+    assert (forecast.status, list(pending(forecast))) == (1, [first])
+
+    cluster.kubectl("drain", "a", "--timeout=30s")
+    foretold = {each["name"]: each["node"] for each in forecast.json["started"]}
+    cluster.wait_for(lambda: cluster.placements() == foretold == {"backlog": "b"})
+
+
+def test_a_resource_quota_lets_in_as_many_pods_as_are_foretold(cluster, berth):
+    berth()
+    defaults = manifest("LimitRange", "defaults", spec={"limits": [{"type": "Container", "max": {"cpu": 2}}]})
+    cluster.add(node("a"), defaults, manifest("ResourceQuota", "team", spec={"hard": {"limits.cpu": "5"}}))
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
+    web = workload("Deployment", "web", 3, pod("web", cpu=1))
+    forecast = foretell(cluster, stdin=listed(web))
+    assert (len(places(forecast)), len(pending(forecast))) == (2, 1)
+
+    cluster.add(web)
+    cluster.wait_for(lambda: "exceeded quota" in str(cluster.get("Deployment", "web")["status"]))
+    cluster.wait_for(lambda: len(cluster.placements()) == len(cluster.list("Pod")) == 2)
 
 
 def test_one_more_node_with_its_own_storage_capacity_is_what_it_takes(cluster, berth):

@@ -31,7 +31,7 @@ def simulate(
         ),
     ] = None,
     include_pending: Annotated[
-        bool, typer.Option("--include-pending", help="Place the cluster's own pending pods too, and first.")
+        bool, typer.Option("--include-pending", help="Ask about the cluster's own pending pods too.")
     ] = False,
     seed: common.Seed = 0,
     namespace: common.Namespace = None,
@@ -85,19 +85,23 @@ def simulate(
     if rules and not scheduler_name and stage.adopt_if_unused():
         note("No pod is Berth's yet, so this takes the default scheduler's pods to be.")
     replaced = updates.superseded_by(manifests.identities, stage.cluster.pods)
-    withdrawn = {pod.uid for pod in updates.superseded_by(manifests.identities, stage.pending)}
+    withdrawn = {pod.uid: pod for pod in updates.superseded_by(manifests.identities, stage.pending)}
     stage.pending = [pod for pod in stage.pending if pod.uid not in withdrawn]
     own = stage.pending if include_pending or rules else []
     pods = [stage.adopted(as_admitted(pod, stage)) for pod in pods]
     rollouts = manifests.rollouts(pods, replaced)
+    pods = updates.in_their_places(pods, replaced)
     plan = simulation.Plan(
-        [*own, *updates.in_their_places(pods, replaced)],
+        [*own, *pods],
         drain or (),
         added,
         replaced,
         daemons=list(map(stage.adopted, daemons)),
         rebalancing=rules,
         rollouts=rollouts,
+        waiting=own or stage.rivals(),
+        withdrawn=list(withdrawn.values()),
+        undisturbed=manifests.undisturbed(pods, replaced),
     )
     may_move = bool(rules) and origin.world.is_exported
     leaving = (pod for pod in stage.cluster.pods if may_move or pod.node_name in plan.drained)

@@ -22,6 +22,7 @@ def outcome_data(outcome: Outcome, left_out: list[str]) -> dict[str, Any]:
     return {
         "placed": [identity(pod) | {"node": pod.node_name} for pod in outcome.placed],
         "pending": [identity(pod) | {"message": message} for pod, message in outcome.pending],
+        "started": [identity(pod) | {"node": pod.node_name} for pod in outcome.started],
         "preempted": list(map(victim, outcome.preempted)),
         "reclaimed": list(map(victim, outcome.reclaimed)),
         "moved": moves_data(outcome),
@@ -54,6 +55,9 @@ def show_outcome(outcome: Outcome, left_out: list[str], rebalances: bool) -> Non
     if outcome.pending:
         page.heading("Pending")
         page.some(_grouped(outcome.pending))
+    if outcome.started:
+        page.heading("Already pending, and would start")
+        page.some(f"{_name(pod)} on {pod.node_name}" for pod in outcome.started)
     if outcome.preempted:
         page.heading("Preempted")
         notes = {pod.uid: " (reclaimed)" for pod in outcome.reclaimed}

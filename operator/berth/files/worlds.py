@@ -18,6 +18,7 @@ from berth.model.errors import BerthError
 from berth.model.kind import Kind, Source, source_of
 from berth.model.pod import Pod
 from berth.model.quantity import Quantity, likely_mistake, nanos
+from berth.model.resource_quota import WireResourceQuota
 from berth.plugins.catalog import Catalog
 from berth.simulated.controllers.budgets import WireBudget
 from berth.whatif.rollouts import Rollout
@@ -154,6 +155,13 @@ class Manifests:
         found = (each.rollout(new[each.identity], old[each.identity]) for _, each in self.workloads)
         return [rollout for rollout in found if rollout is not None]
 
+    def undisturbed(self, pods: Sequence[Pod], running: Sequence[Pod]) -> set[str]:
+        """The UIDs of the pods that stand in the place of one of the `running`, with no sign of a change."""
+        in_place = [pod for pod in pods if pod.nominated_node]
+        new, old = by_workload(in_place), by_workload(running)
+        changed = (each.identity for _, each in self.workloads if each.surely_replaces(old[each.identity]))
+        return {pod.uid for pod in in_place} - {pod.uid for identity in changed for pod in new[identity]}
+
     def _add(self, document: Document, source: Source) -> None:
         if not is_custom(source):
             self._world.warnings += _check_quantities(document)
@@ -163,6 +171,9 @@ class Manifests:
             item.status.phase = item.status.phase or "Available"
         if isinstance(item, WireBudget):
             item.forget_status()
+        if isinstance(item, WireResourceQuota):
+            self._world.note(f"ResourceQuota {item.metadata.name} of the manifests, which has no status yet")
+            item = WireResourceQuota(metadata=item.metadata)
         if isinstance(item, storage_wire.Claim):
             self._claims.append(item)
         else:

@@ -1,10 +1,10 @@
-"""Kubernetes' ResourceQuotas, as far as they foretell that a pod would not be replaced.
+"""Kubernetes' ResourceQuotas, as far as they foretell that a pod would not be created.
 
 A quota that is added or lowered stops no running pod, but it may refuse the one that would take its place.
 """
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from msgspec import field
@@ -103,18 +103,59 @@ def refusal_of(pod: Pod, objects: Objects) -> str | None:
     """Why a quota would refuse the pod's replacement, even once the pod has gone."""
     if pod.owner is None or not (quotas := objects.find(ResourceQuota, pod.namespace)):
         return None
-    coming, scopes = successor(pod, controller_of(pod, objects.get)), _scopes_of(pod)
+    coming = successor(pod, controller_of(pod, objects.get))
     # What only the old pod has may come from admission, which would add it again.
     had, unstated = _charges(pod), _unstated(pod) & _unstated(coming)
     needs = had | _charges(coming)
     for defaults in objects.find(ContainerDefaults, pod.namespace):
         unstated -= defaults.names
-    for quota in (each for each in quotas if each.scopes.matches(scopes)):
-        if missing := [name for name in sorted(unstated) if name in quota.spare]:
-            return f"ResourceQuota {quota.name} would refuse its replacement, which must state {missing[0]}"
-        for name, amount in needs.items():
-            if name in quota.spare and amount > quota.spare[name] + had.get(name, 0):
-                return f"ResourceQuota {quota.name} would refuse its replacement, for lack of {name}"
+    for quota in _counting(pod, quotas):
+        if why := _objection(quota, needs, unstated, freed=had):
+            return f"ResourceQuota {quota.name} would refuse its replacement, {why}"
+    return None
+
+
+def refusals_of_new(
+    pods: Sequence[Pod], exempt: Collection[str], gone: Iterable[Pod], objects: Objects
+) -> Iterator[tuple[Pod, str]]:
+    """Which of these pods, created in this order, a quota would refuse, and why. They have their defaults.
+
+    Those whose UIDs are `exempt` stand for pods that exist already.
+    """
+    freed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def quotas_of(pod: Pod) -> list[ResourceQuota]:
+        return _counting(pod, objects.find(ResourceQuota, pod.namespace))
+
+    for pod in gone:
+        for quota in quotas_of(pod):
+            freed[quota.uid].update(_charges(pod))
+    for pod in sorted(filter(quotas_of, pods), key=lambda pod: pod.uid not in exempt):
+        quotas, needs, unstated = quotas_of(pod), _charges(pod), _unstated(pod)
+        refusals = (
+            f"ResourceQuota {quota.name} would refuse the pod, {why}"
+            for quota in quotas
+            if (why := _objection(quota, needs, unstated, freed[quota.uid]))
+        )
+        if pod.uid not in exempt and (refusal := next(refusals, None)):
+            yield pod, refusal
+        else:
+            for quota in quotas:
+                freed[quota.uid].subtract(needs)
+
+
+def _counting(pod: Pod, quotas: list[ResourceQuota]) -> list[ResourceQuota]:
+    return [quota for quota in quotas if quota.scopes.matches(_scopes_of(pod))]
+
+
+def _objection(
+    quota: ResourceQuota, needs: Mapping[str, int], unstated: set[str], freed: Mapping[str, int]
+) -> str | None:
+    if missing := [name for name in sorted(unstated) if name in quota.spare]:
+        return f"which must state {missing[0]}"
+    for name, amount in needs.items():
+        if name in quota.spare and amount > quota.spare[name] + freed.get(name, 0):
+            return f"for lack of {name}"
     return None
 
 

@@ -34,10 +34,9 @@ def _default_resources(container: wire.Container, ranges: list[admission.LimitRa
     resources.requests = (resources.limits or {}) | (resources.requests or {})
     for limit in (limit for each in ranges for limit in each.spec.limits if limit.type == "Container"):
         # As a LimitRange's own defaults fall back on each other.
-        fallback = (
-            (limit.min or {}) | (limit.max or {}) | (limit.default or {}) | (limit.default_request or {})
-        )
-        resources.requests = fallback | resources.requests
+        limits = (limit.max or {}) | (limit.default or {})
+        resources.requests = (limit.min or {}) | limits | (limit.default_request or {}) | resources.requests
+        resources.limits = limits | (resources.limits or {}) or None
 
 
 def _default_pod_resources(spec: wire.PodSpec) -> None:

@@ -40,9 +40,7 @@ class Drain:
     def is_waiting(self) -> bool:
         return any(self._waiting.values())
 
-    def begin(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
-        for node in nodes:
-            self._api.put(replace(node, cordoned=True))
+    def begin(self, pods: Sequence[Pod]) -> None:
         lines = [(pod, self._cluster.budgets.guarding(pod)) for pod in pods]
         for pod, budgets in lines:
             if pod.terminating:

@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 from berth.whatif.world import World
 
 _FOR_ANY_POD = ("Namespace", "SchedulingPolicy", "Queue")
-_FOR_NEW_PODS = ("LimitRange", "PriorityClass")
+_FOR_NEW_PODS = ("LimitRange", "ResourceQuota", "PriorityClass")
 _FOR_EVICTIONS = ("PodDisruptionBudget", "EvictionPolicy")
 _FOR_VOLUMES = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
 _FOR_DEVICES = ("DeviceClass", "ResourceSlice", "ResourceClaim")

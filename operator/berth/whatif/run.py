@@ -1,6 +1,6 @@
 """A copy of a cluster as a simulated one, and what becomes of the pods that a question is about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -11,9 +11,11 @@ from berth.model.load import NodeSample
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.rebalance import RebalanceRule
+from berth.model.resource_quota import refusal_of, refusals_of_new
 from berth.model.storage import Claim
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.controllers.capacities import Capacities
+from berth.simulated.controllers.others import successor_uid
 from berth.whatif.adoption import as_admitted
 from berth.whatif.drains import Drain
 from berth.whatif.moves import seconds_to_rest
@@ -43,6 +45,9 @@ class Run:
         """By UID, the reason with which a pod last waited."""
         self._stage, self._capacities = stage, capacities
         self._asked_about: dict[str, Pod] = {}
+        self._brought_in: set[str] = set()
+        self._refused: dict[str, str] = {}
+        """By UID, why a pod is not created."""
         self._rollouts: list[tuple[Rollout, Rolling]] = []
         self._decided: set[str] = set()
         self._progress: Callable[[], None] = lambda: None
@@ -56,6 +61,7 @@ class Run:
         cluster.other_controllers.jobs.follow(stage.world.all("Job.batch"))
         cluster.budgets.follow(stage.world.all("PodDisruptionBudget"), unseen=stage.pending)
         cluster.api.admission.append(self._admitted)
+        cluster.api.on_deletion.append(self._check_quotas_for_replacement)
         cluster.writes.on_removal.append(self._removed)
         cluster.volumes.note, cluster.volumes.on_provisioned = stage.world.note, self._provisioned
         cluster.on_decision, cluster.on_fault = self._decide, _raise_unless_a_pod_is_told
@@ -64,19 +70,32 @@ class Run:
         self._progress = lambda: progress(min(len(self._decided), expected), expected)
 
     def submit(self, pods: Sequence[Pod]) -> None:
-        for pod in pods:
-            self._asked_about[pod.uid] = pod
-            if pod.created is None:
-                self.cluster.api.create_pod(pod)
-            else:
-                self.cluster.api.put(pod)
+        self._asked_about |= {pod.uid: pod for pod in pods}
+        self._bring_in(pods)
 
-    def drain(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
+    def let_in(self, waiting: Sequence[Pod]) -> None:
+        """They have their turn after what was submitted so far, and before anything else happens."""
+        self._settle(0)
+        self._bring_in(waiting)
+        self._settle(_QUIET_SECONDS)
+
+    def apply_quotas(self, pods: Sequence[Pod], exempt: Collection[str], freed: Sequence[Pod]) -> None:
+        """Those that a ResourceQuota would refuse are not created, once they are submitted."""
+        existing = {pod.uid for pod in self._stage.pending}
+        new = [pod for pod in pods if pod.created is None and pod.uid not in existing]
+        for pod, why in refusals_of_new(new, exempt, freed, self._stage.cluster.objects):
+            self._refused[pod.uid] = f"{why}."
+
+    def cordon(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self.cluster.api.put(replace(node, cordoned=True))
+
+    def drain(self, pods: Sequence[Pod]) -> None:
         leaving = [pod for pod in pods if not pod.terminating]
         self._asked_about |= {pod.uid: pod for pod in leaving}
         if any(pod.owner is None for pod in leaving):
             self._stage.world.note("that drained pods with no controller would not be recreated")
-        self._drain.begin(nodes, pods)
+        self._drain.begin(pods)
         self.cluster.clock.catch_up()
         if self._drain.is_waiting:
             self._settle(_QUIET_SECONDS)
@@ -110,19 +129,35 @@ class Run:
                 placed.append(replace(present, uid=pod.uid))
             elif self.cluster.other_controllers.jobs.has_failed(pod):
                 pending.append((pod, _JOB_FAILS))
+            elif present is None and uid in self._refused:
+                pending.append((pod, self._refused[uid]))
             else:
                 why = "It would not be created." if uid in not_created else _why_it_waits(present)
                 pending.append((replace(present or pod, uid=pod.uid), why + endings.get(pod.uid, "")))
         return placed, pending
 
+    def started(self, waiting: Sequence[Pod]) -> list[Pod]:
+        unasked = (pod for pod in waiting if pod.uid not in self._asked_about)
+        present = (self.cluster.api.pod(self._latest_uid(pod)) for pod in unasked)
+        return [pod for pod in present if pod and pod.node_name]
+
     def fate_of(self, victim: Pod) -> str:
         if self.cluster.other_controllers.jobs.has_failed(victim):
             return _JOB_FAILS
-        if (present := self.cluster.api.pod(self._latest_uid(victim))) is None or present.uid == victim.uid:
-            return "It would not be replaced."
+        latest = self._latest_uid(victim)
+        if (present := self.cluster.api.pod(latest)) is None or present.uid == victim.uid:
+            return self._refused.get(latest, "It would not be replaced.")
         return (
             f"Its replacement would {f'run on {present.node_name}' if present.node_name else 'be pending'}."
         )
+
+    def _bring_in(self, pods: Sequence[Pod]) -> None:
+        for pod in (pod for pod in pods if pod.uid not in self._brought_in):
+            self._brought_in.add(pod.uid)
+            if pod.created is None:
+                self.cluster.api.create_pod(pod)
+            else:
+                self.cluster.api.put(pod)
 
     def _latest_uid(self, pod: Pod) -> str:
         return self.cluster.other_controllers.latest_uid(pod.uid)
@@ -149,9 +184,16 @@ class Run:
         if is_restless():
             self._stage.world.note("how it ends, since pods go on displacing one another")
 
-    def _admitted(self, pod: Pod) -> Pod:
-        """The pods that were submitted have been through admission already."""
-        return pod if pod.uid in self._asked_about else as_admitted(pod, self._stage)
+    def _admitted(self, pod: Pod) -> Pod | None:
+        if pod.uid in self._refused:
+            return None
+        # The pods that were submitted have their defaults already.
+        was_submitted = pod.uid in self._asked_about or pod.uid in self._brought_in
+        return pod if was_submitted else as_admitted(pod, self._stage)
+
+    def _check_quotas_for_replacement(self, pod: Pod) -> None:
+        if why := refusal_of(pod, self._stage.cluster.objects):
+            self._refused[successor_uid(pod)] = f"{why}."
 
     def _decide(self, decision: Decision) -> None:
         self.cluster.writes.send(decision)
@@ -183,7 +225,7 @@ def _why_it_waits(pod: Pod | None) -> str:
         return "It was placed, and then preempted."
     if pod.gated or pod.scheduled is None:
         return "It waits for its scheduling gates to be lifted."
-    # The line here lacks the cluster's own pending pods, so a place in it means nothing.
+    # The line here may lack some of the cluster's own pending pods, so a place in it could mislead.
     return pod.scheduled.message.partition(f" {PLACE_IN_LINE}")[0]
 
 

@@ -1,6 +1,6 @@
 """Makes the changes of a plan to a copy of the cluster, lets that run, and says what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS, is_extended, whole
 from berth.model.quota import NO_QUEUE
 from berth.model.rebalance import RebalanceRule
+from berth.model.resource_quota import ResourceQuota
 from berth.model.successor import replacement_of
 from berth.plugins import Cluster
 from berth.simulated.controllers.capacities import Capacities
@@ -65,6 +66,12 @@ class Plan:
     """Policies to try. The cluster's own only make room."""
     rollouts: Sequence[Rollout] = ()
     """Their new pods are among `pods`, and their old ones among `removed`, but their controller says when."""
+    waiting: Sequence[Pod] = ()
+    """The cluster's own pending pods. They were there first, and are asked about only if among `pods`."""
+    withdrawn: Sequence[Pod] = ()
+    """Pending pods that some of `pods` take the place of."""
+    undisturbed: Collection[str] = ()
+    """The UIDs of those `pods` that stand for running ones of which nothing changes."""
 
 
 @dataclass
@@ -86,6 +93,8 @@ class Outcome:
     moving_seconds: float = 0.0
     fates: dict[str, str] = field(default_factory=dict)
     """By UID, what becomes of a preempted pod's work."""
+    started: list[Pod] = field(default_factory=list)
+    """The waiting pods that got a node, and that nobody asked about."""
 
 
 def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *_: None) -> Outcome:
@@ -96,8 +105,9 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
     rollouts = [each for each in plan.rollouts if each.is_certain]
     in_rollouts = {pod.uid for each in rollouts for pod in (*each.old, *each.new)}
     with store.restored_afterwards():
-        _take_off([pod for pod in plan.removed if pod.uid not in in_rollouts], store)
-        _take_off(list(superseded(plan.daemons, store)), store)
+        taken_off = [pod for pod in plan.removed if pod.uid not in in_rollouts]
+        taken_off += superseded(plan.daemons, store)
+        _take_off(taken_off, store)
         capacities = _capacities(stage)
         added = [
             name
@@ -117,11 +127,19 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
         if rules:
             serve_metrics(run.cluster, stage, plan.rebalancing)
         left = list(staying(drained, stage, run.cluster.scheduler.policies.served, now))
-        run.submit([run.cluster.volumes.with_own_ephemeral_volumes(pod, like=pod) for pod in daemons])
-        run.drain(nodes, on_those_nodes)
-        run.submit([pod for pod in plan.pods if pod.uid not in in_rollouts])
+        daemons = [run.cluster.volumes.with_own_ephemeral_volumes(pod, like=pod) for pod in daemons]
+        others = [pod for pod in plan.pods if pod.uid not in in_rollouts]
+        run.apply_quotas([*daemons, *others], plan.undisturbed, freed=[*taken_off, *plan.withdrawn])
+        run.cordon(nodes)
+        run.submit(daemons)
+        if plan.waiting:
+            run.submit([pod for pod in others if pod.uid in plan.undisturbed])
+            run.let_in(plan.waiting)
+        run.drain(on_those_nodes)
+        run.submit(others)
         run.roll_out(rollouts)
         _note_possible_rollouts(plan, run.cluster.scheduler, stage)
+        _note_quotas_on(rollouts, stage)
         if plan.rebalancing:
             run.rebalance(in_earnest(plan.rebalancing))
         placed, pending = run.results()
@@ -142,6 +160,7 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
             replaced=plan.removed,
             moving_seconds=run.moving_seconds,
             fates={pod.uid: run.fate_of(pod) for pod in run.preempted},
+            started=run.started(plan.waiting),
         )
 
 
@@ -161,7 +180,7 @@ def _capacities(stage: Stage) -> Capacities:
 def _scheduler_names(plan: Plan, drained: Sequence[Pod], stage: Stage) -> set[str]:
     """Of every pod that may need a node, since the engine stands in for all other schedulers."""
     successors = (replacement_of(pod, stage.cluster.objects.get) for pod in drained)
-    pods = (*stage.cluster.pods, *successors, *plan.daemons, *plan.pods)
+    pods = (*stage.cluster.pods, *successors, *plan.daemons, *plan.pods, *plan.waiting)
     return {DEFAULT_SCHEDULER, *(pod.spec.scheduler_name for pod in pods)}
 
 
@@ -180,6 +199,12 @@ def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> N
                 f"whether {rollout.title} changes in a field that Berth does not read, such as env. "
                 "If so, its rollout needs room for one more pod, and there is none"
             )
+
+
+def _note_quotas_on(rollouts: Sequence[Rollout], stage: Stage) -> None:
+    for rollout in rollouts:
+        for quota in stage.cluster.objects.find(ResourceQuota, rollout.new[0].namespace):
+            stage.world.note(f"whether ResourceQuota {quota.name} lets {rollout.title} roll out")
 
 
 def _note_later_reclaims(pending: Sequence[Pod], stage: Stage, now: float) -> None:

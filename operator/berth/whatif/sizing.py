@@ -30,7 +30,8 @@ def fewest_nodes(plan: Plan, like: str, stage: Stage, now: float, progress: Prog
     if not troubled:
         return best
     # A node for each pod is always as good as more. Pods that fit already count, since they would spread.
-    most = min(len(best.placed) + len(best.pending) + _for_min_resources(troubled, like, stage), MOST_ADDED)
+    pods = len({pod.uid for pod in (*best.placed, *plan.waiting, *(pod for pod, _ in best.pending))})
+    most = min(pods + _for_min_resources(troubled, like, stage), MOST_ADDED)
     if plan.daemons:
         most = max(1, min(most, MOST_PODS // len(plan.daemons) - len(best.after.nodes)))
     troubles, enough = {0: len(troubled)}, 0
@@ -48,9 +49,10 @@ def _troubled(outcome: Outcome, plan: Plan) -> list[Pod]:
     """No other node helps a DaemonSet's pod, or a pod that such a one preempts on a new node."""
     added, daemon_sets = set(outcome.added), {pattern.owner for pattern in plan.daemons}
     pending = [pod for pod, _ in outcome.pending if pod.owner not in daemon_sets]
-    return pending + [
-        pod for pod in outcome.preempted if not (belongs_to_node(pod) and pod.node_name in added)
-    ]
+    # Nor is a node bought for a pod that was waiting, and only held the room until the others came.
+    waited = {pod.uid for pod in plan.waiting}
+    victims = (pod for pod in outcome.preempted if pod.uid not in waited)
+    return pending + [pod for pod in victims if not (belongs_to_node(pod) and pod.node_name in added)]
 
 
 def _for_min_resources(pods: Sequence[Pod], like: str, stage: Stage) -> int:

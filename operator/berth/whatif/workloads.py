@@ -167,9 +167,11 @@ class Expansion:
         pace = pace_of(self._spec.strategy, len(new)) if self._kind in REVISIONED else None
         if pace is None or not new or not running:
             return None
+        return Rollout(f"{self._kind} {self._name}", pace, new, running, self.surely_replaces(running))
+
+    def surely_replaces(self, running: Sequence[Pod]) -> bool:
         one_of_each_revision = {pod.owner: pod for pod in running}.values()
-        is_certain = all(map(self._has_changed_since, one_of_each_revision))
-        return Rollout(f"{self._kind} {self._name}", pace, new, running, is_certain)
+        return bool(running) and all(map(self._has_changed_since, one_of_each_revision))
 
     def _has_changed_since(self, pod: Pod) -> bool:
         """Whether the template is not the one that this pod was made from."""

@@ -190,6 +190,14 @@ class Stage:
         named_by_policies = (policy.scheduler_names or () for policy in self.policies.values())
         return name in self.settings.scheduler_names or any(name in names for names in named_by_policies)
 
+    def rivals(self) -> list[Pod]:
+        """The pending pods that take what room they can. A third scheduler may be holding its own back."""
+        names = {pod.spec.scheduler_name for pod in self.pending}
+        unknown = {name for name in names - {admission.DEFAULT_SCHEDULER} if not self.serves(name)}
+        for name in sorted(unknown):
+            self.world.note(f"any room that the scheduler {name} gives to its pending pods")
+        return [pod for pod in self.pending if pod.spec.scheduler_name not in unknown]
+
     def adopt_if_unused(self) -> bool:
         """On a cluster where no pod is Berth's yet, takes the default scheduler's to be."""
         served = self.scheduler().policies.served

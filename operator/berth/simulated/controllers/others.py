@@ -11,6 +11,10 @@ from berth.simulated.controllers.volumes import Volumes
 from berth.simulated.controllers.workloads import Workloads
 
 
+def successor_uid(pod: Pod) -> str:
+    return f"{pod.uid}+"
+
+
 class OtherControllers:
     """Each pod that is deleted is replaced by the pod that its controller would make, under the same name."""
 
@@ -36,7 +40,7 @@ class OtherControllers:
         self.jobs.count_loss(pod)
         if self.jobs.has_failed(pod):
             return
-        coming = replace(replacement_of(pod, self._api.get), uid=f"{pod.uid}+")
+        coming = replace(replacement_of(pod, self._api.get), uid=successor_uid(pod))
         # A claim that the pod names is used again. Only one from a template is made afresh.
         uses = zip(pod.device_claims, coming.device_claims, strict=True)
         coming = replace(coming, device_claims=tuple(new if old.template else old for old, new in uses))
