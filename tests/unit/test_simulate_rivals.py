@@ -18,6 +18,11 @@ def forecast(tmp_path):
     return run
 
 
+def waiting(name, **fields):
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    return pod(name, status={"phase": "Pending", "conditions": [condition]}, **fields)
+
+
 def started(result):
     return {each["name"]: each["node"] for each in result.json["started"]}
 
@@ -28,7 +33,13 @@ def web(count, cpu=1, **fields):
 
 def test_a_waiting_pod_takes_the_quota_that_a_drain_frees(forecast):
     service = running(pod("service", cpu=1, on="a", namespace="t"))
-    objects = [node("a"), node("b"), *team("t", limit={"cpu": 1}), service, pod("old", cpu=1, namespace="t")]
+    objects = [
+        node("a"),
+        node("b"),
+        *team("t", limit={"cpu": 1}),
+        service,
+        waiting("old", cpu=1, namespace="t"),
+    ]
     result = forecast(objects, flags=("--drain", "a"))
     assert (result.status, list(pending(result)), started(result)) == (1, ["service"], {"old": "b"})
     text = forecast(objects, flags=("--drain", "a"), output="text").out
@@ -36,13 +47,13 @@ def test_a_waiting_pod_takes_the_quota_that_a_drain_frees(forecast):
 
 
 def test_a_greater_waiting_pod_takes_the_room_that_a_preemption_frees(forecast):
-    objects = [node("a"), pod("victim", cpu=4, on="a"), pod("patient", cpu=3, priority=200, spec=NEVER)]
+    objects = [node("a"), pod("victim", cpu=4, on="a"), waiting("patient", cpu=3, priority=200, spec=NEVER)]
     result = forecast(objects, pod("urgent", cpu=2, priority=100))
     assert (result.status, list(pending(result)), started(result)) == (1, ["urgent"], {"patient": "a"})
 
 
 def test_a_waiting_pod_that_stays_so_is_no_failure_unless_it_is_asked_about(forecast):
-    objects = [node("a"), pod("huge", cpu=9)]
+    objects = [node("a"), waiting("huge", cpu=9)]
     assert forecast(objects, pod("new", cpu=1)).status == 0
     asked = forecast(objects, pod("new", cpu=1), flags=("--include-pending",))
     assert (asked.status, list(pending(asked)), places(asked)) == (1, ["huge"], {"new": "a"})
@@ -51,20 +62,32 @@ def test_a_waiting_pod_that_stays_so_is_no_failure_unless_it_is_asked_about(fore
 @pytest.mark.parametrize(("cpu", "keeps_its_place"), [(4, True), (3, False)])
 def test_only_a_workload_that_changes_leaves_its_room_to_a_waiting_pod(forecast, cpu, keeps_its_place):
     old = replicas("web-old", "a", cpu=4, labels={"app": "web", "pod-template-hash": "old"})
-    objects = [node("a"), *old, pod("patient", cpu=2, priority=200, spec=NEVER)]
+    objects = [node("a"), *old, waiting("patient", cpu=2, priority=200, spec=NEVER)]
     result = forecast(objects, web(1, cpu, strategy={"type": "Recreate"}))
     assert (bool(places(result)), bool(started(result))) == (keeps_its_place, not keeps_its_place)
 
 
 def test_the_waiting_pods_of_a_third_scheduler_are_left_out_with_a_note(forecast):
-    result = forecast([node("a"), pod("held", cpu=4, scheduler="volcano")], pod("new", cpu=4))
+    result = forecast([node("a"), waiting("held", cpu=4, scheduler="volcano")], pod("new", cpu=4))
     assert places(result) == {"new": "a"}
     assert result.json["leftOut"] == ["any room that the scheduler volcano gives to its pending pods"]
 
 
+def test_a_pod_that_no_scheduler_has_tried_is_left_out_with_a_note(forecast):
+    objects = [node("a"), pod("untried", cpu=4)]
+    result = forecast(objects, pod("new", cpu=4))
+    assert places(result) == {"new": "a"}
+    assert result.json["leftOut"] == ["1 pending pod(s) that no scheduler has tried; see --include-pending"]
+    assert places(forecast(objects, pod("new", cpu=4), flags=("--include-pending",))) == {"untried": "a"}
+
+
 @pytest.mark.parametrize(("priority", "needed"), [(0, 6), (100, 1)])
 def test_added_nodes_go_to_waiting_pods_first_unless_those_can_be_preempted(forecast, priority, needed):
-    objects = [node("a"), pod("full", cpu=4, on="a", priority=500), *(pod(f"w{i}", cpu=4) for i in range(5))]
+    objects = [
+        node("a"),
+        pod("full", cpu=4, on="a", priority=500),
+        *(waiting(f"w{i}", cpu=4) for i in range(5)),
+    ]
     result = forecast(objects, pod("new", cpu=4, priority=priority), flags=("--add-nodes", "auto:a"))
     assert (result.status, len(result.json["addedNodes"])) == (0, needed)
 

@@ -140,7 +140,8 @@ def test_any_answer_from_kubectls_output_names_the_kinds_that_it_lacks(ask, comm
     exported = node("a")
     exported["metadata"]["resourceVersion"] = "7"
     [gaps] = ask([exported, *running(1)], command, "-ojson", given=[pod("new")]).json["leftOut"]
-    assert gaps.startswith("any namespaces, schedulingpolicies, queues, limitranges, priorityclasses that")
+    kinds = "namespaces, schedulingpolicies, queues, limitranges, resourcequotas, priorityclasses"
+    assert gaps.startswith(f"any {kinds} that")
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_a_mistyped_kind_or_version_is_an_error_in_any_file(ask, api_version, ki
     ("api_version", "kind", "left_out"),
     [
         ("v1", "ConfigMap", None),
-        ("v1", "ResourceQuota", None),
+        ("v1", "ResourceQuota", "ResourceQuota x of the manifests"),
         ("storage.k8s.io/v1", "VolumeAttributesClass", None),
         ("serving.knative.dev/v1", "Service", "1 Service"),
         ("batch.volcano.sh/v1alpha1", "Job", "1 Job"),

@@ -191,12 +191,16 @@ class Stage:
         return name in self.settings.scheduler_names or any(name in names for names in named_by_policies)
 
     def rivals(self) -> list[Pod]:
-        """The pending pods that take what room they can. A third scheduler may be holding its own back."""
-        names = {pod.spec.scheduler_name for pod in self.pending}
-        unknown = {name for name in names - {admission.DEFAULT_SCHEDULER} if not self.serves(name)}
+        """The pending pods that are known to wait for room, and will take what they can."""
+        tried = [pod for pod in self.pending if pod.scheduled or pod.nominated_node]
+        if untried := len(self.pending) - len(tried):
+            self.world.note(f"{untried:,} pending pod(s) that no scheduler has tried; see --include-pending")
+        # A third scheduler may be holding its pods back for reasons of its own.
+        names = {pod.spec.scheduler_name for pod in tried} - {admission.DEFAULT_SCHEDULER}
+        unknown = {name for name in names if not self.serves(name)}
         for name in sorted(unknown):
             self.world.note(f"any room that the scheduler {name} gives to its pending pods")
-        return [pod for pod in self.pending if pod.spec.scheduler_name not in unknown]
+        return [pod for pod in tried if pod.spec.scheduler_name not in unknown]
 
     def adopt_if_unused(self) -> bool:
         """On a cluster where no pod is Berth's yet, takes the default scheduler's to be."""
