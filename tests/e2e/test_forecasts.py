@@ -1,6 +1,7 @@
 """`berth simulate` foretells, and then the cluster and its real controllers show what happens."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -96,7 +97,9 @@ def test_a_drained_pod_loses_its_quota_to_one_that_was_waiting(cluster, berth):
     cluster.add(workload("Deployment", "web", 1, pod("web", cpu=1)))
     [first] = cluster.wait_for(cluster.placements)
     cluster.add(node("b"), pod("backlog", cpu=1))
-    cluster.wait_unscheduled("backlog")
+    refused_at = datetime.fromisoformat(cluster.wait_unscheduled("backlog")["lastTransitionTime"])
+    # A pod that has only just been tried is still in its backoff, and would race the replacement.
+    cluster.wait_for(lambda: datetime.now(UTC) - refused_at > timedelta(seconds=5))
     forecast = foretell(cluster, "--drain", "a")
     assert (forecast.status, list(pending(forecast))) == (1, [first])
 
@@ -117,6 +120,32 @@ def test_a_resource_quota_lets_in_as_many_pods_as_are_foretold(cluster, berth):
     cluster.add(web)
     cluster.wait_for(lambda: "exceeded quota" in str(cluster.get("Deployment", "web")["status"]))
     cluster.wait_for(lambda: len(cluster.placements()) == len(cluster.list("Pod")) == 2)
+
+
+@pytest.mark.parametrize("unavailable", [0, 1])
+def test_a_rollout_at_a_full_quota_goes_as_far_as_is_foretold(cluster, berth, unavailable):
+    def web(cpu):
+        strategy = {"rollingUpdate": {"maxUnavailable": unavailable}}
+        return workload("Deployment", "web", 2, pod("web", cpu=cpu), strategy=strategy)
+
+    def status():
+        return cluster.get("Deployment", "web")["status"]
+
+    berth()
+    cluster.add(node("a", cpu=16), web(1))
+    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=30s")
+    quota = manifest("ResourceQuota", "team", spec={"hard": {"pods": "2"}})
+    forecast = foretell(cluster, stdin=listed(quota, web(2)))
+    assert len(places(forecast)) == 2 * unavailable
+
+    cluster.add(quota)
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
+    cluster.patch("Deployment", "web", {"spec": web(2)["spec"]})
+    if unavailable:
+        cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+    else:
+        cluster.wait_for(lambda: "exceeded quota" in str(status()))
+    assert status().get("updatedReplicas", 0) == len(places(forecast))
 
 
 def test_one_more_node_with_its_own_storage_capacity_is_what_it_takes(cluster, berth):

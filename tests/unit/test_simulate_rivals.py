@@ -6,6 +6,7 @@ from berth.testing import node, pod
 from tests.support.forecasts import pending, places, simulate_on_a_snapshot
 from tests.support.moves import controller, replicas, running
 from tests.support.parts import manifest, resource_quota, team, workload
+from tests.support.shared_nodes import REJECTED
 
 NEVER = {"preemptionPolicy": "Never"}
 
@@ -19,8 +20,7 @@ def forecast(tmp_path):
 
 
 def waiting(name, **fields):
-    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-    return pod(name, status={"phase": "Pending", "conditions": [condition]}, **fields)
+    return pod(name, status=REJECTED, **fields)
 
 
 def started(result):
@@ -122,13 +122,23 @@ def test_a_quota_that_is_exceeded_refuses_the_replacement_of_a_drained_or_preemp
     assert victim["message"] == why
 
 
-def test_the_answer_names_the_quotas_that_it_does_not_apply(forecast):
-    old = replicas("web-old", "a", labels={"app": "web", "pod-template-hash": "old"})
-    objects = [node("a"), resource_quota("team", {"pods": "1"}, {"pods": "1"}), *old]
-    assert forecast(objects, web(1, cpu=2)).json["leftOut"] == [
-        "whether ResourceQuota team lets Deployment web roll out"
-    ]
-    raised = manifest("ResourceQuota", "team", spec={"hard": {"pods": "9"}})
-    result = forecast(objects, raised, pod("new", cpu=1))
-    assert result.json["leftOut"] == ["ResourceQuota team of the manifests, which has no status yet"]
-    assert places(result) == {"new": "a"}
+@pytest.mark.parametrize(("hard", "unavailable", "fit"), [(2, 0, 0), (2, 1, 2), (3, 0, 2)])
+def test_a_rollout_needs_quota_for_its_surge_unless_an_old_pod_may_go_first(forecast, hard, unavailable, fit):
+    old = replicas("web-old", "a", "a", labels={"app": "web", "pod-template-hash": "old"})
+    objects = [node("a", cpu=16), resource_quota("team", {"pods": str(hard)}, {"pods": "2"}), *old]
+    result = forecast(objects, web(2, cpu=2, strategy={"rollingUpdate": {"maxUnavailable": unavailable}}))
+    assert (len(places(result)), result.json["leftOut"]) == (fit, [])
+    assert fit or "ResourceQuota team would refuse the pod" in pending(result)["web-0"]
+
+
+def test_a_new_pod_gets_the_quota_that_a_rollout_frees(forecast):
+    old = replicas("web-old", "a", cpu=3, labels={"app": "web", "pod-template-hash": "old"})
+    objects = [node("a", cpu=16), resource_quota("team", {"cpu": "4"}, {"cpu": "3"}), *old]
+    assert forecast(objects, pod("new", cpu=2), web(1)).status == 0
+
+
+@pytest.mark.parametrize(("hard", "fit"), [(1, 0), (3, 2)])
+def test_a_quota_in_the_manifests_replaces_the_clusters_and_counts_the_pods_that_run(forecast, hard, fit):
+    objects = [node("a"), resource_quota("team", {"pods": "2"}, {"pods": "1"}), pod("old", on="a")]
+    result = forecast(objects, manifest("ResourceQuota", "team", spec={"hard": {"pods": hard}}), web(3))
+    assert (len(places(result)), result.json["leftOut"]) == (fit, [])

@@ -174,7 +174,7 @@ def test_a_mistyped_kind_or_version_is_an_error_in_any_file(ask, api_version, ki
     ("api_version", "kind", "left_out"),
     [
         ("v1", "ConfigMap", None),
-        ("v1", "ResourceQuota", "ResourceQuota x of the manifests"),
+        ("v1", "ResourceQuota", None),
         ("storage.k8s.io/v1", "VolumeAttributesClass", None),
         ("serving.knative.dev/v1", "Service", "1 Service"),
         ("batch.volcano.sh/v1alpha1", "Job", "1 Job"),

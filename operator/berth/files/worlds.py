@@ -169,11 +169,8 @@ class Manifests:
         item.metadata.namespace = item.metadata.namespace or self._namespace
         if isinstance(item, storage_wire.PersistentVolume):
             item.status.phase = item.status.phase or "Available"
-        if isinstance(item, WireBudget):
+        if isinstance(item, WireBudget | WireResourceQuota):
             item.forget_status()
-        if isinstance(item, WireResourceQuota):
-            self._world.note(f"ResourceQuota {item.metadata.name} of the manifests, which has no status yet")
-            item = WireResourceQuota(metadata=item.metadata)
         if isinstance(item, storage_wire.Claim):
             self._claims.append(item)
         else:

@@ -4,10 +4,11 @@ A quota that is added or lowered stops no running pod, but it may refuse the one
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Protocol, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
 from berth.model import admission, wire
 from berth.model.frozen import FrozenMap
@@ -42,6 +43,7 @@ class _ScopeSelector(wire.Wire):
 
 
 class _Spec(wire.Wire):
+    hard: dict[str, Quantity] = field(default_factory=dict)
     scopes: tuple[str, ...] = ()
     scope_selector: _ScopeSelector | None = None
 
@@ -54,6 +56,9 @@ class _Status(wire.Wire):
 class WireResourceQuota(wire.Object):
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
+
+    def forget_status(self) -> None:
+        self.status = _Status()
 
 
 class ResourceQuota(Record, frozen=True):
@@ -115,37 +120,45 @@ def refusal_of(pod: Pod, objects: Objects) -> str | None:
     return None
 
 
-def refusals_of_new(
-    pods: Sequence[Pod], exempt: Collection[str], gone: Iterable[Pod], objects: Objects
-) -> Iterator[tuple[Pod, str]]:
-    """Which of these pods, created in this order, a quota would refuse, and why. They have their defaults.
+class QuotaUse:
+    """Follows the quotas' use as pods come and go. A new pod must have its defaults."""
 
-    Those whose UIDs are `exempt` stand for pods that exist already.
-    """
-    freed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self._freed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By the quota's UID, and below zero where more is used than at first."""
 
-    def quotas_of(pod: Pod) -> list[ResourceQuota]:
-        return _counting(pod, objects.find(ResourceQuota, pod.namespace))
+    def refusal(self, pod: Pod) -> str | None:
+        for quota in self._quotas_of(pod):
+            if why := _objection(quota, _charges(pod), _unstated(pod), self._freed[quota.uid]):
+                return f"ResourceQuota {quota.name} would refuse the pod, {why}"
+        return None
 
-    for pod in gone:
-        for quota in quotas_of(pod):
-            freed[quota.uid].update(_charges(pod))
-    for pod in sorted(filter(quotas_of, pods), key=lambda pod: pod.uid not in exempt):
-        quotas, needs, unstated = quotas_of(pod), _charges(pod), _unstated(pod)
-        refusals = (
-            f"ResourceQuota {quota.name} would refuse the pod, {why}"
-            for quota in quotas
-            if (why := _objection(quota, needs, unstated, freed[quota.uid]))
-        )
-        if pod.uid not in exempt and (refusal := next(refusals, None)):
-            yield pod, refusal
-        else:
-            for quota in quotas:
-                freed[quota.uid].subtract(needs)
+    def charge(self, pod: Pod) -> None:
+        for quota in self._quotas_of(pod):
+            self._freed[quota.uid].subtract(_charges(pod))
+
+    def release(self, pod: Pod) -> None:
+        for quota in self._quotas_of(pod):
+            self._freed[quota.uid].update(_charges(pod))
+
+    def _quotas_of(self, pod: Pod) -> list[ResourceQuota]:
+        quotas = self._objects.find(ResourceQuota, pod.namespace)
+        return _counting(pod, quotas) if quotas else []
+
+
+def as_first_counted(source: WireResourceQuota, pods: Iterable[Pod]) -> ResourceQuota:
+    """A quota that has no status yet, once its controller has counted these pods of its namespace."""
+    quota = parse_resource_quota(replace(source, status=_Status(hard=source.spec.hard)))
+    used = Counter[str]()
+    for pod in (pod for pod in pods if _counting(pod, [quota])):
+        used.update(_charges(pod))
+    return replace(quota, spare=FrozenMap({name: hard - used[name] for name, hard in quota.spare.items()}))
 
 
 def _counting(pod: Pod, quotas: list[ResourceQuota]) -> list[ResourceQuota]:
-    return [quota for quota in quotas if quota.scopes.matches(_scopes_of(pod))]
+    scopes = _scopes_of(pod)
+    return [quota for quota in quotas if quota.scopes.matches(scopes)]
 
 
 def _objection(

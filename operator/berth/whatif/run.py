@@ -1,6 +1,6 @@
 """A copy of a cluster as a simulated one, and what becomes of the pods that a question is about."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,15 +11,14 @@ from berth.model.load import NodeSample
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.rebalance import RebalanceRule
-from berth.model.resource_quota import refusal_of, refusals_of_new
 from berth.model.storage import Claim
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.controllers.capacities import Capacities
-from berth.simulated.controllers.others import successor_uid
 from berth.whatif.adoption import as_admitted
 from berth.whatif.drains import Drain
 from berth.whatif.moves import seconds_to_rest
 from berth.whatif.queue_use import is_reclaimed
+from berth.whatif.quota_admission import QuotaAdmission
 from berth.whatif.rollouts import Rolling, Rollout
 from berth.whatif.world import Stage
 
@@ -46,8 +45,6 @@ class Run:
         self._stage, self._capacities = stage, capacities
         self._asked_about: dict[str, Pod] = {}
         self._brought_in: set[str] = set()
-        self._refused: dict[str, str] = {}
-        """By UID, why a pod is not created."""
         self._rollouts: list[tuple[Rollout, Rolling]] = []
         self._decided: set[str] = set()
         self._progress: Callable[[], None] = lambda: None
@@ -61,7 +58,7 @@ class Run:
         cluster.other_controllers.jobs.follow(stage.world.all("Job.batch"))
         cluster.budgets.follow(stage.world.all("PodDisruptionBudget"), unseen=stage.pending)
         cluster.api.admission.append(self._admitted)
-        cluster.api.on_deletion.append(self._check_quotas_for_replacement)
+        self.quotas = QuotaAdmission(cluster, stage.cluster.objects)
         cluster.writes.on_removal.append(self._removed)
         cluster.volumes.note, cluster.volumes.on_provisioned = stage.world.note, self._provisioned
         cluster.on_decision, cluster.on_fault = self._decide, _raise_unless_a_pod_is_told
@@ -78,13 +75,6 @@ class Run:
         self._settle(0)
         self._bring_in(waiting)
         self._settle(_QUIET_SECONDS)
-
-    def apply_quotas(self, pods: Sequence[Pod], exempt: Collection[str], freed: Sequence[Pod]) -> None:
-        """Those that a ResourceQuota would refuse are not created, once they are submitted."""
-        existing = {pod.uid for pod in self._stage.pending}
-        new = [pod for pod in pods if pod.created is None and pod.uid not in existing]
-        for pod, why in refusals_of_new(new, exempt, freed, self._stage.cluster.objects):
-            self._refused[pod.uid] = f"{why}."
 
     def cordon(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -129,8 +119,8 @@ class Run:
                 placed.append(replace(present, uid=pod.uid))
             elif self.cluster.other_controllers.jobs.has_failed(pod):
                 pending.append((pod, _JOB_FAILS))
-            elif present is None and uid in self._refused:
-                pending.append((pod, self._refused[uid]))
+            elif present is None and uid in self.quotas.refusals:
+                pending.append((pod, self.quotas.refusals[uid]))
             else:
                 why = "It would not be created." if uid in not_created else _why_it_waits(present)
                 pending.append((replace(present or pod, uid=pod.uid), why + endings.get(pod.uid, "")))
@@ -146,7 +136,7 @@ class Run:
             return _JOB_FAILS
         latest = self._latest_uid(victim)
         if (present := self.cluster.api.pod(latest)) is None or present.uid == victim.uid:
-            return self._refused.get(latest, "It would not be replaced.")
+            return self.quotas.refusals.get(latest, "It would not be replaced.")
         return (
             f"Its replacement would {f'run on {present.node_name}' if present.node_name else 'be pending'}."
         )
@@ -184,16 +174,10 @@ class Run:
         if is_restless():
             self._stage.world.note("how it ends, since pods go on displacing one another")
 
-    def _admitted(self, pod: Pod) -> Pod | None:
-        if pod.uid in self._refused:
-            return None
-        # The pods that were submitted have their defaults already.
+    def _admitted(self, pod: Pod) -> Pod:
+        """The pods that were submitted have their defaults already."""
         was_submitted = pod.uid in self._asked_about or pod.uid in self._brought_in
         return pod if was_submitted else as_admitted(pod, self._stage)
-
-    def _check_quotas_for_replacement(self, pod: Pod) -> None:
-        if why := refusal_of(pod, self._stage.cluster.objects):
-            self._refused[successor_uid(pod)] = f"{why}."
 
     def _decide(self, decision: Decision) -> None:
         self.cluster.writes.send(decision)

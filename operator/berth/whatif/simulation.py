@@ -21,7 +21,6 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS, is_extended, whole
 from berth.model.quota import NO_QUEUE
 from berth.model.rebalance import RebalanceRule
-from berth.model.resource_quota import ResourceQuota
 from berth.model.successor import replacement_of
 from berth.plugins import Cluster
 from berth.simulated.controllers.capacities import Capacities
@@ -129,17 +128,17 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
         left = list(staying(drained, stage, run.cluster.scheduler.policies.served, now))
         daemons = [run.cluster.volumes.with_own_ephemeral_volumes(pod, like=pod) for pod in daemons]
         others = [pod for pod in plan.pods if pod.uid not in in_rollouts]
-        run.apply_quotas([*daemons, *others], plan.undisturbed, freed=[*taken_off, *plan.withdrawn])
+        undisturbed = [pod for pod in others if pod.uid in plan.undisturbed]
+        run.quotas.begin([*taken_off, *plan.withdrawn], undisturbed, existing=[*stage.pending, *taken_off])
         run.cordon(nodes)
         run.submit(daemons)
         if plan.waiting:
-            run.submit([pod for pod in others if pod.uid in plan.undisturbed])
+            run.submit(undisturbed)
             run.let_in(plan.waiting)
         run.drain(on_those_nodes)
         run.submit(others)
         run.roll_out(rollouts)
         _note_possible_rollouts(plan, run.cluster.scheduler, stage)
-        _note_quotas_on(rollouts, stage)
         if plan.rebalancing:
             run.rebalance(in_earnest(plan.rebalancing))
         placed, pending = run.results()
@@ -199,12 +198,6 @@ def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> N
                 f"whether {rollout.title} changes in a field that Berth does not read, such as env. "
                 "If so, its rollout needs room for one more pod, and there is none"
             )
-
-
-def _note_quotas_on(rollouts: Sequence[Rollout], stage: Stage) -> None:
-    for rollout in rollouts:
-        for quota in stage.cluster.objects.find(ResourceQuota, rollout.new[0].namespace):
-            stage.world.note(f"whether ResourceQuota {quota.name} lets {rollout.title} roll out")
 
 
 def _note_later_reclaims(pending: Sequence[Pod], stage: Stage, now: float) -> None:

@@ -1,5 +1,6 @@
 """A copy of a cluster, from wherever it came, and the engine set up on it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,7 @@ from berth.model.pod import Pod, as_counted_by
 from berth.model.policy import API_VERSION, LastGood, StoredPolicy, WirePolicy, parse_policy
 from berth.model.quota import TeamQueue, team_queue
 from berth.model.rebalance import RebalanceRule, rebalance_rule
+from berth.model.resource_quota import as_first_counted
 from berth.model.server import ORACLE, server
 from berth.model.storage import Claim
 from berth.plugins.catalog import Catalog
@@ -139,6 +141,7 @@ class Stage:
                     self.cluster.put(as_counted_by(version, record))
                 elif not record.finished and not record.terminating:
                     self.pending.append(record)
+        self._count_new_quotas()
         self._drop_stale_samples()
         self._why_no_samples = self.cluster.objects.unavailable(NodeSample)
         # The operator may be able to read what this command cannot, so moves go by requests and do not wait.
@@ -224,6 +227,14 @@ class Stage:
         for row in filter(None, map(shown_by, self.pending)):
             self.cluster.reserve(row.uid, row)
         return scheduler
+
+    def _count_new_quotas(self) -> None:
+        new = [each for each in self.world.all("ResourceQuota") if not each.status.hard]
+        by_namespace: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in (*self.cluster.pods, *self.pending) if new else ():
+            by_namespace[pod.namespace].append(pod)
+        for each in new:
+            self.cluster.put(as_first_counted(each, by_namespace[each.metadata.namespace]))
 
     def _drop_stale_samples(self) -> None:
         """A file may be of any age, so its present is the time of its newest sample."""

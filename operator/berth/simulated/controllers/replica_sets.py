@@ -27,6 +27,8 @@ class ReplicaSet(Workload):
         super().__init__(workloads, uid, replicas)
         self.on_change: Callable[[], None] = lambda: None
         self._make_pod, self._record, self._numbers = make_pod, record, count()
+        self._refused: Pod | None = None
+        """The pod that admission last refused, which is the next to be tried."""
         self._by_stage: tuple[dict[str, None], ...] = {}, {}, {}
         """The UIDs of the pods that are not terminating, in the order in which they got that far."""
 
@@ -63,7 +65,10 @@ class ReplicaSet(Workload):
     def sync(self) -> None:
         missing = self.replicas - sum(map(len, self._by_stage))
         for _ in range(missing):
-            self._api.create_pod(self._make_pod(next(self._numbers)))
+            pod, self._refused = self._refused or self._make_pod(next(self._numbers)), None
+            if self._api.create_pod(pod) is None:
+                self._refused = pod
+                break
         # Pods that have got the least far go first, and of those the youngest.
         expendable = chain.from_iterable(map(reversed, self._by_stage))
         for uid in list(islice(expendable, max(0, -missing))):
