@@ -22,11 +22,11 @@ import structlog
 import uvloop
 
 from berth.cli.run import options_from_environment
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.kopf_session import open_session
-from berth.kube.lease import check_namespace
-from berth.kube.throttle import Throttle
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.connection.kopf_session import open_session
+from berth.kube.connection.throttle import Throttle
+from berth.kube.election.lease import check_namespace
 from berth.model.errors import BerthError
 from berth.service.kopf_settings import configure_kopf
 from berth.service.logs import configure_logs

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from berth.kube.client import Client
-from berth.kube.credentials import Credentials, load_credentials
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import Credentials, load_credentials
 
 CONNECTIONS = 32
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from itertools import count
 
-from berth.kube.client import Client
+from berth.kube.connection.client import Client
 from berth.testing import pod
 from tests.benchmarks.copies import node_name
 from tests.benchmarks.seed import path_of

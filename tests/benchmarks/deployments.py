@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing.builders import Manifest
 from tests.support import parts
 

@@ -14,7 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from berth.engine.decisions import Bind
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests.benchmarks.load import deep_backlog, load

@@ -12,8 +12,8 @@ from statistics import quantiles
 
 import uvloop
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
 from berth.model.errors import BerthError
 from berth.sandbox import Process, Sandbox
 from tests.benchmarks.churn import change_a_pod, change_nodes

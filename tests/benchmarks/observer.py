@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
-from berth.kube.client import Client
-from berth.kube.informer import Informer
+from berth.kube.connection.client import Client
+from berth.kube.reads.informer import Informer
 from berth.testing.builders import Manifest
 from tests.benchmarks.seed import PodKey, key_of
 

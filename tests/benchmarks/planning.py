@@ -3,9 +3,9 @@
 import gc
 import time
 
-from berth.model.load import NodeSample, sample_uid
-from berth.model.node import ZONE
-from berth.model.rebalance import pod_sample
+from berth.model.nodes.load import NodeSample, sample_uid
+from berth.model.nodes.node import ZONE
+from berth.model.policies.rebalance import pod_sample
 from berth.testing import node, pod
 from tests.support import parts
 from tests.support.moves import Fleet, running

@@ -7,8 +7,8 @@ from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 
-from berth.kube.client import Client, collection_path
-from berth.kube.credentials import load_credentials
+from berth.kube.connection.client import Client, collection_path
+from berth.kube.connection.credentials import load_credentials
 from berth.sandbox import Process, Sandbox
 from berth.sandbox.processes import Command
 from berth.testing.builders import Manifest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.sandbox import ready_node
 from berth.testing import node, pod
 from berth.testing.builders import Manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import node, pod, policy
 from tests.compatibility.scenes import in_pool, own_node, queue, start_a_move
 from tests.compatibility.stage import TREE, stage

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 
 NAMESPACES = {"red": {"team": "a"}, "green": {"team": "a"}, "blue": {"team": "b"}}
 APPS = ("web", "db", "cache", "batch")

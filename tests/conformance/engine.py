@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from berth.engine.decisions import PreBind, Preempt, Report
 from berth.engine.settings import Settings
 from berth.plugins import Plugin
-from berth.plugins.guard import PluginError
+from berth.plugins.custom.guard import PluginError
 from berth.testing.builders import Manifest
 from berth.testing.cluster import make_cluster
 from tests.conformance.answer import Answer

@@ -1,6 +1,6 @@
 """Random nodes, and what pods ask of nodes."""
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing.builders import Manifest, node
 from tests.conformance.dice import GPU, HUGE_PAGES, IMAGES, RACK, REGION, ZONES, Dice
 from tests.support.parts import PREFERRED, REQUIRED, expression

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from unittest import mock
 
 from berth.plugins import Cluster, Ints, Pod, PodMatcher, Rejection
-from berth.plugins import pod_topology_spread as spread
+from berth.plugins.neighbours import pod_topology_spread as spread
 from berth.testing.builders import Manifest
 from tests.conformance.question import (
     Question,

@@ -5,7 +5,7 @@ A pod named `plain` resembles it, but is decided alike by both schedulers.
 
 from dataclasses import dataclass
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing import node
 from berth.testing import pod as plain_pod
 from berth.testing.builders import Manifest

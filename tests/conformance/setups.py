@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.plugins import Plugin
 from berth.plugins.defaults import DEFAULT_PLUGINS
 from berth.testing.builders import Manifest

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing.builders import Manifest
 from tests.conformance.dice import REGION, ZONES, Dice
 from tests.support.parts import claim, expression, manifest, storage_class, volume

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from berth.model.kinds import KINDS
+from berth.model.api.kinds import KINDS
 from berth.sandbox import Sandbox
 from berth.testing.builders import Manifest
 from tests.conformance.dice import NAMESPACES

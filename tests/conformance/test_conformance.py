@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from berth.plugins import image_locality
+from berth.plugins.nodes import image_locality
 from tests.conformance.coverage import BASICS
 from tests.conformance.run import Recording, judge, record
 from tests.conformance.setups import Setup, varied

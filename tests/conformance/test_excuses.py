@@ -7,8 +7,8 @@ from functools import cache
 
 import pytest
 
-from berth.model.node import ZONE
-from berth.plugins import pod_topology_spread as spread
+from berth.model.nodes.node import ZONE
+from berth.plugins.neighbours import pod_topology_spread as spread
 from tests.conformance import scenes
 from tests.conformance.differences import EXCUSES
 from tests.conformance.drive import Drive

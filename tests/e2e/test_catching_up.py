@@ -6,16 +6,16 @@ from math import inf
 
 import pytest
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.discovery import Discovery
-from berth.kube.errors import Unreachable
-from berth.kube.informer import Informer
-from berth.kube.optional_informer import OptionalInformer
-from berth.kube.policies import KnownPolicies
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.connection.errors import Unreachable
+from berth.kube.reads.discovery import Discovery
+from berth.kube.reads.informer import Informer
+from berth.kube.reads.optional_informer import OptionalInformer
+from berth.kube.writes.policies import KnownPolicies
 from berth.model import wire
-from berth.model.gang import PodGroup
-from berth.model.kinds import kind_for
+from berth.model.api.kinds import kind_for
+from berth.model.gangs.gang import PodGroup
 from berth.testing import node, pod, policy
 from tests.support.parts import drain, manifest, members, pod_group
 from tests.support.paths import MANIFESTS

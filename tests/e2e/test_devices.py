@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.sandbox import Sandbox
 from berth.testing import node, pod
 from tests.support import parts

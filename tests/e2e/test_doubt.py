@@ -7,11 +7,11 @@ from math import inf
 import pytest
 
 from berth.engine.decisions import Evict
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.removal import RemovalWrite
-from berth.kube.writer import Writer
-from berth.model.kinds import parse_object
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.writes.removal import RemovalWrite
+from berth.kube.writes.writer import Writer
+from berth.model.api.kinds import parse_object
 from berth.testing import node, pod, policy
 from tests.support.extender import Extender
 from tests.support.parts import drain, manifest

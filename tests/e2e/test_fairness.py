@@ -8,8 +8,8 @@ from math import inf
 
 import pytest
 
-from berth.kube.client import ApiError, Client
-from berth.kube.credentials import load_credentials
+from berth.kube.connection.client import ApiError, Client
+from berth.kube.connection.credentials import load_credentials
 from berth.testing import node, pod
 from tests.support.parts import manifest
 

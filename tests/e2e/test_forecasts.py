@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.sandbox import Refused
 from berth.testing import node, pod
 from tests.support.command import berth_command, listed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.sandbox import RUN_SECONDS
 from berth.testing import node, pod
 from tests.support.parts import members, pod_group

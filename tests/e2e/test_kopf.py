@@ -9,9 +9,9 @@ from math import inf
 
 import pytest
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.policies import KnownPolicies
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.writes.policies import KnownPolicies
 from berth.sandbox import free_port
 from berth.testing import node, pod, policy
 from tests.support.parts import drain

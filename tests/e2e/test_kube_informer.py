@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from berth.kube.informer import Informer
+from berth.kube.reads.informer import Informer
 from berth.model import wire
 from berth.sandbox import Refused, Sandbox
 from tests.support.relay import relayed_client, until

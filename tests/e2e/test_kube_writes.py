@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from berth.kube.client import ApiError, Client
-from berth.kube.credentials import load_credentials
-from berth.kube.events import FAILED_SCHEDULING, Recorder
-from berth.kube.pods import PodWriter
-from berth.kube.writer import Writer
-from berth.model.kinds import parse_object
+from berth.kube.connection.client import ApiError, Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.writes.events import FAILED_SCHEDULING, Recorder
+from berth.kube.writes.pods import PodWriter
+from berth.kube.writes.writer import Writer
+from berth.model.api.kinds import parse_object
 from berth.testing import pod
 from tests.support.relay import relayed_client
 

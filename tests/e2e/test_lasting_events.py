@@ -3,9 +3,9 @@
 import asyncio
 
 from berth.engine.settings import Settings
-from berth.kube import reminders
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.writes import reminders
 from berth.sandbox import Sandbox
 from berth.service.options import Address, Options
 from berth.service.scheduling import Scheduling

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from berth.model.rebalance import checked_rule
+from berth.model.policies.rebalance import checked_rule
 from berth.sandbox import Refused, Sandbox
 from berth.testing import node, pod
 from tests.support.paths import MANIFESTS

@@ -3,14 +3,14 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.discovery import Discovery
-from berth.kube.optional_informer import OptionalInformer
-from berth.kube.reading import read_world
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.reads.discovery import Discovery
+from berth.kube.reads.optional_informer import OptionalInformer
+from berth.kube.reads.reading import read_world
 from berth.model import wire
-from berth.model.change import Change
-from berth.model.kind import NOT_SERVED, Kind, Older
+from berth.model.api.change import Change
+from berth.model.api.kind import NOT_SERVED, Kind, Older
 from berth.model.record import Record
 from berth.testing import node, pod
 from tests.support.parts import members, pod_group

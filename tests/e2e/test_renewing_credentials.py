@@ -3,10 +3,10 @@ import asyncio
 import pytest
 import yaml
 
-from berth.kube import client as client_module
-from berth.kube.client import ApiError, Client
-from berth.kube.credentials import load_credentials
-from berth.kube.lease import Elector
+from berth.kube.connection import client as client_module
+from berth.kube.connection.client import ApiError, Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.election.lease import Elector
 from tests.support.exec_plugin import PAST, ExecPlugin
 from tests.support.relay import until
 

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from berth.kube import replies
-from berth.kube.client import ApiError, Client
-from berth.kube.credentials import load_credentials
+from berth.kube.connection import replies
+from berth.kube.connection.client import ApiError, Client
+from berth.kube.connection.credentials import load_credentials
 from berth.testing import node, pod
 from tests.support.extender import LoopbackServer
 from tests.support.parts import manifest

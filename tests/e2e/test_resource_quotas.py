@@ -2,8 +2,8 @@
 
 import json
 
-from berth.model.kinds import parse_object
-from berth.model.resource_quota import refusal_of
+from berth.model.api.kinds import parse_object
+from berth.model.workloads.resource_quota import refusal_of
 from berth.testing import make_cluster, node, pod
 from tests.support.command import berth_command
 from tests.support.parts import apart, container, drain, manifest, owned, term, workload

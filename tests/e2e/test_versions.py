@@ -1,6 +1,6 @@
 """The server is the sandbox's. A proxy has it give a newer version's number."""
 
-from berth.model.storage import SELECTED_NODE
+from berth.model.storage.storage import SELECTED_NODE
 from berth.testing import node, pod
 from tests.support.command import berth_command
 from tests.support.parts import claim, mounting, storage_class

@@ -1,6 +1,6 @@
 """With the real PV controller."""
 
-from berth.model.storage import SELECTED_NODE
+from berth.model.storage.storage import SELECTED_NODE
 from berth.testing import node, pod
 from tests.support.parts import apart, claim, mounting, storage_class, term, volume, workload
 from tests.support.provisioner import provision

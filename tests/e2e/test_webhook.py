@@ -199,7 +199,7 @@ def test_replicas_share_and_renew_a_certificate_and_pods_are_still_scheduled_whe
     label(cluster, cluster.namespace, "leader")
     # To the standby, a certificate of ten days is an ordinary one near its end.
     short_lived = (
-        "import datetime, berth.kube.certificates as it; it.LIFETIME = datetime.timedelta(10);"
+        "import datetime, berth.kube.webhook.certificates as it; it.LIFETIME = datetime.timedelta(10);"
         "from berth.cli.main import main; main()"
     )
     leader = start("leader", first, program=(sys.executable, "-c", short_lived))

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import node, pod
 from tests.support.parts import apart, spread, term, workload
 

@@ -1,7 +1,7 @@
 """The manifests of a scene's steps. The simulated cluster and the real one are given the same."""
 
-from berth.model.gang import GANG_LABEL, TOPOLOGY_KEY
-from berth.model.template_gangs import GANG_SIZE
+from berth.model.gangs.gang import GANG_LABEL, TOPOLOGY_KEY
+from berth.model.gangs.template_gangs import GANG_SIZE
 from berth.simulated import annotations as behaviour
 from berth.testing import node, pod
 from tests.judge.scenes import CPU, GPU, MEMORY, SYSTEM_PRIORITY, Node, Queue, Rebalance, Work

@@ -7,7 +7,7 @@ from functools import partial
 from berth.engine.decisions import Fault, MoveOut, Preempt
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.controllers.jobs import Job
 from berth.simulated.controllers.stateful_sets import REVISION

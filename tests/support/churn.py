@@ -1,6 +1,6 @@
 """Seeded random objects from a world so small that they keep getting in each other's way."""
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing import node, pod
 from tests.support import parts
 

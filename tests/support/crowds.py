@@ -1,6 +1,6 @@
 """Clusters on which work that is repeated for everything that waits would show."""
 
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import node, pod
 from tests.support import parts
 

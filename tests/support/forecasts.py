@@ -1,6 +1,6 @@
 """Manifests for the tests of `berth simulate`, with and without a control plane."""
 
-from berth.model.node import HOSTNAME, ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
 from berth.testing import pod
 from tests.support.command import berth_command, listed
 from tests.support.parts import claim, expression, manifest, storage_class, volume, workload

@@ -1,6 +1,6 @@
 """Fields of a pod's spec in any size, all of which the API server accepts."""
 
-from berth.model.node import HOSTNAME
+from berth.model.nodes.node import HOSTNAME
 from tests.support import parts
 
 

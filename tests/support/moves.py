@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from berth.engine.decisions import Evict, EvictionNews, MoveOut, Preempt, Report
-from berth.engine.hooks.profile import default_profile
+from berth.engine.policies.profile import default_profile
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.pod import Pod, with_spec, written_spec
-from berth.model.successor import keeps_its_name
+from berth.model.pods.pod import Pod, with_spec, written_spec
+from berth.model.workloads.successor import keeps_its_name
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.api_server import is_serving
 from berth.testing import pod

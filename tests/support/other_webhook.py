@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from berth.kube.certificates import issue
+from berth.kube.webhook.certificates import issue
 from tests.support.harness import Cluster
 
 SCHEDULER, SHARED_GPU = "gpu-sharing", "example.com/gpu-memory"

@@ -1,6 +1,6 @@
 """Pieces of manifests, for tests to combine."""
 
-from berth.model.node import HOSTNAME
+from berth.model.nodes.node import HOSTNAME
 from berth.testing import make_cluster, pod
 
 API_VERSIONS = {

@@ -1,6 +1,6 @@
 """A valid and an invalid spec for each kind of policy. The CRDs' own schemas accept both."""
 
-from berth.model.policy import API_VERSION
+from berth.model.policies.policy import API_VERSION
 
 VALID = {
     "SchedulingPolicy": {},

@@ -1,6 +1,6 @@
 """A small dynamic provisioner: it makes a local volume on the node that the scheduler selected."""
 
-from berth.model.storage import SELECTED_NODE
+from berth.model.storage.storage import SELECTED_NODE
 from tests.support import parts
 
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
 from berth.sandbox import Sandbox
 
 

@@ -1,7 +1,7 @@
 """Samples of nodes' load."""
 
-from berth.model.quantity import Quantity
-from berth.model.text import timestamp
+from berth.model.values.quantity import Quantity
+from berth.model.values.text import timestamp
 from berth.testing.builders import Manifest
 
 

@@ -11,19 +11,19 @@ from msgspec.structs import replace
 from berth.cli.main import main
 from berth.engine.decisions import Bind, Evict, Fault, MoveOut, PreBind, Preempt, Report
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client
-from berth.kube.errors import Unreachable
-from berth.model.device_claims import DeviceClaim
-from berth.model.devices import DeviceClass
-from berth.model.eviction import DrainRule
-from berth.model.gang import PodGroup
-from berth.model.groupings import Budget, ReplicaSet
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quota import TeamQueue
-from berth.model.rebalance import RebalanceRule
-from berth.model.spec import Spec
-from berth.model.storage import PersistentVolume
+from berth.kube.connection.client import Client
+from berth.kube.connection.errors import Unreachable
+from berth.model.devices.device_claims import DeviceClaim
+from berth.model.devices.devices import DeviceClass
+from berth.model.gangs.gang import PodGroup
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
+from berth.model.policies.eviction import DrainRule
+from berth.model.policies.queue import TeamQueue
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.storage.storage import PersistentVolume
+from berth.model.workloads.groupings import Budget, ReplicaSet
 from berth.service.eviction_policies import EvictionPolicies
 from berth.service.rebalance_policies import RebalancePolicies
 from berth.service.scheduling_policies import SchedulingPolicies

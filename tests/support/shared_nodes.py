@@ -3,8 +3,8 @@
 from berth.engine.decisions import AddPlaceholder, Bind, MovesChanged, RemovePlaceholder
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.placeholder import PLACEHOLDER, is_placeholder
-from berth.model.pod import Pod
+from berth.model.pods.placeholder import PLACEHOLDER, is_placeholder
+from berth.model.pods.pod import Pod
 from berth.simulated import SimulatedCluster
 from berth.testing import pod
 from berth.testing.cluster import record

@@ -2,7 +2,7 @@
 
 from berth.engine.decisions import Preempt
 from berth.engine.settings import Settings
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import pod_group, started
 

@@ -5,9 +5,9 @@ import json
 
 import yaml
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.webhook_trust import Shared, share_certificate
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.webhook.trust import Shared, share_certificate
 from berth.testing import pod
 from tests.support.harness import Cluster, Manifest
 from tests.support.paths import MANIFESTS

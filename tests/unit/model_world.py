@@ -6,8 +6,8 @@ from math import inf
 from berth.engine.decisions import Bind, Evict, GiveBack, PreBind, Preempt, Report
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.device_claims import DeviceClaim
-from berth.model.pod import Pod
+from berth.model.devices.device_claims import DeviceClaim
+from berth.model.pods.pod import Pod
 from berth.simulated import SimulatedCluster, Timing
 from berth.state.reservations import Purpose
 from berth.testing import make_cluster

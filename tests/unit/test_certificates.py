@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from berth.kube.certificates import LIFETIME, KeyPair, issue, time_left
+from berth.kube.webhook.certificates import LIFETIME, KeyPair, issue, time_left
 
 HOST, NOW = "berth-webhook.berth-system.svc", datetime(2030, 1, 1, tzinfo=UTC)
 GOOD = issue(HOST, NOW)

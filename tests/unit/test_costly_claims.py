@@ -9,7 +9,7 @@ from berth.engine.decisions import Bind, PreBind, Report
 from berth.model import cel
 from berth.model.cel.rule import Expression
 from berth.model.cel.tokens import tokens_in
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.plugins.devices import allocator, limits, solver
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from berth.kube import exec_plugin
-from berth.kube.credentials import load_credentials
+from berth.kube.connection import exec_plugin
+from berth.kube.connection.credentials import load_credentials
 from berth.model.errors import BerthError
 from berth.sandbox.pki import Authority
 from tests.support.exec_plugin import PAST, VERSION, ExecPlugin

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from berth.engine.decisions import Bind, Evict, PreBind, Preempt, Report
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts
 from tests.support.claims import (

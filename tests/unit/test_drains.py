@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 
 from berth.engine.decisions import Bind, DrainNews, Evict, EvictionNews
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import budget, drain, owned, terminating, tolerating
 

@@ -6,8 +6,9 @@ import pytest
 
 from berth.engine.decisions import Bind, Preempt
 from berth.engine.preemption.victims import Lineup
-from berth.plugins import node_filter, volume_matching
-from berth.plugins.node_unschedulable import NodeUnschedulable
+from berth.plugins import node_filter
+from berth.plugins.nodes.node_unschedulable import NodeUnschedulable
+from berth.plugins.volumes import volume_matching
 from berth.testing import make_cluster, node, pod
 from tests.support import crowds
 from tests.support.effort import watched

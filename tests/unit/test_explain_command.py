@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from berth.model import wire
-from berth.model.pod import parse_pod
+from berth.model.pods.pod import parse_pod
 from berth.testing import node, pod, policy
 from berth.whatif.attendance import Leadership, neglect
 from berth.whatif.world import World

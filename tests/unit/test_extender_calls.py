@@ -11,8 +11,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from berth.kube.extenders import ExtenderCalls, ExtenderError
-from berth.model import policy
+from berth.kube.extenders.calls import ExtenderCalls, ExtenderError
+from berth.model.policies import policy
 from berth.sandbox import free_port
 from tests.support.extender import Extender
 

@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from berth.model import wire
-from berth.model.gang import GANG_LABEL, Gang
-from berth.model.runs import NO_RUN, present_run
-from berth.model.text import timestamp
+from berth.model.gangs.gang import GANG_LABEL, Gang
+from berth.model.gangs.runs import NO_RUN, present_run
+from berth.model.values.text import timestamp
 from berth.service.gang_members import GangMembers
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record

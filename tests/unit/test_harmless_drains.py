@@ -7,8 +7,8 @@ from itertools import pairwise
 import pytest
 
 from berth.engine.drains.cases import State
-from berth.model.eviction import DrainRule
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
+from berth.model.policies.eviction import DrainRule
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, edited, replicas
 from tests.support.parts import (

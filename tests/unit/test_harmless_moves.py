@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 import yaml
 
-from berth.model.kind import CATCHING_UP, unavailable
-from berth.model.load import NODE_SAMPLES, NodeSample, sample_uid
-from berth.model.node import ZONE
-from berth.model.successor import successor
+from berth.model.api.kind import CATCHING_UP, unavailable
+from berth.model.nodes.load import NODE_SAMPLES, NodeSample, sample_uid
+from berth.model.nodes.node import ZONE
+from berth.model.workloads.successor import successor
 from berth.testing import node, pod, policy
 from tests.support.moves import Fleet, Measured, controller, replicas, running
 from tests.support.parts import (
@@ -105,7 +105,7 @@ def test_a_quota_is_asked_only_about_the_pod_that_is_to_move(monkeypatch):
     """That takes milliseconds for a large pod, and a node's pods are lined up with no pause."""
     asked = set()
     monkeypatch.setattr(
-        "berth.model.resource_quota.successor",
+        "berth.model.workloads.resource_quota.successor",
         lambda pod, controller: asked.add(pod.name) or successor(pod, controller),
     )
     small = replicas("small", *"a" * 20, cpu="10m")

@@ -4,7 +4,7 @@ import pytest
 
 from berth.engine.decisions import Bind, Evict, PreBind, WriteRefused
 from berth.engine.settings import Settings
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import make_cluster, node, pod
 from tests.support import parts
 from tests.support.parts import apart, drain, members, owned, pod_group, term, terminating

@@ -7,9 +7,10 @@ import pytest
 
 from berth.files.plugin_sources import PluginSources, catalog_of
 from berth.files.snapshot import read_snapshot, snapshot_of
-from berth.model import gang, wire
-from berth.model.kind import CATCHING_UP, Kind, Older, source_of, unavailable
-from berth.model.kinds import KINDS, kind_for, parse_object
+from berth.model import wire
+from berth.model.api.kind import CATCHING_UP, Kind, Older, source_of, unavailable
+from berth.model.api.kinds import KINDS, kind_for, parse_object
+from berth.model.gangs import gang
 from berth.model.record import Record
 from berth.plugins import Change, Plugin, Rejection, custom_kind
 from berth.testing import make_cluster, node, pod

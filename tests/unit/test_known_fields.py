@@ -11,7 +11,9 @@ import msgspec
 import yaml
 from kubernetes.client import models
 
-from berth.model import storage_wire, upstream_gangs, wire
+from berth.model import wire
+from berth.model.gangs import upstream_gangs
+from berth.model.storage import storage_wire
 
 ROOTS = {
     "V1Pod": wire.Pod,

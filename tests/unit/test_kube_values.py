@@ -1,11 +1,11 @@
 import pytest
 
-from berth.kube.errors import ApiError, Unreachable, api_error
-from berth.kube.events import event_name
-from berth.kube.pods import Waiting, next_status
-from berth.kube.replies import may_have_applied
-from berth.model.kinds import parse_object
-from berth.model.text import capped
+from berth.kube.connection.errors import ApiError, Unreachable, api_error
+from berth.kube.connection.replies import may_have_applied
+from berth.kube.writes.events import event_name
+from berth.kube.writes.pods import Waiting, next_status
+from berth.model.api.kinds import parse_object
+from berth.model.values.text import capped
 from berth.testing import pod
 
 NO_ROOM = Waiting("Unschedulable", "no room", 1, None, "2030-01-01T00:00:00Z")

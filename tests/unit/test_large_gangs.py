@@ -4,12 +4,12 @@ from collections import Counter
 
 import pytest
 
+from berth.engine.core.ledger import Ledger
 from berth.engine.decisions import Bind, Report
 from berth.engine.gangs import limits
 from berth.engine.gangs.carrying_out import FEW_MEMBERS
-from berth.engine.reservations.ledger import Ledger
-from berth.model.gang import GANG_LABEL
-from berth.model.selector import PodMatcher, Selector
+from berth.model.gangs.gang import GANG_LABEL
+from berth.model.values.selector import PodMatcher, Selector
 from berth.state import matches
 from berth.state.placed import PlacedPods
 from berth.state.quotas import Quotas

@@ -7,12 +7,12 @@ import pytest
 
 from berth.engine.decisions import Bind, Oversized, PreBind, Preempt, Report
 from berth.engine.preemption import victims
-from berth.model import pod as pod_model
-from berth.model import selector
-from berth.model.node import ZONE
-from berth.model.selector import PodMatcher, Requirement, Selector
-from berth.model.taint import Toleration
-from berth.plugins import volume_matching
+from berth.model.nodes.node import ZONE
+from berth.model.nodes.taint import Toleration
+from berth.model.pods import pod as pod_model
+from berth.model.values import selector
+from berth.model.values.selector import PodMatcher, Requirement, Selector
+from berth.plugins.volumes import volume_matching
 from berth.state import running_terms
 from berth.state.domains import Domains
 from berth.state.matches import Matches

@@ -9,9 +9,9 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from berth.engine.hooks.filtering import assess
-from berth.model.gang import GANG_LABEL, PodGroup
-from berth.model.node import ZONE, Node
-from berth.model.pod import Pod
+from berth.model.gangs.gang import GANG_LABEL, PodGroup
+from berth.model.nodes.node import ZONE, Node
+from berth.model.pods.pod import Pod
 from berth.state.reservations import PLACED
 from berth.testing import node, pod
 from berth.testing.cluster import record

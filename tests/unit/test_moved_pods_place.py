@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import node, pod
 from tests.support.moves import Fleet, moving_lone_pods, running
 from tests.support.parts import apart, near, spread, term, terminating

@@ -6,7 +6,7 @@ import pytest
 
 from berth.engine.decisions import MoveOut
 from berth.model.errors import BerthError
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.plugins import Change, Plugin
 from berth.testing import node, pod
 from tests.support.moves import Fleet, controller, edited, moving_lone_pods, running

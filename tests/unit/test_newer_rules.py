@@ -3,9 +3,9 @@
 import pytest
 
 from berth.engine.decisions import Evict, EvictionNews
-from berth.model.node import HOSTNAME
-from berth.plugins.node_declared_features import UNDECLARED
-from berth.plugins.node_volume_limits import TOO_MANY
+from berth.model.nodes.node import HOSTNAME
+from berth.plugins.nodes.node_declared_features import UNDECLARED
+from berth.plugins.volumes.node_volume_limits import TOO_MANY
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import (
     attach_limit,

@@ -1,9 +1,9 @@
 import msgspec
 import pytest
 
-from berth.plugins.node_affinity import MISMATCH, NodeAffinity, NodeAffinityArgs
-from berth.plugins.node_ports import NO_FREE_PORTS
-from berth.plugins.node_resources_fit import FitArgs, NodeResourcesFit
+from berth.plugins.neighbours.node_ports import NO_FREE_PORTS
+from berth.plugins.nodes.node_affinity import MISMATCH, NodeAffinity, NodeAffinityArgs
+from berth.plugins.resources.node_resources_fit import FitArgs, NodeResourcesFit
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import container, expression, node_affinity
 

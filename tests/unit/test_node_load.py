@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from berth.engine.transactions.transaction import Transaction
+from berth.engine.core.transaction import Transaction
 from berth.model.errors import BerthError
-from berth.model.load import NodeSample
-from berth.model.text import timestamp
-from berth.plugins.node_load import estimated_use
+from berth.model.nodes.load import NodeSample
+from berth.model.values.text import timestamp
+from berth.plugins.resources.node_load import estimated_use
 from berth.testing import make_cluster, node, pod, policy
 from berth.testing.cluster import record
 from tests.support.samples import sample

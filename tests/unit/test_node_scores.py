@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from berth.plugins.node_resources_fit import FitArgs, NodeResourcesFit
+from berth.plugins.resources.node_resources_fit import FitArgs, NodeResourcesFit
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import PREFERRED, container, expression
 

@@ -3,7 +3,7 @@
 import pytest
 
 from berth.engine.decisions import Preempt
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster
 from tests.support.parts import budget, team, terminating
 from tests.support.teams import GPU, gang, hosts, job, starving, victims

@@ -8,7 +8,7 @@ import pytest
 
 from berth.engine.decisions import Fault, PreBind, Preempt, WriteRefused
 from berth.engine.settings import Settings
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster, node
 from tests.support import parts
 from tests.support.devices import (

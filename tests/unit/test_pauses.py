@@ -4,10 +4,10 @@ from math import inf
 
 import pytest
 
+from berth.engine.core import search
+from berth.engine.core.removals import REFUSAL_SECONDS
 from berth.engine.decisions import Bind, MoveOut, Preempt, Report
-from berth.engine.disruption.removals import REFUSAL_SECONDS
-from berth.engine.transactions import search
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.plugins import Plugin, Rejection
 from berth.testing import make_cluster, node, pod
 from tests.support import crowds, parts

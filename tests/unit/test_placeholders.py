@@ -4,7 +4,7 @@ import pytest
 
 from berth.engine.decisions import AddPlaceholder, Evict, MoveOut, Preempt, RemovePlaceholder
 from berth.engine.other_schedulers.pending import PATIENCE
-from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
+from berth.model.pods.placeholder import PLACEHOLDER, TOP_CLASS
 from berth.testing import node, pod
 from tests.support.moves import controller, moving_lone_pods, running
 from tests.support.parts import apart, container, drain, members, owned, pod_group, team, term, terminating

@@ -4,7 +4,7 @@ import pytest
 
 from berth.engine.decisions import Bind, Evict, Fault, PreBind, Report
 from berth.plugins import Change, Patch, Plugin, Rejection, custom_kind
-from berth.plugins.guard import PluginError
+from berth.plugins.custom.guard import PluginError
 from berth.testing import make_cluster, node, pod
 from tests.support import parts
 

@@ -1,5 +1,5 @@
-from berth.model.node import ZONE
-from berth.plugins.inter_pod_affinity import BAD_COMPANY, NO_COMPANY, UNWELCOME
+from berth.model.nodes.node import ZONE
+from berth.plugins.neighbours.inter_pod_affinity import BAD_COMPANY, NO_COMPANY, UNWELCOME
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import PREFERRED, apart, manifest, near, term
 

@@ -5,9 +5,9 @@ from msgspec import inspect
 from berth.engine.decisions import AskAboutNodes, NodeAdvice, Preempt
 from berth.engine.policies.policy import compile_policy, in_force
 from berth.model.errors import BerthError
-from berth.model.eviction import EvictionSpec
-from berth.model.policy import LastGood, SchedulingSpec, StoredPolicy
-from berth.model.quota import QueueSpec
+from berth.model.policies.eviction import EvictionSpec
+from berth.model.policies.policy import LastGood, SchedulingSpec, StoredPolicy
+from berth.model.policies.queue import QueueSpec
 from berth.plugins.catalog import Catalog
 from berth.testing import make_cluster, node, pod, policy
 from tests.support.parts import expression, manifest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import node, policy
 from tests.support.command import berth_command, listed
 from tests.support.parts import PREFERRED, REQUIRED, drain, expression, manifest

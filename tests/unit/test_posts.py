@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 import uvloop
 
-from berth.kube import client as client_module
-from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.posts import Pool
+from berth.kube.connection import client as client_module
+from berth.kube.connection.client import Client
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.connection.posts import Pool
 from berth.sandbox.pki import Authority
 
 CREATED = b"HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\n{}"

@@ -4,14 +4,14 @@ from random import Random
 
 import pytest
 
+from berth.engine.core import search as slices
+from berth.engine.core.search import finish
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import Bind, Preempt
 from berth.engine.hooks.filtering import assess
 from berth.engine.preemption.search import VictimSearch
 from berth.engine.preemption.victims import Lineup, by_filters
-from berth.engine.transactions import search as slices
-from berth.engine.transactions.search import finish
-from berth.engine.transactions.transaction import Transaction
-from berth.model.selector import PodMatcher, Requirement, Selector
+from berth.model.values.selector import PodMatcher, Requirement, Selector
 from berth.state import matches, table, tallies
 from berth.state.lru import Lru
 from berth.testing import make_cluster, node, pod

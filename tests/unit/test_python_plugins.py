@@ -4,7 +4,7 @@ import pytest
 from berth.engine.decisions import Bind, Fault, Report
 from berth.files.plugin_sources import PluginSources, catalog_of
 from berth.plugins import Change, Plugin, Rejection, node_filter, node_score
-from berth.plugins.guard import PluginError
+from berth.plugins.custom.guard import PluginError
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts
 

@@ -1,7 +1,7 @@
 import pytest
 
 from berth.model.errors import BerthError
-from berth.model.quantity import LARGEST, exact, rounded, spelled
+from berth.model.values.quantity import LARGEST, exact, rounded, spelled
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_a_pod_that_turns_out_to_be_bound_is_not_reported_as_waiting():
 
 @pytest.mark.parametrize(("priority", "overtakes"), [(0, True), (-1, False)])
 def test_a_new_pod_waits_out_a_long_round_of_checks_only_for_its_betters(priority, overtakes, monkeypatch):
-    monkeypatch.setattr("berth.engine.queue.queue._MOST_CHECKS", 10)
+    monkeypatch.setattr("berth.engine.pending.pods._MOST_CHECKS", 10)
     backlog = (pod(f"p{i}", cpu=4, memory=f"{i + 1}Mi") for i in range(50))
     running = pod("stays", cpu=1, on="a"), pod("ends", cpu=1, on="a")
     cluster = make_cluster(node("a"), node("small", cpu=1), *running, *backlog)
@@ -165,7 +165,7 @@ def test_a_new_pod_waits_out_a_long_round_of_checks_only_for_its_betters(priorit
 
 @pytest.mark.parametrize("overtakes", [True, False])
 def test_a_new_pod_goes_before_a_woken_gang_only_to_a_node_that_it_cannot_use(overtakes, monkeypatch):
-    monkeypatch.setattr("berth.engine.queue.queue._MOST_CHECKS", 10)
+    monkeypatch.setattr("berth.engine.pending.pods._MOST_CHECKS", 10)
     backlog = (pod(f"p{i}", cpu=4, memory=f"{i + 1}Mi") for i in range(50))
     running = pod("stays", cpu=1, on="a"), pod("ends", cpu=1, on="a")
     gang = pod_group("g", 2), *members("g", 3, 3)
@@ -184,7 +184,7 @@ def test_a_new_pod_goes_before_a_woken_gang_only_to_a_node_that_it_cannot_use(ov
 
 @pytest.mark.parametrize("newcomers", [[pod("new", cpu=2)], [pod_group("g", 1), *members("g", 2)]])
 def test_a_new_pod_does_not_overtake_into_room_that_an_older_one_can_use(newcomers, monkeypatch):
-    monkeypatch.setattr("berth.engine.queue.queue._MOST_CHECKS", 10)
+    monkeypatch.setattr("berth.engine.pending.pods._MOST_CHECKS", 10)
     backlog = (pod(f"p{i}", cpu=4, memory=f"{i + 1}Mi") for i in range(50))
     running = pod("stays", cpu=2, on="a"), pod("ends", cpu=2, on="a")
     cluster = make_cluster(node("a"), *running, *backlog, pod("old", cpu=2))

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from berth.engine.decisions import Evict, Preempt, Report
-from berth.model.gang import GANG_LABEL
+from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster, node, pod
 from tests.support import devices
 from tests.support.parts import drain, pod_group, started, team, terminating

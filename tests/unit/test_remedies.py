@@ -6,9 +6,9 @@ import pytest
 
 from berth.engine.hooks.filtering import assess
 from berth.engine.hooks.remedies import find_remedies
-from berth.model.gang import GANG_LABEL
-from berth.model.node import HOSTNAME, ZONE
-from berth.model.quantity import nanos
+from berth.model.gangs.gang import GANG_LABEL
+from berth.model.nodes.node import HOSTNAME, ZONE
+from berth.model.values.quantity import nanos
 from berth.plugins import Plugin
 from berth.testing import make_cluster, node, pod, policy
 from berth.testing.cluster import record

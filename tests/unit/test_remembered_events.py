@@ -1,8 +1,8 @@
 """What the leader remembers of events, so that a repeat counts toward the first."""
 
-from berth.kube import events
-from berth.kube.events import FAILED_SCHEDULING, Recorder
-from berth.kube.reminders import Reminders
+from berth.kube.writes import events
+from berth.kube.writes.events import FAILED_SCHEDULING, Recorder
+from berth.kube.writes.reminders import Reminders
 from berth.testing import pod
 from berth.testing.cluster import record
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from berth.engine.settings import Settings
-from berth.kube.errors import Unreachable
+from berth.kube.connection.errors import Unreachable
 from berth.service.options import Options
 from berth.service.rights import check_rights, missing_for_placeholders, needed
 

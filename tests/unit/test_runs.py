@@ -7,8 +7,8 @@ import pytest
 from berth.engine.decisions import Bind
 from berth.engine.gangs import planner
 from berth.engine.placement import cycle, runs
-from berth.model.gang import GANG_LABEL
-from berth.model.node import HOSTNAME
+from berth.model.gangs.gang import GANG_LABEL
+from berth.model.nodes.node import HOSTNAME
 from berth.plugins import Plugin
 from berth.testing import make_cluster, node, pod, policy
 from tests.support import parts

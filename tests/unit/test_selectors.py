@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from berth.model.cel import SelectorError, Version, selects
-from berth.model.quantity import nanos
+from berth.model.values.quantity import nanos
 from tests.support.selectors import ATTRIBUTES, CAPACITY, DRIVER, ERRORS, FALSE, TRUE, UNCOSTED
 
 

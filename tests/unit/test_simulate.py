@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from berth.model.node import ZONE
+from berth.model.nodes.node import ZONE
 from berth.testing import node, pod
 from berth.whatif import simulation
 from tests.support.forecasts import (

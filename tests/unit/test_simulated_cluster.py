@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.simulated import SimulatedCluster
 from berth.simulated.annotations import HOLD_TERMINATION, RUN_SECONDS, STOP_SECONDS
 from berth.testing import node, pod

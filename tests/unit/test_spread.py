@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from berth.model.node import ZONE
-from berth.plugins.pod_topology_spread import SKEWED, UNLABELLED
+from berth.model.nodes.node import ZONE
+from berth.plugins.neighbours.pod_topology_spread import SKEWED, UNLABELLED
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import manifest, spread, terminating
 

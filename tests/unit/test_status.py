@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.quota import OF_A_CLASS
+from berth.model.policies.queue import OF_A_CLASS
 from berth.testing import node, pod, policy
 from tests.support import devices
 from tests.support.command import berth_command, listed

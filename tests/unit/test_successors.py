@@ -3,7 +3,7 @@
 import pytest
 
 from berth.engine.decisions import Evict
-from berth.model.node import HOSTNAME
+from berth.model.nodes.node import HOSTNAME
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import (
     apart,

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from berth.engine.transactions.transaction import Transaction
-from berth.model.gang import GANG_LABEL
-from berth.model.load import NodeSample
-from berth.model.selector import PodMatcher, Requirement, Selector
+from berth.engine.core.transaction import Transaction
+from berth.model.gangs.gang import GANG_LABEL
+from berth.model.nodes.load import NodeSample
+from berth.model.values.selector import PodMatcher, Requirement, Selector
 from berth.state import store as store_module
 from berth.state.reservations import Purpose, Reservation
 from berth.testing import make_cluster, node, pod

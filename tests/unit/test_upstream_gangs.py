@@ -3,9 +3,9 @@
 import pytest
 
 from berth.engine.decisions import Evict, EvictionNews, Preempt, Report
-from berth.model.kind import unavailable
-from berth.model.kinds import kind_for
-from berth.model.upstream_gangs import UpstreamGroup
+from berth.model.api.kind import unavailable
+from berth.model.api.kinds import kind_for
+from berth.model.gangs.upstream_gangs import UpstreamGroup
 from berth.testing import make_cluster, node, pod
 from tests.support.command import berth_command, listed
 from tests.support.parts import drain, grouped, manifest, members, owned, pod_group, upstream_group

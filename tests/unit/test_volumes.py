@@ -1,12 +1,12 @@
 import pytest
 
 from berth.engine.decisions import Bind, PreBind
-from berth.model.node import HOSTNAME, ZONE
-from berth.model.storage import SELECTED_NODE
-from berth.plugins.node_volume_limits import TOO_MANY
-from berth.plugins.volume_binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH, UNBOUND
-from berth.plugins.volume_restrictions import CLAIM_IN_USE, DISK_CLASH
-from berth.plugins.volume_zone import WRONG_ZONE
+from berth.model.nodes.node import HOSTNAME, ZONE
+from berth.model.storage.storage import SELECTED_NODE
+from berth.plugins.volumes.node_volume_limits import TOO_MANY
+from berth.plugins.volumes.volume_binding import NO_SPACE, NO_VOLUME, OUT_OF_REACH, UNBOUND
+from berth.plugins.volumes.volume_restrictions import CLAIM_IN_USE, DISK_CLASH
+from berth.plugins.volumes.volume_zone import WRONG_ZONE
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import (
     attach_limit,

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.writer import Rank, Write, Writer
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.writes.writer import Rank, Write, Writer
 
 
 class Held(Write):

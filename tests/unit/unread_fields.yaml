@@ -40,7 +40,7 @@ No bearing on where kube-scheduler places a pod:
   V1NodeSpec: configSource externalID podCIDR podCIDRs providerID
   V1NodeStatus: addresses capacity conditions config daemonEndpoints features nodeInfo phase runtimeHandlers
     volumesAttached volumesInUse
-  V1ObjectMeta: deletionGracePeriodSeconds finalizers managedFields selfLink
+  V1ObjectMeta: finalizers managedFields selfLink
   V1ObjectReference: fieldPath resourceVersion
   V1OwnerReference: blockOwnerDeletion
   V1PersistentVolumeClaimSpec: dataSource dataSourceRef

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from berth.cli.output import printable
-from berth.model.quantity import CPU, MEMORY
+from berth.model.values.quantity import CPU, MEMORY
 from berth.whatif import run
 from berth.whatif.simulation import Usage
 

@@ -8,7 +8,7 @@ import typer
 from berth.cli import common
 from berth.cli.output import Format, dump, note, printable
 from berth.model.errors import BerthError
-from berth.model.text import duration
+from berth.model.values.text import duration
 from berth.service.options import Options
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _show_recorded(origin: "Origin", target: str, namespace: str, output: Format
     from berth.cli import inquiry
     from berth.cli.explain_report import identity
     from berth.cli.subjects import parse_target, pod_among, visible_pods
-    from berth.kube.reading import last_reported
+    from berth.kube.reads.reading import last_reported
 
     pods = visible_pods(origin, namespace)
     pod = pod_among(pods, *parse_target(target), namespace)

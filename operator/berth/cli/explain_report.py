@@ -4,7 +4,7 @@ from typing import Any
 
 from berth.cli.drawing import Page, counted
 from berth.cli.queue_report import show_uses, use_data
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.whatif.explanation import Explanation, NodeResult
 from berth.whatif.queue_standing import QueueStanding
 

@@ -26,9 +26,9 @@ def hand_back(
     """Give the pods that wait for Berth to the default scheduler. Exits 1 if any must be left waiting."""
     if namespace and all_namespaces:
         raise BerthError("--namespace cannot go with --all-namespaces")
-    from berth.kube.client import Client
-    from berth.kube.credentials import load_credentials
-    from berth.kube.hand_back import HandBack, Outcome
+    from berth.kube.connection.client import Client
+    from berth.kube.connection.credentials import load_credentials
+    from berth.kube.writes.hand_back import HandBack, Outcome
 
     names, credentials = common.parse_names(scheduler_name), load_credentials(kubeconfig, context)
     where = "" if all_namespaces else namespace or credentials.namespace

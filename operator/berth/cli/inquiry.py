@@ -6,7 +6,7 @@ from time import time
 from berth.cli.sources import Origin
 from berth.cli.subjects import parse_target
 from berth.model import wire
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.whatif.attendance import neglect, not_served
 from berth.whatif.world import Stage
 
@@ -17,7 +17,7 @@ def about_scheduler(origin: Origin, pod: Pod, stage: Stage, system_namespace: st
     served = stage.settings.scheduler_names.union(*(p.scheduler_names or () for p in stage.policies.values()))
     warning = not_served(pod, served, origin.world)
     if warning is None and not origin.files:
-        from berth.kube.leadership import read_leadership
+        from berth.kube.election.leadership import read_leadership
 
         leadership = origin.ask(lambda client: read_leadership(client, system_namespace, time()))
         warning = neglect(pod, leadership, origin.world, fits, time())
@@ -32,7 +32,7 @@ def about_controllers(
     gang = stuck.gang.name if stuck and stuck.gang else None
     if origin.files or (kind == "Pod" and gang is None):
         return []
-    from berth.kube.creation import Refusals, Workload
+    from berth.kube.reads.creation import Refusals, Workload
 
     if kind == "Pod" and stuck and stuck.owner:
         kind, name = stuck.owner.kind, stuck.owner.name

@@ -5,7 +5,7 @@ from typing import Any
 
 from berth.cli.drawing import Page, counted
 from berth.cli.explain_report import identity
-from berth.model.text import duration
+from berth.model.values.text import duration
 from berth.whatif.simulation import Outcome
 
 

@@ -34,7 +34,7 @@ def check(
     from berth.engine.settings import Settings
     from berth.files.documents import read_documents
     from berth.files.policy_files import is_policy, read_policy
-    from berth.model.quota import TeamQueue
+    from berth.model.policies.queue import TeamQueue
 
     one_standard_input(files, cluster)
     catalog, results = load_catalog(plugin_dir), list[dict[str, Any]]()
@@ -77,7 +77,7 @@ def check(
 def _warnings(policies: list["AnyPolicy"], documents: list["Document"], stage: "Stage") -> list[list[str]]:
     """For each policy, what its conditions would warn of."""
     from berth.files.policy_files import labels_of_namespaces
-    from berth.model.quota import TeamQueue
+    from berth.model.policies.queue import TeamQueue
     from berth.whatif.survey import Survey
 
     # Where none were read, the stage makes up namespaces, with no labels.
@@ -109,9 +109,9 @@ def diff(
     from berth.engine.settings import Settings
     from berth.files.documents import read_documents
     from berth.files.policy_files import labels_of_namespaces, read_policies
-    from berth.model.eviction import DrainRule
-    from berth.model.quota import TeamQueue
-    from berth.model.rebalance import RebalanceRule
+    from berth.model.policies.eviction import DrainRule
+    from berth.model.policies.queue import TeamQueue
+    from berth.model.policies.rebalance import RebalanceRule
     from berth.whatif.gaps import note_gaps
     from berth.whatif.preview import preview
 

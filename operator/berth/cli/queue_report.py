@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from berth.cli.drawing import Page
-from berth.model.quantity import spelled
+from berth.model.values.quantity import spelled
 from berth.whatif.queue_use import QueueUse
 
 _MOST_ROWS = 20

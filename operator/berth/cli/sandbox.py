@@ -42,7 +42,7 @@ def sandbox(
 ) -> None:
     """Start a local cluster with simulated nodes, print its kubeconfig's path, and run until Ctrl-C."""
     from berth.files.worlds import read_cluster
-    from berth.model.node import ZONE
+    from berth.model.nodes.node import ZONE
     from berth.sandbox import Sandbox
     from berth.sandbox.loading import Loader
     from berth.testing import node

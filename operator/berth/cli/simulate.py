@@ -52,9 +52,9 @@ def simulate(
     from berth.files.documents import read_documents
     from berth.files.policy_files import read_policies
     from berth.files.worlds import Manifests
-    from berth.model.eviction import belongs_to_node
-    from berth.model.quota import TeamQueue
-    from berth.model.rebalance import RebalanceRule
+    from berth.model.policies.eviction import belongs_to_node
+    from berth.model.policies.queue import TeamQueue
+    from berth.model.policies.rebalance import RebalanceRule
     from berth.whatif import simulation, updates
     from berth.whatif.adoption import as_admitted
     from berth.whatif.gaps import note_gaps

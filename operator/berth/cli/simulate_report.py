@@ -8,8 +8,8 @@ from berth.cli.drawing import Page, counted
 from berth.cli.explain_report import identity
 from berth.cli.move_report import gains, moves_data, show_moves
 from berth.cli.queue_report import show_uses, use_data
-from berth.model.pod import Pod
-from berth.model.quantity import spelled
+from berth.model.pods.pod import Pod
+from berth.model.values.quantity import spelled
 from berth.whatif.preview import Preview
 from berth.whatif.queue_preview import QueuePreview
 from berth.whatif.simulation import Outcome, Usage

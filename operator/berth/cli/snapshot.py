@@ -5,7 +5,7 @@ import time
 
 from berth.cli import common
 from berth.cli.output import Format, dump
-from berth.model.text import timestamp
+from berth.model.values.text import timestamp
 
 
 def snapshot(
@@ -20,8 +20,8 @@ def snapshot(
 
     from berth.cli.sources import Origin
     from berth.files.snapshot import snapshot_of
-    from berth.model.kind import NOT_SERVED
-    from berth.model.load import NODE_SAMPLES
+    from berth.model.api.kind import NOT_SERVED
+    from berth.model.nodes.load import NODE_SAMPLES
 
     origin = Origin(cluster, kubeconfig, context, common.load_catalog(plugin_dir))
     taken = snapshot_of(origin.whole_world(), timestamp(time.time()))

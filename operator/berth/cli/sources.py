@@ -11,13 +11,13 @@ from berth.engine.settings import Settings
 from berth.files.documents import Document
 from berth.files.worlds import blame_quantities, read_cluster
 from berth.model.errors import BerthError
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins.catalog import Catalog
 from berth.whatif.world import SOURCES, Stage, World
 
 if TYPE_CHECKING:
-    from berth.kube.client import Client
-    from berth.kube.credentials import Credentials
+    from berth.kube.connection.client import Client
+    from berth.kube.connection.credentials import Credentials
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Origin:
 
     @cached_property
     def credentials(self) -> "Credentials":
-        from berth.kube.credentials import load_credentials
+        from berth.kube.connection.credentials import load_credentials
 
         return load_credentials(self._kubeconfig, self._context)
 
@@ -49,7 +49,7 @@ class Origin:
         if self.files:
             world, self.workloads = read_cluster(self.files, self._kinds)
             return world
-        from berth.kube.reading import read_world
+        from berth.kube.reads.reading import read_world
 
         return self.ask(lambda client: read_world(client, self._kinds))
 
@@ -67,7 +67,7 @@ class Origin:
         return self.world
 
     def ask(self, question: Callable[["Client"], Awaitable[T]]) -> T:
-        from berth.kube.client import Client
+        from berth.kube.connection.client import Client
 
         async def run() -> T:
             async with Client(self.credentials) as client:

@@ -44,7 +44,7 @@ def status(
     from berth.cli.sources import Origin, one_standard_input
     from berth.cli.status_report import overview_data, show_overview
     from berth.engine.settings import Settings
-    from berth.kube.leadership import read_leadership
+    from berth.kube.election.leadership import read_leadership
     from berth.whatif.overview import overview
 
     one_standard_input(cluster)

@@ -9,7 +9,7 @@ from berth.cli.drawing import Page, counted, rough
 from berth.cli.explain_report import identity
 from berth.cli.output import printable
 from berth.cli.queue_report import show_uses, use_data
-from berth.model.text import duration
+from berth.model.values.text import duration
 from berth.whatif.attendance import Leadership
 from berth.whatif.backlog import Cause
 from berth.whatif.overview import Draining, Overview

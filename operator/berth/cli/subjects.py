@@ -12,10 +12,10 @@ from berth.cli.sources import Origin
 from berth.files.documents import Document, read_documents
 from berth.files.worlds import Manifests
 from berth.model import wire
-from berth.model.checking import nearest, suggestion
 from berth.model.errors import BerthError
-from berth.model.pod import Pod, parse_pod
-from berth.model.template_gangs import JOB_SET_NAME
+from berth.model.gangs.template_gangs import JOB_SET_NAME
+from berth.model.pods.pod import Pod, parse_pod
+from berth.model.values.checking import nearest, suggestion
 from berth.plugins.catalog import Catalog
 from berth.whatif.simulation import unplaced
 from berth.whatif.workloads import WORKLOADS
@@ -102,7 +102,7 @@ def file_subject(files: list[str], origin: Origin, namespace: str, catalog: Cata
 
 def visible_pods(origin: Origin, namespace: str) -> list[wire.Pod]:
     """With rights in one namespace only."""
-    from berth.kube.reading import list_all
+    from berth.kube.reads.reading import list_all
 
     return origin.ask(lambda client: list_all(client, SOURCES["Pod"], namespace))
 
@@ -132,8 +132,8 @@ def _workload(origin: Origin, kind: str, name: str, namespace: str) -> Document 
             return document
     if origin.files or kind not in WORKLOADS:
         return None
-    from berth.kube.errors import ApiError
-    from berth.kube.reading import path_of
+    from berth.kube.connection.errors import ApiError
+    from berth.kube.reads.reading import path_of
 
     try:
         body = origin.ask(

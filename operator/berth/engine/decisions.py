@@ -1,22 +1,16 @@
 """What the engine wants done. The service carries these out; a simulation only reads them."""
 
+from enum import Enum
+
 import msgspec
 
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.policy import Extender
-from berth.model.taint import Taint
+from berth.engine.reasons import WaitReason
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import Taint
+from berth.model.pods.pod import Pod
+from berth.model.policies.policy import Extender
 from berth.plugins import Patch
 
-UNSCHEDULABLE = "Unschedulable"
-"""The condition's reason when filters reject a pod. Autoscalers add nodes for this reason only."""
-SCHEDULER_ERROR = "SchedulerError"
-INVALID_POLICY = "InvalidPolicy"
-NOT_SERVED = "SchedulerNameNotServed"
-WAITING_FOR_GANG = "WaitingForGang"
-NOT_ADMITTED = "NotAdmitted"
-OVER_QUOTA = "OverQuota"
-UNSUPPORTED = "UnsupportedConstraint"
 PREEMPTED = "PreemptionByScheduler"
 """The reason of a victim's `DisruptionTarget` condition."""
 
@@ -38,10 +32,17 @@ class Report(msgspec.Struct, frozen=True):
     """Say why the pod waits, in its `PodScheduled` condition and an event."""
 
     pod: Pod
-    reason: str
-    message: str
+    why: WaitReason
     nominated_node: str | None = None
     """None leaves the pod's nomination as it is, and an empty name clears it."""
+
+    @property
+    def reason(self) -> str:
+        return self.why.code
+
+    @property
+    def message(self) -> str:
+        return self.why.message
 
 
 class Nominate(msgspec.Struct, frozen=True):
@@ -51,14 +52,39 @@ class Nominate(msgspec.Struct, frozen=True):
     node: str
 
 
+class Ground(Enum):
+    """Why a victim goes. Kubernetes itself would have removed it only for its priority."""
+
+    PRIORITY = "priority"
+    """It is in the way of a pod of higher priority."""
+    RECLAIM = "reclaim"
+    """Its Queue borrows room that another Queue has a better right to."""
+    LIMIT = "limit"
+    """A job of higher priority in its own Queue needs its part of the limit."""
+    GANG = "gang"
+    """It is in nobody's way, but its gang has lost its quorum to this preemption."""
+
+
 class Preempt(msgspec.Struct, frozen=True):
     """Remove the victims to make room for the pod, and call `removal_ended` for each."""
 
     pod: Pod
     node: str
     victims: tuple[Pod, ...]
-    reclaims: bool = False
-    """Whether any of them goes for the sake of Queues, whatever its priority."""
+    grounds: dict[str, Ground] = {}
+    """By the victim's UID."""
+
+    @property
+    def reclaims(self) -> bool:
+        return Ground.RECLAIM in self.grounds.values()
+
+
+class RestartGang(msgspec.Struct, frozen=True):
+    """Delete what is left of a broken gang, so that it starts again whole. Call `removal_ended` for each."""
+
+    victims: tuple[Pod, ...]
+    message: str
+    """For each victim's event."""
 
 
 class PreBind(msgspec.Struct, frozen=True):
@@ -163,7 +189,7 @@ class MoveOut(msgspec.Struct, frozen=True):
         return (self.pod,)
 
 
-Removal = Preempt | Evict | MoveOut
+Removal = Preempt | RestartGang | Evict | MoveOut
 
 
 class MovesChanged(msgspec.Struct, frozen=True):
@@ -239,6 +265,7 @@ Decision = (
     | Report
     | Nominate
     | Preempt
+    | RestartGang
     | PreBind
     | GiveBack
     | AskAboutNodes

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from berth.engine.core import Core
 from berth.engine.decisions import (
-    NOT_SERVED,
     AskAboutNodes,
     AskAboutVictims,
     Decision,
@@ -19,28 +17,30 @@ from berth.engine.decisions import (
 from berth.engine.drains.evictor import Evictor
 from berth.engine.gangs.gangs import Gangs
 from berth.engine.gangs.roster import WaitingGang
-from berth.engine.hooks.profile import Profile, default_profile
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.giving_way import GivingWay
 from berth.engine.other_schedulers.next_in_line import NextInLine
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
+from berth.engine.pending.waiting import PodState, Waiting, asks_the_same
 from berth.engine.placement.cycle import Cycle
 from berth.engine.placement.overcommit import check_node
 from berth.engine.placement.oversized import check_size
 from berth.engine.placement.resizes import check_resize
 from berth.engine.policies.policy import Policy
+from berth.engine.policies.profile import Profile, default_profile
 from berth.engine.policies.ranking import Policies
-from berth.engine.queue.waiting import PodState, Waiting, asks_the_same
 from berth.engine.queues.teams import Teams
+from berth.engine.reasons import NOT_SERVED
 from berth.engine.rebalancing.rebalancer import Rebalancer
 from berth.engine.settings import Settings
-from berth.model.groupings import Namespace
-from berth.model.placeholder import is_placeholder
-from berth.model.pod import Pod, as_counted_by
-from berth.model.rebalance import RecordedMove
+from berth.model.api.server import Server, version_of
+from berth.model.pods.placeholder import is_placeholder
+from berth.model.pods.pod import Pod, as_counted_by
+from berth.model.policies.rebalance import RecordedMove
 from berth.model.record import Record
-from berth.model.server import Server, version_of
+from berth.model.workloads.groupings import Namespace
 from berth.state.reservations import shown_by
 from berth.state.store import Store
 

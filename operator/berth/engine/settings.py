@@ -23,8 +23,10 @@ class Settings:
     """Where Berth makes the pods that show kube-scheduler what room it keeps. If empty, it makes none."""
 
     gang_wait: float = 300.0
-    """Seconds after which the gang that has waited longest begins to keep freed room for itself."""
+    """Seconds after which the first job in a line begins to keep freed room for itself."""
 
+    gang_repair_wait: float = 600.0
+    """Seconds after which a gang that runs without its quorum is restarted whole."""
     guests: frozenset[str] = frozenset()
     """Other schedulers, whose pods a simulation places too. No policy applies to them."""
 

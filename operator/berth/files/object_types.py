@@ -5,9 +5,9 @@ from typing import Any
 
 from berth.files.controllers import PODLESS_KINDS, field_at
 from berth.files.documents import Document
-from berth.model import devices
-from berth.model.checking import nearest
+from berth.model.devices import devices
 from berth.model.errors import BerthError
+from berth.model.values.checking import nearest
 from berth.whatif.workloads import EXPANDED
 from berth.whatif.world import World
 

@@ -8,8 +8,8 @@ from msgspec import Meta, field
 from berth.files.controllers import Identity, controllers_of, identity_of
 from berth.files.documents import Document, without_nulls
 from berth.model import wire
-from berth.model.checking import leniently
 from berth.model.errors import BerthError
+from berth.model.values.checking import leniently
 from berth.whatif.updates import OPERATED
 from berth.whatif.workloads import EXPANDED
 

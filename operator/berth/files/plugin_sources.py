@@ -13,7 +13,7 @@ from types import ModuleType
 from berth.model.errors import BerthError
 from berth.plugins import Plugin
 from berth.plugins.catalog import BUILT_IN, Catalog
-from berth.plugins.reads import disagreements, kinds_read_by
+from berth.plugins.custom.reads import disagreements, kinds_read_by
 
 GROUP = "berth.plugins"
 IMPORT_SECONDS = 30.0

@@ -7,13 +7,13 @@ from typing import Any
 from berth.engine.policies.policy import compile_policy
 from berth.files.documents import Document, without_nulls
 from berth.model import wire
-from berth.model.checking import leniently, nearest, suggestion
 from berth.model.errors import BerthError
-from berth.model.eviction import DrainRule, check_eviction_spec
-from berth.model.groupings import NAME_LABEL
-from berth.model.policy import API_VERSION, SCHEDULER_NAME, Choice, WirePolicy
-from berth.model.quota import checked_queue
-from berth.model.rebalance import checked_rule
+from berth.model.policies.eviction import DrainRule, check_eviction_spec
+from berth.model.policies.policy import API_VERSION, SCHEDULER_NAME, Choice, WirePolicy
+from berth.model.policies.queue import checked_queue
+from berth.model.policies.rebalance import checked_rule
+from berth.model.values.checking import leniently, nearest, suggestion
+from berth.model.workloads.groupings import NAME_LABEL
 from berth.plugins.catalog import Catalog
 from berth.whatif.world import AnyPolicy
 

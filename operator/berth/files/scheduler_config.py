@@ -11,9 +11,9 @@ from berth.files.documents import Document, documents_in, without_nulls
 from berth.files.scheduler_plugins import Translation
 from berth.files.scheduler_profiles import Point, Profile, Version, version_of
 from berth.files.yaml_values import Allowance
-from berth.model.checking import leniently, strictly
 from berth.model.errors import BerthError
-from berth.model.policy import API_VERSION, Written
+from berth.model.policies.policy import API_VERSION, Written
+from berth.model.values.checking import leniently, strictly
 from berth.plugins.catalog import Catalog
 
 _KIND = "KubeSchedulerConfiguration"

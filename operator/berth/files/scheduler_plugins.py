@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from berth.engine.hooks.profile import defines
+from berth.engine.policies.profile import defines
 from berth.files.scheduler_profiles import FIT, POINTS, STRATEGIES, Profile, Version
-from berth.model.checking import leniently, nearest
+from berth.model.values.checking import leniently, nearest
 from berth.plugins.catalog import DEFAULTS
 from berth.plugins.defaults import OWN_FILTERS
 

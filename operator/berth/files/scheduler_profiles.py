@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec import field
 
 from berth.model.errors import BerthError
-from berth.model.policy import Written
+from berth.model.policies.policy import Written
 
 FIT = "NodeResourcesFit"
 STRATEGIES = {

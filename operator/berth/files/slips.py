@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from berth.model import wire
-from berth.model.checking import nearest, strictly
 from berth.model.errors import BerthError
+from berth.model.values.checking import nearest, strictly
 
 _STRICT: dict[str, Any] = {
     "affinity": wire.Affinity,

@@ -19,19 +19,20 @@ from typing import Any
 import msgspec
 
 from berth.engine.disruption.exemptions import GROUP_SIZE
-from berth.model import devices_wire, wire
-from berth.model.checking import leniently
-from berth.model.controllers import DESIRED_REPLICAS, WireReplicaSet, WireReplicationController
-from berth.model.custom import WireCustom, is_custom
+from berth.model import wire
+from berth.model.api.custom import WireCustom, is_custom
+from berth.model.api.server import parse_version, spelled_version
+from berth.model.devices import devices_wire
 from berth.model.errors import BerthError
-from berth.model.eviction import NODE_PROTECTIONS, PROTECTIONS
-from berth.model.load import WireSample
-from berth.model.policy import API_VERSION, Rule, StoredPolicy, WirePolicy, parse_policy
+from berth.model.gangs.template_gangs import WireJob
+from berth.model.nodes.load import WireSample
+from berth.model.policies.eviction import NODE_PROTECTIONS, PROTECTIONS
+from berth.model.policies.policy import API_VERSION, Rule, StoredPolicy, WirePolicy, parse_policy
 from berth.model.record import annotations_of
-from berth.model.server import parse_version, spelled_version
-from berth.model.successor import SIZED_BY_VPA
-from berth.model.template_gangs import WireJob
-from berth.plugins.rules import RulePlugin, compile_rule
+from berth.model.values.checking import leniently
+from berth.model.workloads.controllers import DESIRED_REPLICAS, WireReplicaSet, WireReplicationController
+from berth.model.workloads.successor import SIZED_BY_VPA
+from berth.plugins.custom.rules import RulePlugin, compile_rule
 from berth.whatif.world import World
 
 VERSION = 1

@@ -11,14 +11,15 @@ from berth.files.operators import operate
 from berth.files.policy_files import is_policy, read_policy
 from berth.files.slips import check_pod_spec
 from berth.files.snapshot import read_snapshot
-from berth.model import storage_wire, wire
-from berth.model.checking import leniently
-from berth.model.custom import is_custom
+from berth.model import wire
+from berth.model.api.custom import is_custom
+from berth.model.api.kind import Kind, Source, source_of
 from berth.model.errors import BerthError
-from berth.model.kind import Kind, Source, source_of
-from berth.model.pod import Pod
-from berth.model.quantity import Quantity, likely_mistake, nanos
-from berth.model.resource_quota import WireResourceQuota
+from berth.model.pods.pod import Pod
+from berth.model.storage import storage_wire
+from berth.model.values.checking import leniently
+from berth.model.values.quantity import Quantity, likely_mistake, nanos
+from berth.model.workloads.resource_quota import WireResourceQuota
 from berth.plugins.catalog import Catalog
 from berth.simulated.controllers.budgets import WireBudget
 from berth.whatif.rollouts import Rollout

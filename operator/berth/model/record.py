@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 
 from berth.model import wire
-from berth.model.frozen import Labels, shared
+from berth.model.values.frozen import Labels, shared
 
 # kubectl stores a whole copy of the object here.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from berth.model.quantity import Quantity
+from berth.model.values.quantity import Quantity
 
 Quantities = dict[str, Quantity] | None
 
@@ -37,6 +37,7 @@ class Metadata(Wire):
     annotations: dict[str, str] | None = None
     owner_references: tuple[OwnerReference, ...] = ()
     generate_name: str = ""
+    deletion_grace_period_seconds: int | None = None
 
 
 class Object(Wire):

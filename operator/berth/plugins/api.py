@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from berth.model.custom import CustomObject
-from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.api.custom import CustomObject
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
 from berth.model.record import Writable
 from berth.state.changes import Change, Event
 from berth.state.cluster import Cluster

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from inspect import get_annotations
 from typing import Any
 
-from berth.model.checking import nearest, strictly, suggestion
+from berth.model.api.kind import Kind
 from berth.model.errors import BerthError
-from berth.model.kind import Kind
+from berth.model.values.checking import nearest, strictly, suggestion
 from berth.plugins.api import Args, Plugin
+from berth.plugins.custom.guard import Guarded, Timer
+from berth.plugins.custom.reads import kinds_read_by
 from berth.plugins.defaults import DEFAULT_PLUGINS, OPTIONAL_PLUGINS
-from berth.plugins.guard import Guarded, Timer
-from berth.plugins.reads import kinds_read_by
 
 DEFAULTS = {kind.__name__: kind for kind in DEFAULT_PLUGINS}
 BUILT_IN = DEFAULTS | {kind.__name__: kind for kind in OPTIONAL_PLUGINS}

@@ -1,27 +1,27 @@
 """The plugins that run when no policy says otherwise."""
 
 from berth.plugins.api import Plugin
-from berth.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.plugins.devices.plugin import DynamicResources
-from berth.plugins.fragmentation import Fragmentation
-from berth.plugins.gang_topology import GangTopology
-from berth.plugins.image_locality import ImageLocality
-from berth.plugins.inter_pod_affinity import InterPodAffinity
-from berth.plugins.node_affinity import NodeAffinity
-from berth.plugins.node_declared_features import NodeDeclaredFeatures
-from berth.plugins.node_draining import NodeDraining
-from berth.plugins.node_load import NodeLoad
-from berth.plugins.node_name import NodeName
-from berth.plugins.node_ports import NodePorts
-from berth.plugins.node_resources_fit import NodeResourcesFit
-from berth.plugins.node_unschedulable import NodeUnschedulable
-from berth.plugins.node_volume_limits import NodeVolumeLimits
-from berth.plugins.pod_topology_spread import PodTopologySpread
-from berth.plugins.policy_node_selector import PolicyNodeSelector
-from berth.plugins.taint_toleration import TaintToleration
-from berth.plugins.volume_binding import VolumeBinding
-from berth.plugins.volume_restrictions import VolumeRestrictions
-from berth.plugins.volume_zone import VolumeZone
+from berth.plugins.neighbours.gang_topology import GangTopology
+from berth.plugins.neighbours.inter_pod_affinity import InterPodAffinity
+from berth.plugins.neighbours.node_ports import NodePorts
+from berth.plugins.neighbours.pod_topology_spread import PodTopologySpread
+from berth.plugins.nodes.image_locality import ImageLocality
+from berth.plugins.nodes.node_affinity import NodeAffinity
+from berth.plugins.nodes.node_declared_features import NodeDeclaredFeatures
+from berth.plugins.nodes.node_draining import NodeDraining
+from berth.plugins.nodes.node_name import NodeName
+from berth.plugins.nodes.node_unschedulable import NodeUnschedulable
+from berth.plugins.nodes.policy_node_selector import PolicyNodeSelector
+from berth.plugins.nodes.taint_toleration import TaintToleration
+from berth.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
+from berth.plugins.resources.fragmentation import Fragmentation
+from berth.plugins.resources.node_load import NodeLoad
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit
+from berth.plugins.volumes.node_volume_limits import NodeVolumeLimits
+from berth.plugins.volumes.volume_binding import VolumeBinding
+from berth.plugins.volumes.volume_restrictions import VolumeRestrictions
+from berth.plugins.volumes.volume_zone import VolumeZone
 
 # In kube-scheduler's order, since a node reports only the first filter that rejects it.
 DEFAULT_PLUGINS: tuple[type[Plugin], ...] = (

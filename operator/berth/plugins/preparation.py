@@ -8,7 +8,7 @@ Work is counted in the units of `berth.model.cel.cost`, which are about ten nano
 
 from collections.abc import Iterator
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins.api import Plugin
 from berth.state.cluster import Cluster
 

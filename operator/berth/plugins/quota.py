@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Mapping
 
-from berth.model.groupings import Namespace
-from berth.model.quantity import spelled
-from berth.model.quota import TeamQueue
+from berth.model.policies.queue import TeamQueue
+from berth.model.values.quantity import spelled
+from berth.model.workloads.groupings import Namespace
 from berth.plugins import Change, Cluster, Event, Pod
 from berth.plugins.fixable import Fixable, Soon
 from berth.state.quotas import Ask, is_system

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from berth.model.load import NODE_SAMPLES
+from berth.model.nodes.load import NODE_SAMPLES
 from berth.sandbox.api import Api
 
 ROOT = f"/apis/{NODE_SAMPLES.api_version}"

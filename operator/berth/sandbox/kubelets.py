@@ -17,12 +17,12 @@ from contextlib import suppress
 import msgspec
 import uvloop
 
-from berth.kube.client import ApiError, Client, Unreachable
-from berth.kube.credentials import load_credentials
-from berth.kube.informer import Informer
+from berth.kube.connection.client import ApiError, Client, Unreachable
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.reads.informer import Informer
 from berth.model import wire
-from berth.model.node import parse_node
-from berth.model.pod import parse_pod
+from berth.model.nodes.node import parse_node
+from berth.model.pods.pod import parse_pod
 from berth.sandbox import devices, simulation
 from berth.sandbox.simulation import NO_KUBELET, Manifest
 from berth.simulated.annotations import HOLD_TERMINATION, RUN_SECONDS

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from berth.kube.reading import path_of
+from berth.kube.reads.reading import path_of
 from berth.model import wire
-from berth.model.load import NODE_SAMPLES
+from berth.model.nodes.load import NODE_SAMPLES
 from berth.model.record import owner_of
 from berth.sandbox.api import Api, Refused
 from berth.sandbox.copies import ADOPTING, controller_manifest, manifest_of, pod_manifest

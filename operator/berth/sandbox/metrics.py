@@ -18,16 +18,16 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from berth.kube.client import Client
-from berth.kube.credentials import load_credentials
-from berth.kube.listing import Page, decode
+from berth.kube.connection.client import Client
+from berth.kube.connection.credentials import load_credentials
+from berth.kube.reads.listing import Page, decode
 from berth.model import wire
 from berth.model.errors import BerthError
-from berth.model.frozen import EMPTY
-from berth.model.load import NODE_SAMPLES
-from berth.model.pod import parse_pod
-from berth.model.quantity import CPU, MEMORY, exact, rounded
-from berth.model.text import timestamp
+from berth.model.nodes.load import NODE_SAMPLES
+from berth.model.pods.pod import parse_pod
+from berth.model.values.frozen import EMPTY
+from berth.model.values.quantity import CPU, MEMORY, exact, rounded
+from berth.model.values.text import timestamp
 from berth.sandbox.aggregation import ROOT
 from berth.sandbox.simulation import SAMPLE_AGE, Manifest
 from berth.simulated.annotations import CPU_USE, MEMORY_USE

@@ -4,8 +4,8 @@ import time
 from typing import Any
 
 from berth.model import wire
-from berth.model.requests import is_sidecar
-from berth.model.text import timestamp
+from berth.model.pods.requests import is_sidecar
+from berth.model.values.text import timestamp
 
 Manifest = dict[str, Any]
 

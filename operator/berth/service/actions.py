@@ -9,7 +9,6 @@ from typing import Any
 import structlog
 
 from berth.engine.decisions import (
-    NOT_SERVED,
     AddPlaceholder,
     AskAboutNodes,
     AskAboutVictims,
@@ -37,19 +36,20 @@ from berth.engine.decisions import (
     VictimAdvice,
     WriteRefused,
 )
+from berth.engine.reasons import NOT_SERVED
 from berth.engine.scheduler import Scheduler
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder, Subject, Topic
-from berth.kube.extender_binding import ExtenderBinding
-from berth.kube.extenders import ExtenderCalls
-from berth.kube.patches import PatchWriter
-from berth.kube.pods import PodWriter
-from berth.kube.removal import OnEnd, RemovalWriter
-from berth.kube.taint_clock import ClockWrite
-from berth.kube.writer import Writer
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.extenders.binding import ExtenderBinding
+from berth.kube.extenders.calls import ExtenderCalls
+from berth.kube.writes.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder, Subject, Topic
+from berth.kube.writes.patches import PatchWriter
+from berth.kube.writes.pods import PodWriter
+from berth.kube.writes.removal import OnEnd, RemovalWriter
+from berth.kube.writes.taint_clock import ClockWrite
+from berth.kube.writes.writer import Writer
 from berth.model.errors import BerthError
-from berth.model.pod import Pod
-from berth.model.quantity import spelled
+from berth.model.pods.pod import Pod
+from berth.model.values.quantity import spelled
 from berth.service.dry_run import about_preemption, log_instead
 from berth.service.feed import Feed
 from berth.service.metrics import Metrics

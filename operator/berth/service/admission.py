@@ -19,14 +19,14 @@ import structlog
 
 from berth.files.documents import Document
 from berth.files.policy_files import KINDS, checked_policy
-from berth.kube.client import Client
-from berth.kube.listing import Page, decode
+from berth.kube.connection.client import Client
+from berth.kube.reads.listing import Page, decode
 from berth.model import wire
-from berth.model.admission import ADOPTED, DEFAULT_SCHEDULER
-from berth.model.adoption import LABEL, OPT_OUT
 from berth.model.errors import BerthError
-from berth.model.groupings import Namespace
-from berth.model.policy import API_VERSION
+from berth.model.pods.admission import ADOPTED, DEFAULT_SCHEDULER
+from berth.model.pods.adoption import LABEL, OPT_OUT
+from berth.model.policies.policy import API_VERSION
+from berth.model.workloads.groupings import Namespace
 from berth.plugins.catalog import PluginUnavailable
 from berth.service.options import Options
 from berth.service.scheduling import Scheduling

@@ -5,7 +5,7 @@ import structlog
 
 from berth.engine.decisions import Bind, Decision, Evict, EvictionNews, MovesChanged, PreBind, Preempt, Report
 from berth.engine.scheduler import Scheduler
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins import Cluster
 from berth.service.feed import Feed
 

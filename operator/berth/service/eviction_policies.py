@@ -15,12 +15,12 @@ from berth.engine.drains.clock import stamp
 from berth.engine.drains.progress import Remainder
 from berth.engine.policies.ranking import Shadow, overlap
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client
-from berth.kube.events import Recorder
-from berth.kube.writer import Writer
-from berth.model.eviction import DrainRule, GovernedTaint, drain_rule
-from berth.model.policy import API_VERSION, StoredPolicy
-from berth.model.rebalance import recorded_moves
+from berth.kube.connection.client import Client
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.writer import Writer
+from berth.model.policies.eviction import DrainRule, GovernedTaint, drain_rule
+from berth.model.policies.policy import API_VERSION, StoredPolicy
+from berth.model.policies.rebalance import recorded_moves
 from berth.service.feed import Feed
 from berth.service.reconciler import (
     Condition,

@@ -10,17 +10,17 @@ from typing import Any, Concatenate, Protocol
 import structlog
 
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client, collection_path
-from berth.kube.discovery import Discovery
-from berth.kube.informer import Informer
-from berth.kube.optional_informer import OptionalInformer
-from berth.kube.pods import PodWriter
-from berth.kube.samples import SamplePoller
+from berth.kube.connection.client import Client, collection_path
+from berth.kube.reads.discovery import Discovery
+from berth.kube.reads.informer import Informer
+from berth.kube.reads.optional_informer import OptionalInformer
+from berth.kube.reads.samples import SamplePoller
+from berth.kube.writes.pods import PodWriter
 from berth.model import wire
-from berth.model.custom import is_custom
-from berth.model.kind import CATCHING_UP, NOT_SERVED, Kind, unavailable
-from berth.model.kinds import KINDS
-from berth.model.pod import Pod
+from berth.model.api.custom import is_custom
+from berth.model.api.kind import CATCHING_UP, NOT_SERVED, Kind, unavailable
+from berth.model.api.kinds import KINDS
+from berth.model.pods.pod import Pod
 from berth.model.record import Record
 
 _PATIENCE = 2.0

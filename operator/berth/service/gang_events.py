@@ -7,10 +7,10 @@ from typing import NoReturn
 
 from berth.engine.gangs.roster import WaitingGang
 from berth.engine.scheduler import Scheduler
-from berth.kube.events import FAILED_SCHEDULING, News, Recorder, Subject
-from berth.kube.reminders import PERIOD
-from berth.model import gang, upstream_gangs, volcano
-from berth.model.gang import PodGroup
+from berth.kube.writes.events import FAILED_SCHEDULING, News, Recorder, Subject
+from berth.kube.writes.reminders import PERIOD
+from berth.model.gangs import gang, upstream_gangs, volcano
+from berth.model.gangs.gang import PodGroup
 
 _LOOK_SECONDS = 1.0
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from itertools import count
 
 from berth.model import wire
-from berth.model.gang import GANG_LABEL, Gang, PodGroup
+from berth.model.gangs.gang import GANG_LABEL, Gang, PodGroup
+from berth.model.gangs.runs import Member, Moment, Run, cohort_of
 from berth.model.record import owner_of, seconds
-from berth.model.runs import Member, Moment, Run, cohort_of
 
 _JOBS_REMEMBERED = 4096
 

@@ -7,15 +7,16 @@ from datetime import UTC, datetime
 
 import structlog
 
-from berth.engine.decisions import PREEMPTED, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED
-from berth.kube.client import MERGE_PATCH, Client
-from berth.kube.errors import ApiError
-from berth.kube.reading import path_of
-from berth.kube.writer import Failure, Rank, Write, Writer
+from berth.engine.decisions import PREEMPTED
+from berth.engine.reasons import SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED
+from berth.kube.connection.client import MERGE_PATCH, Client
+from berth.kube.connection.errors import ApiError
+from berth.kube.reads.reading import path_of
+from berth.kube.writes.writer import Failure, Rank, Write, Writer
 from berth.model import wire
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.upstream_gangs import GROUP, Condition, UpstreamGroup, group_of
+from berth.model.gangs.gang import Gang
+from berth.model.gangs.upstream_gangs import GROUP, Condition, UpstreamGroup, group_of
+from berth.model.pods.pod import Pod
 from berth.service.feed import Feed
 from berth.state.gangs import placed_members
 

@@ -1,7 +1,7 @@
 """Which events last as long as what they say is true."""
 
-from berth.kube.events import FAILED_SCHEDULING, News, Recorder
-from berth.kube.reminders import Reminders
+from berth.kube.writes.events import FAILED_SCHEDULING, News, Recorder
+from berth.kube.writes.reminders import Reminders
 from berth.service.feed import Feed
 
 

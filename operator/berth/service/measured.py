@@ -1,8 +1,8 @@
 """The condition of a policy that depends on the nodes' measured load."""
 
-from berth.model.kind import CATCHING_UP
-from berth.model.load import NodeSample
-from berth.model.selector import Selector
+from berth.model.api.kind import CATCHING_UP
+from berth.model.nodes.load import NodeSample
+from berth.model.values.selector import Selector
 from berth.service.reconciler import Condition
 from berth.state.cluster import Cluster
 

@@ -17,25 +17,13 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from berth.engine.decisions import (
-    NOT_ADMITTED,
-    OVER_QUOTA,
-    UNSCHEDULABLE,
-    UNSUPPORTED,
-    WAITING_FOR_GANG,
-    Bind,
-    Decision,
-    Evict,
-    HeldBack,
-    Overcommitted,
-    Preempt,
-    Report,
-)
+from berth.engine.decisions import Bind, Decision, Evict, HeldBack, Overcommitted, Preempt, Report
 from berth.engine.drains.cases import State
-from berth.kube.client import Client
-from berth.kube.events import Recorder
-from berth.kube.writer import Rank, Writer
-from berth.model.rebalance import Goal
+from berth.engine.reasons import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED, WAITING_FOR_GANG
+from berth.kube.connection.client import Client
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.writer import Rank, Writer
+from berth.model.policies.rebalance import Goal
 from berth.service.feed import Feed
 from berth.service.queue_metrics import queue_metrics
 from berth.service.reconciler import Reconciler

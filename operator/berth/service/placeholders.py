@@ -8,9 +8,9 @@ import structlog
 
 from berth.engine.decisions import AddPlaceholder
 from berth.engine.scheduler import Scheduler
-from berth.kube.placeholders import PlaceholderWriter
-from berth.kube.replies import is_gone
-from berth.kube.writer import Failure, Rank, Writer
+from berth.kube.connection.replies import is_gone
+from berth.kube.writes.placeholders import PlaceholderWriter
+from berth.kube.writes.writer import Failure, Rank, Writer
 from berth.service.feed import Feed
 from berth.service.metrics import Metrics
 

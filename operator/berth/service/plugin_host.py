@@ -11,7 +11,7 @@ import structlog
 
 from berth.files.plugin_sources import PluginSources, Source, catalog_of
 from berth.plugins.catalog import Catalog
-from berth.plugins.guard import Overrun
+from berth.plugins.custom.guard import Overrun
 
 _RESCAN_SECONDS = 2.0
 _STRIKE_SECONDS = 60.0

@@ -14,13 +14,13 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client, collection_path
-from berth.kube.informer import Informer
-from berth.kube.policies import StatusWrite
-from berth.kube.writer import Failure, Writer
+from berth.kube.connection.client import Client, collection_path
+from berth.kube.reads.informer import Informer
+from berth.kube.writes.policies import StatusWrite
+from berth.kube.writes.writer import Failure, Writer
 from berth.model import wire
-from berth.model.gang import API_VERSION, GANG_LABEL, Gang, GroupStatus, PodGroup
-from berth.model.runs import NO_RUN, Member, Run, present_run
+from berth.model.gangs.gang import API_VERSION, GANG_LABEL, Gang, GroupStatus, PodGroup
+from berth.model.gangs.runs import NO_RUN, Member, Run, present_run
 from berth.service.feed import Feed
 from berth.service.gang_members import GangMembers
 

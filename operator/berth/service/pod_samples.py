@@ -7,11 +7,11 @@ from typing import NoReturn
 
 import structlog
 
-from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.pod_samples import read_pod_sample
-from berth.kube.samples import cause_of
-from berth.model.rebalance import PodSample
+from berth.kube.connection.client import Client
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.reads.pod_samples import read_pod_sample
+from berth.kube.reads.samples import cause_of
+from berth.model.policies.rebalance import PodSample
 from berth.service.feed import Feed
 
 _LOOK_SECONDS, _KEPT_SECONDS, _RETRY_SECONDS = 1.0, 120.0, 15.0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from berth.engine.scheduler import Scheduler
-from berth.model.quantity import CPU
+from berth.model.values.quantity import CPU
 from berth.whatif.queue_use import uses
 
 MOST_QUEUES, MOST_RESOURCES = 250, 8

@@ -5,12 +5,12 @@ from typing import Any
 import kopf
 
 from berth.engine.policies.ranking import Shadow, overlap
-from berth.kube.client import Client
-from berth.kube.events import Recorder
-from berth.kube.writer import Writer
-from berth.model.policy import API_VERSION, Choice, StoredPolicy
-from berth.model.quantity import spelled
-from berth.model.quota import TeamQueue, team_queue
+from berth.kube.connection.client import Client
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.writer import Writer
+from berth.model.policies.policy import API_VERSION, Choice, StoredPolicy
+from berth.model.policies.queue import TeamQueue, team_queue
+from berth.model.values.quantity import spelled
 from berth.service.feed import Feed
 from berth.service.reconciler import Condition, Reconciler, Standing, shadowed, unmatched
 from berth.whatif.queue_use import QueueUse, use_of

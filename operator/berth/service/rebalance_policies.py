@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from berth.engine.policies.ranking import Shadow, overlap
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client
-from berth.kube.events import Recorder
-from berth.kube.writer import Writer
-from berth.model.kind import CATCHING_UP, NOT_SERVED
-from berth.model.load import NODE_SAMPLES, NodeSample
-from berth.model.policy import API_VERSION, StoredPolicy
-from berth.model.rebalance import RebalanceRule, rebalance_rule, recorded_moves
+from berth.kube.connection.client import Client
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.writer import Writer
+from berth.model.api.kind import CATCHING_UP, NOT_SERVED
+from berth.model.nodes.load import NODE_SAMPLES, NodeSample
+from berth.model.policies.policy import API_VERSION, StoredPolicy
+from berth.model.policies.rebalance import RebalanceRule, rebalance_rule, recorded_moves
 from berth.service.feed import Feed
 from berth.service.measured import measured
 from berth.service.pod_samples import PodSamples

@@ -16,13 +16,13 @@ import kopf
 import structlog
 
 from berth.engine.policies.ranking import Shadow
-from berth.kube.client import Client, collection_path
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.events import Recorder, Subject, Topic
-from berth.kube.policies import KnownPolicies, StatusWrite
-from berth.kube.writer import Writer
-from berth.model.policy import API_VERSION, StoredPolicy
-from berth.model.text import timestamp
+from berth.kube.connection.client import Client, collection_path
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.writes.events import Recorder, Subject, Topic
+from berth.kube.writes.policies import KnownPolicies, StatusWrite
+from berth.kube.writes.writer import Writer
+from berth.model.policies.policy import API_VERSION, StoredPolicy
+from berth.model.values.text import timestamp
 
 _PERIOD = 5.0
 

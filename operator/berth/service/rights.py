@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth.kube.client import ApiError, Client
-from berth.kube.lease import NAME
+from berth.kube.connection.client import ApiError, Client
+from berth.kube.election.lease import NAME
+from berth.model.api.kind import Kind
+from berth.model.api.kinds import KINDS
 from berth.model.errors import BerthError
-from berth.model.kind import Kind
-from berth.model.kinds import KINDS
-from berth.model.placeholder import ACCOUNT
+from berth.model.pods.placeholder import ACCOUNT
 from berth.service.options import Options
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"

@@ -10,14 +10,14 @@ from typing import Any
 import structlog
 
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.events import Recorder
-from berth.kube.extenders import ExtenderCalls
-from berth.kube.lease import NAME, Elector, LeaseLost
-from berth.kube.pods import PodWriter
-from berth.kube.writer import Rank, Writer
-from berth.model.server import server
+from berth.kube.connection.client import Client
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.election.lease import NAME, Elector, LeaseLost
+from berth.kube.extenders.calls import ExtenderCalls
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.pods import PodWriter
+from berth.kube.writes.writer import Rank, Writer
+from berth.model.api.server import server
 from berth.service.actions import Actions
 from berth.service.eviction_policies import EvictionPolicies
 from berth.service.feed import Feed

@@ -10,11 +10,11 @@ import msgspec
 
 from berth.engine.policies.policy import Policy, in_force
 from berth.engine.scheduler import Scheduler
-from berth.kube.client import Client
-from berth.kube.events import Recorder
-from berth.kube.writer import Writer
-from berth.model.load import NODE_SAMPLES
-from berth.model.policy import API_VERSION, LastGood, StoredPolicy
+from berth.kube.connection.client import Client
+from berth.kube.writes.events import Recorder
+from berth.kube.writes.writer import Writer
+from berth.model.nodes.load import NODE_SAMPLES
+from berth.model.policies.policy import API_VERSION, LastGood, StoredPolicy
 from berth.plugins.catalog import Catalog, PluginUnavailable
 from berth.service.feed import Feed
 from berth.service.measured import measured

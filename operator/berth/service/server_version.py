@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import structlog
 
-from berth.kube.client import Client
-from berth.kube.errors import ApiError, Unreachable
-from berth.kube.version import read_version
-from berth.model.server import ORACLE, spelled_version
+from berth.kube.connection.client import Client
+from berth.kube.connection.errors import ApiError, Unreachable
+from berth.kube.reads.version import read_version
+from berth.model.api.server import ORACLE, spelled_version
 
 NEWEST_TESTED = ORACLE
 NEWEST_KNOWN = (1, 37)

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import kopf
 import structlog
 
-from berth.kube.certificates import KeyPair
-from berth.kube.client import ApiError, Client, Unreachable
-from berth.kube.webhook_trust import Shared, share_certificate
+from berth.kube.connection.client import ApiError, Client, Unreachable
+from berth.kube.webhook.certificates import KeyPair
+from berth.kube.webhook.trust import Shared, share_certificate
 from berth.service.options import Address
 from berth.service.probes import cannot_listen
 

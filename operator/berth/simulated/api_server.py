@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.pod import Pod
+from berth.model.pods.pod import Deletion, Pod
 from berth.model.record import Record, Writable
 from berth.simulated.clock import Clock, Timing
 from berth.state.index import Index
@@ -92,7 +92,8 @@ class ApiServer:
         for listener in self.on_deletion:
             listener(pod)
         if pod.node_name:
-            self.put(replace(pod, terminating=True))
+            deletion = Deletion(pod.spec.grace, self.clock.now + pod.spec.grace)
+            self.put(replace(pod, terminating=True, deletion=deletion))
         else:
             self.delete(uid)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import inf
 
-from berth.engine.queue.timers import Timers
+from berth.engine.core.timers import Timers
 
 
 @dataclass

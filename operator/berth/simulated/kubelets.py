@@ -5,14 +5,13 @@ from math import inf
 
 from msgspec.structs import replace
 
-from berth.model.node import Node
-from berth.model.pod import Pod, written_spec
-from berth.model.taint import NO_EXECUTE, Taint
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import NO_EXECUTE, Taint
+from berth.model.pods.pod import Pod
 from berth.simulated.annotations import HOLD_TERMINATION, RUN_SECONDS, START_SECONDS, STOP_SECONDS
 from berth.simulated.api_server import ApiServer
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
-_DEFAULT_GRACE_SECONDS = 30
 _ORPHAN_SECONDS = 50.0
 """Kubernetes looks every 20 seconds for pods whose node has been missing for 40."""
 
@@ -107,10 +106,7 @@ class Kubelets:
             return inf
         if STOP_SECONDS not in pod.annotations:
             return self._api.timing.stop
-        grace = written_spec(pod).termination_grace_period_seconds
-        return min(
-            _annotated_seconds(pod, STOP_SECONDS, 0), _DEFAULT_GRACE_SECONDS if grace is None else grace
-        )
+        return min(_annotated_seconds(pod, STOP_SECONDS, 0), pod.spec.grace)
 
 
 def _annotated_seconds(pod: Pod, annotation: str, otherwise: float) -> float:

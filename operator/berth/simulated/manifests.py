@@ -9,17 +9,20 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.engine.policies.policy import Policy, compile_policy
-from berth.model import controllers, devices_wire, template_gangs, wire
-from berth.model.device_claims import parse_needs
-from berth.model.eviction import drain_rule
-from berth.model.groupings import Namespace
-from berth.model.kind import Kind, source_of
-from berth.model.kinds import KINDS, parse_object
-from berth.model.pod import Pod, parse_pod
-from berth.model.policy import StoredPolicy
-from berth.model.quota import team_queue
-from berth.model.rebalance import rebalance_rule
+from berth.model import wire
+from berth.model.api.kind import Kind, source_of
+from berth.model.api.kinds import KINDS, parse_object
+from berth.model.devices import devices_wire
+from berth.model.devices.device_claims import parse_needs
+from berth.model.gangs import template_gangs
+from berth.model.pods.pod import Pod, parse_pod
+from berth.model.policies.eviction import drain_rule
+from berth.model.policies.policy import StoredPolicy
+from berth.model.policies.queue import team_queue
+from berth.model.policies.rebalance import rebalance_rule
 from berth.model.record import Owner, Record
+from berth.model.workloads import controllers
+from berth.model.workloads.groupings import Namespace
 from berth.plugins.catalog import Catalog
 from berth.simulated.controllers.budgets import Budgets, WireBudget
 from berth.simulated.controllers.deployments import Deployment, Strategy, pace_of

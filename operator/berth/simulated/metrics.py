@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
-from berth.model.kind import CATCHING_UP, unavailable
-from berth.model.load import NODE_SAMPLES, NodeSample, sample_uid
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, exact, rounded
-from berth.model.rebalance import PodSample, RebalanceRule, pod_sample
+from berth.model.api.kind import CATCHING_UP, unavailable
+from berth.model.nodes.load import NODE_SAMPLES, NodeSample, sample_uid
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import PodSample, RebalanceRule, pod_sample
 from berth.model.record import Record
+from berth.model.values.quantity import CPU, MEMORY, exact, rounded
 from berth.simulated.annotations import CPU_USE, MEMORY_USE
 from berth.simulated.api_server import ApiServer
 

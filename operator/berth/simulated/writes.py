@@ -11,14 +11,14 @@ from berth.engine.decisions import Decision, Removal, WriteRefused
 from berth.engine.drains.clock import CONDITION as TAINT_CLOCK
 from berth.engine.scheduler import Scheduler
 from berth.model import wire
-from berth.model.custom import CustomObject
-from berth.model.device_claims import DeviceClaim
-from berth.model.eviction import DrainRule
-from berth.model.placeholder import PLACEHOLDER, TOP_CLASS
-from berth.model.pod import Pod, parse_pod
-from berth.model.quantity import spelled
-from berth.model.rebalance import RebalanceRule, RecordedMove
-from berth.model.storage import Claim, PersistentVolume
+from berth.model.api.custom import CustomObject
+from berth.model.devices.device_claims import DeviceClaim
+from berth.model.pods.placeholder import PLACEHOLDER, TOP_CLASS
+from berth.model.pods.pod import Pod, parse_pod
+from berth.model.policies.eviction import DrainRule
+from berth.model.policies.rebalance import RebalanceRule, RecordedMove
+from berth.model.storage.storage import Claim, PersistentVolume
+from berth.model.values.quantity import spelled
 from berth.plugins import Patch
 from berth.simulated.api_server import ApiServer, with_condition
 from berth.simulated.controllers.budgets import Budgets
@@ -46,6 +46,7 @@ class Writes:
             asked.PreBind: self._pre_bind,
             asked.GiveBack: self._give_back,
             asked.Preempt: self._remove,
+            asked.RestartGang: self._remove,
             asked.Evict: self._remove,
             asked.MoveOut: self._remove,
             asked.MovesChanged: self._record_moves,
@@ -75,7 +76,7 @@ class Writes:
                 scheduler.bind_failed(decision.pod.uid, why, now)
             case asked.PreBind():
                 scheduler.pre_bind_ended(decision, WriteRefused(why), now)
-            case asked.Preempt() | asked.Evict() | asked.MoveOut():
+            case asked.Preempt() | asked.RestartGang() | asked.Evict() | asked.MoveOut():
                 for victim in decision.victims:
                     scheduler.removal_ended(decision, victim.uid, why, in_doubt, now)
             case asked.AddPlaceholder():
@@ -186,7 +187,7 @@ class Writes:
 
 def _manner_of(removal: Removal) -> tuple[bool, str]:
     """Whether it goes through the Eviction API, and the reason of the pod's `DisruptionTarget`."""
-    if isinstance(removal, asked.Preempt):
+    if isinstance(removal, asked.Preempt | asked.RestartGang):
         return False, asked.PREEMPTED
     if isinstance(removal, asked.MoveOut) or removal.respects_budgets:
         return True, "EvictionByEvictionAPI"

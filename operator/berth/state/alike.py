@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from berth.model.eviction import belongs_to_node
-from berth.model.gang import GANG_LABEL
-from berth.model.pod import Pod
+from berth.model.gangs.gang import GANG_LABEL
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import belongs_to_node
 
 
 class Alike(NamedTuple):

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from berth.model.change import Change
-from berth.model.eviction import DrainRule
-from berth.model.gang import PodGroup
-from berth.model.kind import CATCHING_UP, Unavailable
-from berth.model.kinds import kind_for
-from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.api.change import Change
+from berth.model.api.kind import CATCHING_UP, Unavailable
+from berth.model.api.kinds import kind_for
+from berth.model.gangs.gang import PodGroup
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import DrainRule
 from berth.model.record import Record
 
 __all__ = ["Change", "Event", "event_between"]

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from berth.model.device_claims import Departure, DeviceClaim, Result, devices_by_class
-from berth.model.devices import CounterId, Device, Name, PoolId, ResourceSlice
-from berth.model.pod import Pod
+from berth.model.devices.device_claims import Departure, DeviceClaim, Result, devices_by_class
+from berth.model.devices.devices import CounterId, Device, Name, PoolId, ResourceSlice
+from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.state.lru import Lru
 

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from berth.model.node import Node
-from berth.model.selector import Requirement, as_int64
+from berth.model.nodes.node import Node
+from berth.model.values.selector import Requirement, as_int64
 from berth.state.table import Column, Ints, Mask, Table
 
 V = TypeVar("V", bound=Hashable)

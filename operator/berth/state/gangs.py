@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from berth.model.gang import Gang, PodGroup
-from berth.model.pod import Pod
-from berth.model.template_gangs import Job
-from berth.model.upstream_gangs import RECORD_OF, UpstreamGroup, group_of
+from berth.model.gangs.gang import Gang, PodGroup
+from berth.model.gangs.template_gangs import Job
+from berth.model.gangs.upstream_gangs import RECORD_OF, UpstreamGroup, group_of
+from berth.model.pods.pod import Pod
 from berth.state.cluster import Cluster
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.selector import Selector
+from berth.model.pods.pod import Pod
+from berth.model.values.quantity import PODS
+from berth.model.values.selector import Selector
 from berth.state.index import Index
 from berth.state.nodes import Nodes
 from berth.state.placed import PlacedPods

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from berth.model.gang import Gang
-from berth.model.quantity import Resources
+from berth.model.gangs.gang import Gang
+from berth.model.values.quantity import Resources
 from berth.state.table import Ints, Table
 from berth.state.tallies import Tallies
 

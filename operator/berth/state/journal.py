@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.state.reservations import Reservation
 

@@ -11,9 +11,9 @@ from itertools import chain
 
 import numpy as np
 
-from berth.model.frozen import Labels
-from berth.model.pod import Pod
-from berth.model.selector import PodMatcher
+from berth.model.pods.pod import Pod
+from berth.model.values.frozen import Labels
+from berth.model.values.selector import PodMatcher
 from berth.state.lru import Lru
 from berth.state.objects import Objects
 from berth.state.selector_index import SelectorIndex

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from berth.model.constraints import NodeConstraint
-from berth.model.node import Node
-from berth.model.selector import NodeTerm, Selector
-from berth.model.taint import Taint, Toleration, untolerated
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import Taint, Toleration, untolerated
+from berth.model.pods.constraints import NodeConstraint
+from berth.model.values.selector import NodeTerm, Selector
 from berth.state.domains import Domains, meeting
 from berth.state.lru import Lru
 from berth.state.offers import only_label

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from berth.model.frozen import EMPTY, Labels
-from berth.model.groupings import Namespace, Selecting, Service
-from berth.model.kind import Unavailable
+from berth.model.api.kind import Unavailable
 from berth.model.record import Record
+from berth.model.values.frozen import EMPTY, Labels
+from berth.model.workloads.groupings import Namespace, Selecting, Service
 from berth.state.selector_index import SelectorIndex
 
 R = TypeVar("R", bound=Record)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from berth.model.constraints import NodeConstraint
-from berth.model.node import Node
-from berth.model.storage import PersistentVolume
+from berth.model.nodes.node import Node
+from berth.model.pods.constraints import NodeConstraint
+from berth.model.storage.storage import PersistentVolume
 
 Label = tuple[str, str]
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.constraints import NodeConstraint, PodTerm
-from berth.model.eviction import belongs_to_node
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, PODS, Resources
-from berth.model.rank import may_displace
-from berth.model.requests import Load
-from berth.model.selector import PodMatcher
-from berth.model.spec import HostPort
-from berth.model.spread_rules import SpreadRule, spread_rules
-from berth.model.taint import Toleration
-from berth.model.volumes import ClaimUse, Disk
+from berth.model.gangs.gang import Gang
+from berth.model.nodes.taint import Toleration
+from berth.model.pods.constraints import NodeConstraint, PodTerm
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import may_displace
+from berth.model.pods.requests import Load
+from berth.model.pods.spec import HostPort
+from berth.model.pods.spread_rules import SpreadRule, spread_rules
+from berth.model.policies.eviction import belongs_to_node
+from berth.model.storage.volumes import ClaimUse, Disk
+from berth.model.values.quantity import CPU, MEMORY, PODS, Resources
+from berth.model.values.selector import PodMatcher
 from berth.state.alike import Alike
 from berth.state.matches import Matches
 from berth.state.objects import Objects

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.device_claims import DeviceClaim, devices_by_class
-from berth.model.devices import DeviceClass
-from berth.model.frozen import EMPTY, shared
-from berth.model.groupings import Namespace
-from berth.model.pod import Pod
-from berth.model.quantity import Resources
-from berth.model.quota import NO_QUEUE, OF_A_CLASS, SYSTEM_PRIORITY, TeamQueue
+from berth.model.devices.device_claims import DeviceClaim, devices_by_class
+from berth.model.devices.devices import DeviceClass
+from berth.model.pods.pod import Pod
+from berth.model.policies.queue import NO_QUEUE, OF_A_CLASS, SYSTEM_PRIORITY, TeamQueue
 from berth.model.record import Record
+from berth.model.values.frozen import EMPTY, shared
+from berth.model.values.quantity import Resources
+from berth.model.workloads.groupings import Namespace
 from berth.state.alike import Alike
 from berth.state.devices import Devices
 from berth.state.holdings import LEAVING, Holding, Holdings, adjust

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.constraints import PodTerm
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.quota import SYSTEM_PRIORITY
-from berth.model.rank import outranks
+from berth.model.gangs.gang import Gang
+from berth.model.pods.constraints import PodTerm
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import outranks
+from berth.model.policies.queue import SYSTEM_PRIORITY
+from berth.model.values.quantity import PODS
 from berth.state.quotas import Ask, Quotas, is_system
 from berth.state.table import Ints, Table
 from berth.state.tallies import Tallies

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from berth.model.constraints import PodTerm
-from berth.model.frozen import Labels
-from berth.model.pod import Pod
+from berth.model.pods.constraints import PodTerm
+from berth.model.pods.pod import Pod
+from berth.model.values.frozen import Labels
 from berth.state.lru import Lru
 from berth.state.selector_index import SelectorIndex
 

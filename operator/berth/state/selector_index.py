@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-from berth.model.selector import Selector
+from berth.model.values.selector import Selector
 
 T = TypeVar("T", bound=Hashable)
 Pair = tuple[str, str]

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from berth.model.constraints import Spread
-from berth.model.pod import Pod
-from berth.model.spread_rules import with_label_keys
+from berth.model.pods.constraints import Spread
+from berth.model.pods.pod import Pod
+from berth.model.pods.spread_rules import with_label_keys
 from berth.state.selector_index import SelectorIndex
 
 

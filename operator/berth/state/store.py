@@ -7,16 +7,16 @@ built on that.
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from berth.model import storage
-from berth.model.device_claims import DeviceClaim
-from berth.model.devices import ResourceSlice
-from berth.model.groupings import Namespace
-from berth.model.load import NodeSample
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.rebalance import AddedLoad
+from berth.model.devices.device_claims import DeviceClaim
+from berth.model.devices.devices import ResourceSlice
+from berth.model.nodes.load import NodeSample
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import AddedLoad
 from berth.model.record import Record
-from berth.model.volumes import ClaimUse
+from berth.model.storage import storage
+from berth.model.storage.volumes import ClaimUse
+from berth.model.workloads.groupings import Namespace
 from berth.state.alike import Alike, alike_among
 from berth.state.cluster import Cluster
 from berth.state.devices import Devices

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from berth.model.load import NodeSample
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import AddedLoad
+from berth.model.nodes.load import NodeSample
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import AddedLoad
+from berth.model.values.quantity import CPU, MEMORY
 from berth.state.placed import PlacedPods
 from berth.state.table import Ints, Mask, Table
 from berth.state.tallies import Tallies

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from berth.model.groupings import Controller, ReplicaSet, StatefulSet
-from berth.model.pod import Pod
-from berth.model.successor import controller_of
+from berth.model.pods.pod import Pod
+from berth.model.workloads.groupings import Controller, ReplicaSet, StatefulSet
+from berth.model.workloads.successor import controller_of
 from berth.state.objects import Objects
 
 

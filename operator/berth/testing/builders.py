@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from berth.model.node import HOSTNAME
-from berth.model.policy import API_VERSION
-from berth.model.quantity import Quantity
+from berth.model.nodes.node import HOSTNAME
+from berth.model.policies.policy import API_VERSION
+from berth.model.values.quantity import Quantity
 
 Manifest = dict[str, Any]
 

@@ -9,23 +9,23 @@ from msgspec.structs import replace
 
 from berth.engine.decisions import Bind, Decision, Fault, PreBind, Report, WriteRefused
 from berth.engine.hooks.filtering import assess
-from berth.engine.hooks.profile import default_profile
 from berth.engine.hooks.scoring import Ranking
 from berth.engine.policies.policy import Policy, compile_policy
+from berth.engine.policies.profile import default_profile
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model.custom import CustomObject
-from berth.model.device_claims import DeviceClaim
+from berth.model.api.custom import CustomObject
+from berth.model.api.kind import Kind
+from berth.model.api.kinds import KINDS
+from berth.model.api.server import parse_version, server
+from berth.model.devices.device_claims import DeviceClaim
 from berth.model.errors import BerthError
-from berth.model.kind import Kind
-from berth.model.kinds import KINDS
-from berth.model.pod import Pod
-from berth.model.quota import TeamQueue
+from berth.model.pods.pod import Pod
+from berth.model.policies.queue import TeamQueue
 from berth.model.record import Record
-from berth.model.server import parse_version, server
 from berth.plugins import Patch, Plugin
 from berth.plugins.catalog import Catalog
-from berth.plugins.reads import disagreements, kinds_read_by
+from berth.plugins.custom.reads import disagreements, kinds_read_by
 from berth.simulated.manifests import as_record
 from berth.state.objects import Objects
 from berth.testing.builders import Manifest

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.adoption import LABEL, adopter
-from berth.model.pod import Pod
-from berth.model.successor import controller_of
+from berth.model.pods.adoption import LABEL, adopter
+from berth.model.pods.pod import Pod
+from berth.model.workloads.successor import controller_of
 from berth.whatif.world import Stage
 
 _DEFAULT_SCHEDULER = wire.PodSpec().scheduler_name

@@ -7,10 +7,10 @@ it can run without a Lease and under any name, so each sentence here gives its e
 from collections.abc import Collection
 from typing import NamedTuple
 
-from berth.engine.decisions import NOT_SERVED
-from berth.model.checking import nearest
-from berth.model.pod import Pod
-from berth.model.text import duration
+from berth.engine.reasons import NOT_SERVED
+from berth.model.pods.pod import Pod
+from berth.model.values.checking import nearest
+from berth.model.values.text import duration
 from berth.whatif.world import World
 
 _DEFAULT_SCHEDULER = "default-scheduler"

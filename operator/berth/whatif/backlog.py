@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from berth.engine.decisions import OVER_QUOTA, UNSCHEDULABLE, WAITING_FOR_GANG
-from berth.engine.queues.line import PLACE_IN_LINE
-from berth.model.pod import Pod
+from berth.engine.pending.line import PLACE_IN_LINE
+from berth.engine.reasons import OVER_QUOTA, UNSCHEDULABLE, WAITING_FOR_GANG
+from berth.model.pods.pod import Pod
 from berth.state.reservations import KEEPS_ROOM_ON
 from berth.whatif.attendance import PATIENCE, is_unattended, schedulers_seen, why_unattended
 from berth.whatif.explanation import explain

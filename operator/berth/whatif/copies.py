@@ -5,14 +5,14 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
-from berth.model.constraints import NodeConstraint
-from berth.model.eviction import DrainRule, belongs_to_node
-from berth.model.frozen import FrozenMap
-from berth.model.node import HOSTNAME, Node
-from berth.model.selector import Requirement, Selector
-from berth.model.storage import CSINode, PersistentVolume, StorageCapacity, StorageClass
+from berth.model.nodes.node import HOSTNAME, Node
+from berth.model.pods.constraints import NodeConstraint
+from berth.model.policies.eviction import DrainRule, belongs_to_node
+from berth.model.storage.storage import CSINode, PersistentVolume, StorageCapacity, StorageClass
+from berth.model.values.frozen import FrozenMap
+from berth.model.values.selector import Requirement, Selector
 from berth.plugins import Cluster
-from berth.plugins.volume_matching import NO_PROVISIONER
+from berth.plugins.volumes.volume_matching import NO_PROVISIONER
 from berth.simulated.controllers.capacities import Capacities
 from berth.whatif.devices import copy_slices
 from berth.whatif.world import Stage

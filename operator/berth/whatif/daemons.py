@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from berth.model.pod import Pod
-from berth.model.selector import EVERYTHING, NodeTerm, Selector
-from berth.model.taint import NO_EXECUTE, NO_SCHEDULE
+from berth.model.nodes.taint import NO_EXECUTE, NO_SCHEDULE
+from berth.model.pods.pod import Pod
+from berth.model.values.selector import EVERYTHING, NodeTerm, Selector
 from berth.plugins import Cluster
 from berth.whatif.world import Stage
 

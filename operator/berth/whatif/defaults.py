@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from berth.model import admission, requests, wire
+from berth.model import wire
 from berth.model.errors import BerthError
-from berth.model.quantity import CPU, MEMORY
-from berth.model.successor import merge_label_keys
+from berth.model.pods import admission, requests
+from berth.model.values.quantity import CPU, MEMORY
+from berth.model.workloads.successor import merge_label_keys
 from berth.whatif.world import World
 
 _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from berth.model.device_claims import parse_needs
-from berth.model.pod import DeviceClaimUse, Pod
+from berth.model.devices.device_claims import parse_needs
+from berth.model.pods.pod import DeviceClaimUse, Pod
 from berth.state.store import Store
 from berth.whatif.world import World
 

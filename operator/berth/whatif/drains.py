@@ -6,14 +6,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from berth.model.eviction import DrainRule, belongs_to_node, exemption, protected_until, rules_for, triggers
-from berth.model.frozen import FrozenMap
-from berth.model.groupings import Budget
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.resource_quota import refusal_of
-from berth.model.taint import NO_EXECUTE, Taint
-from berth.model.text import timestamp
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import NO_EXECUTE, Taint
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import (
+    DrainRule,
+    belongs_to_node,
+    exemption,
+    protected_until,
+    rules_for,
+    triggers,
+)
+from berth.model.values.frozen import FrozenMap
+from berth.model.values.text import timestamp
+from berth.model.workloads.groupings import Budget
+from berth.model.workloads.resource_quota import refusal_of
 from berth.plugins import Cluster
 from berth.simulated import SimulatedCluster
 from berth.simulated.annotations import START_SECONDS

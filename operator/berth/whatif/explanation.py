@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.engine.core.search import finish
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import Plan
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, assess
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.remedies import KEPT_FOR, Remedy, find_remedies, remedy_on
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.policies.profile import Profile
 from berth.engine.preemption.search import VictimSearch, may_preempt
 from berth.engine.scheduler import Scheduler
-from berth.engine.transactions.search import finish
-from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.upstream_gangs import objection
+from berth.model.gangs.gang import Gang
+from berth.model.gangs.upstream_gangs import objection
+from berth.model.pods.pod import Pod
 from berth.state.gangs import present_group, strictest, why_few, why_missing
 from berth.whatif.queue_standing import QueueStanding, standing_of
 from berth.whatif.world import Stage

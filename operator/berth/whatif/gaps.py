@@ -5,7 +5,7 @@ Such a file does not say which kinds were asked for. If it has no budget, the cl
 
 from collections.abc import Iterable, Iterator
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.whatif.world import World
 
 _FOR_ANY_POD = ("Namespace", "SchedulingPolicy", "Queue")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from berth.model.load import NodeSample
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import RebalanceRule
+from berth.model.nodes.load import NodeSample
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.values.quantity import CPU, MEMORY
 from berth.simulated import SimulatedCluster
 from berth.whatif.world import Stage
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from berth.engine.drains.progress import remainder_of
-from berth.model.eviction import DrainRule
-from berth.model.policy import StoredPolicy, parse_policy
-from berth.model.quota import TeamQueue
-from berth.model.rebalance import RecordedMove, recorded_moves
+from berth.model.policies.eviction import DrainRule
+from berth.model.policies.policy import StoredPolicy, parse_policy
+from berth.model.policies.queue import TeamQueue
+from berth.model.policies.rebalance import RecordedMove, recorded_moves
 from berth.whatif.attendance import Leadership
 from berth.whatif.backlog import Cause, backlog
 from berth.whatif.pools import Pool, pool_label, pools

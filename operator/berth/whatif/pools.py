@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.engine.gangs.room import free
-from berth.model.devices import DeviceClass
-from berth.model.quantity import CPU, MEMORY, is_extended
-from berth.model.quota import OF_A_CLASS
+from berth.model.devices.devices import DeviceClass
+from berth.model.policies.queue import OF_A_CLASS
+from berth.model.values.quantity import CPU, MEMORY, is_extended
 from berth.plugins import Cluster
 from berth.plugins.devices.stock import devices_of
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from berth.engine.policies.policy import Policy
-from berth.model.eviction import DrainRule, belongs_to_node, exemption, rules_for, triggers
-from berth.model.groupings import Namespace
-from berth.model.pod import Pod
-from berth.model.quota import TeamQueue
-from berth.model.rebalance import RebalanceRule
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import DrainRule, belongs_to_node, exemption, rules_for, triggers
+from berth.model.policies.queue import TeamQueue
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.workloads.groupings import Namespace
 from berth.whatif.queue_preview import QueuePreview, preview_queues
 from berth.whatif.run import Progress
 from berth.whatif.simulation import Outcome, Plan, simulate, unplaced

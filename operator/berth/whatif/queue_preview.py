@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.engine.policies.policy import Policy
-from berth.model.groupings import Namespace
-from berth.model.pod import Pod
-from berth.model.quantity import spelled
-from berth.model.quota import NO_QUEUE, TeamQueue
+from berth.model.pods.pod import Pod
+from berth.model.policies.queue import NO_QUEUE, TeamQueue
+from berth.model.values.quantity import spelled
+from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster
 from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.run import Progress

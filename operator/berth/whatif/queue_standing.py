@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from berth.engine import decisions
-from berth.engine.queues.line import place_in_line
-from berth.model.pod import Pod
+from berth.engine import decisions, reasons
+from berth.engine.pending.line import place_in_line
+from berth.model.pods.pod import Pod
 from berth.whatif.queue_use import QueueUse, is_reclaimed, use_of
 from berth.whatif.simulation import Plan, simulate
 from berth.whatif.world import Stage
@@ -33,7 +33,7 @@ def standing_of(pod: Pod, preemption: decisions.Plan | None, stage: Stage, now: 
             peers = [each for each in waiting if each.gang == pod.gang and each.name != pod.name]
             outcome = simulate(Plan([pod, *peers]), stage, now)
             victims = outcome.reclaimed
-            if outcome.reasons.get(pod.uid) == decisions.OVER_QUOTA:
+            if outcome.reasons.get(pod.uid) == reasons.OVER_QUOTA:
                 standing.held = next((why for each, why in outcome.pending if each.uid == pod.uid), None)
     standing.reclaims = [(victim, cluster.quotas.queue_of(victim).name) for victim in victims]
     return standing

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from berth.model.pod import Pod
-from berth.model.quota import NO_QUEUE, TeamQueue
+from berth.model.pods.pod import Pod
+from berth.model.policies.queue import NO_QUEUE, TeamQueue
 from berth.plugins import Cluster
 from berth.state.quotas import is_system
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from berth.model.pod import Pod
-from berth.model.resource_quota import Objects, QuotaUse, refusal_of
+from berth.model.pods.pod import Pod
+from berth.model.workloads.resource_quota import Objects, QuotaUse, refusal_of
 from berth.simulated import SimulatedCluster
 from berth.simulated.controllers.others import successor_uid
 

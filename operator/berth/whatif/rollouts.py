@@ -12,10 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.pod import Pod
-from berth.model.quantity import nanos
+from berth.model.pods.pod import Pod
 from berth.model.record import Owner
-from berth.model.successor import replacement_of
+from berth.model.values.quantity import nanos
+from berth.model.workloads.successor import replacement_of
 from berth.simulated import SimulatedCluster
 from berth.simulated.controllers.deployments import Deployment, Pace
 from berth.simulated.controllers.replica_sets import ReplicaSet

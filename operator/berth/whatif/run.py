@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from berth.engine.decisions import Bind, Decision, Fault, MoveOut, Preempt, Removal, Report
-from berth.engine.queues.line import PLACE_IN_LINE
+from berth.engine.pending.line import PLACE_IN_LINE
 from berth.engine.scheduler import Scheduler
-from berth.model.load import NodeSample
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.rebalance import RebalanceRule
-from berth.model.storage import Claim
+from berth.model.nodes.load import NodeSample
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.storage.storage import Claim
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.controllers.capacities import Capacities
 from berth.whatif.adoption import as_admitted

@@ -12,16 +12,16 @@ from berth.engine.hooks.filtering import assess
 from berth.engine.policies.policy import Policy
 from berth.engine.queues.reclaim import ripens_at
 from berth.engine.scheduler import Scheduler
-from berth.model.admission import DEFAULT_SCHEDULER
-from berth.model.checking import nearest
 from berth.model.errors import BerthError
-from berth.model.eviction import belongs_to_node
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, PODS, is_extended, whole
-from berth.model.quota import NO_QUEUE
-from berth.model.rebalance import RebalanceRule
-from berth.model.successor import replacement_of
+from berth.model.nodes.node import Node
+from berth.model.pods.admission import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import belongs_to_node
+from berth.model.policies.queue import NO_QUEUE
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.values.checking import nearest
+from berth.model.values.quantity import CPU, MEMORY, PODS, is_extended, whole
+from berth.model.workloads.successor import replacement_of
 from berth.plugins import Cluster
 from berth.simulated.controllers.capacities import Capacities
 from berth.simulated.controllers.device_claims import without_consumer

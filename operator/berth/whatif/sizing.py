@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
-from berth.model.eviction import belongs_to_node
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import belongs_to_node
+from berth.model.values.quantity import PODS
 from berth.state.gangs import present_group
 from berth.whatif import simulation
 from berth.whatif.run import Progress

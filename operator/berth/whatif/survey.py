@@ -8,23 +8,23 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from berth.engine.policies.policy import Policy
-from berth.model.checking import nearest
-from berth.model.constraints import parse_node_affinity
-from berth.model.devices import DeviceClass
-from berth.model.frozen import EMPTY
-from berth.model.groupings import Namespace
-from berth.model.quantity import spelled
-from berth.model.quota import OF_A_CLASS, TeamQueue
-from berth.model.rebalance import RebalanceRule
-from berth.model.selector import Selector
+from berth.model.devices.devices import DeviceClass
+from berth.model.pods.constraints import parse_node_affinity
+from berth.model.policies.queue import OF_A_CLASS, TeamQueue
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.values.checking import nearest
+from berth.model.values.frozen import EMPTY
+from berth.model.values.quantity import spelled
+from berth.model.values.selector import Selector
+from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster, Mask, Plugin
-from berth.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from berth.plugins.custom.rules import RulePlugin
 from berth.plugins.devices.wants import class_serving
-from berth.plugins.fragmentation import Fragmentation
-from berth.plugins.node_affinity import NodeAffinity
-from berth.plugins.node_resources_fit import NodeResourcesFit
-from berth.plugins.pod_topology_spread import PodTopologySpread
-from berth.plugins.rules import RulePlugin
+from berth.plugins.neighbours.pod_topology_spread import PodTopologySpread
+from berth.plugins.nodes.node_affinity import NodeAffinity
+from berth.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
+from berth.plugins.resources.fragmentation import Fragmentation
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit
 from berth.whatif.world import AnyPolicy
 
 _MOST_COMPARED = 300

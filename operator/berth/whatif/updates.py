@@ -6,8 +6,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from berth.model import wire
-from berth.model.pod import Pod, parse_pod
-from berth.model.template_gangs import JOB_SET_NAME
+from berth.model.gangs.template_gangs import JOB_SET_NAME
+from berth.model.pods.pod import Pod, parse_pod
 
 OPERATED = {
     "JobSet": JOB_SET_NAME,

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, UnsetType, field
 
-from berth.model import storage_wire, wire
-from berth.model.checking import leniently
+from berth.model import wire
 from berth.model.errors import BerthError
-from berth.model.pod import Pod, parse_pod
+from berth.model.pods.pod import Pod, parse_pod
+from berth.model.storage import storage_wire
+from berth.model.values.checking import leniently
 from berth.simulated.controllers.deployments import Strategy, pace_of
 from berth.whatif.defaults import admit
 from berth.whatif.devices import with_claims_made

@@ -10,20 +10,22 @@ from msgspec import structs
 from berth.engine.policies.policy import Policy, in_force
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
-from berth.model import admission, devices, devices_wire, wire
-from berth.model.eviction import DrainRule, drain_rule
-from berth.model.frozen import FrozenMap
-from berth.model.groupings import NAME_LABEL, Namespace
-from berth.model.kind import Kind, Source, unavailable
-from berth.model.kinds import KINDS
-from berth.model.load import NODE_SAMPLES, NodeSample
-from berth.model.pod import Pod, as_counted_by
-from berth.model.policy import API_VERSION, LastGood, StoredPolicy, WirePolicy, parse_policy
-from berth.model.quota import TeamQueue, team_queue
-from berth.model.rebalance import RebalanceRule, rebalance_rule
-from berth.model.resource_quota import as_first_counted
-from berth.model.server import ORACLE, server
-from berth.model.storage import Claim
+from berth.model import wire
+from berth.model.api.kind import Kind, Source, unavailable
+from berth.model.api.kinds import KINDS
+from berth.model.api.server import ORACLE, server
+from berth.model.devices import devices, devices_wire
+from berth.model.nodes.load import NODE_SAMPLES, NodeSample
+from berth.model.pods import admission
+from berth.model.pods.pod import Pod, as_counted_by
+from berth.model.policies.eviction import DrainRule, drain_rule
+from berth.model.policies.policy import API_VERSION, LastGood, StoredPolicy, WirePolicy, parse_policy
+from berth.model.policies.queue import TeamQueue, team_queue
+from berth.model.policies.rebalance import RebalanceRule, rebalance_rule
+from berth.model.storage.storage import Claim
+from berth.model.values.frozen import FrozenMap
+from berth.model.workloads.groupings import NAME_LABEL, Namespace
+from berth.model.workloads.resource_quota import as_first_counted
 from berth.plugins.catalog import Catalog
 from berth.simulated.controllers.budgets import WireBudget
 from berth.simulated.controllers.volumes import as_first_seen

@@ -11,7 +11,7 @@ from functools import partial
 import yaml
 from msgspec.structs import replace
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.model.record import Owner
 from berth.simulated import SimulatedCluster, Timing
 from berth.simulated.controllers.training import TrainingJob

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from berth.model.node import HOSTNAME
+from berth.model.nodes.node import HOSTNAME
 from berth.testing import pod
 from berth.testing.builders import Manifest
 from tests.conformance.answer import Answer

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.engine.settings import Settings
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from tests.judge.generator import scene_of
 from tests.judge.history import Removal
 from tests.judge.manifests import WORK

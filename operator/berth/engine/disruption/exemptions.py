@@ -1,10 +1,10 @@
 """Which running pods Berth leaves where they are."""
 
 from berth.engine.settings import Settings
-from berth.model.eviction import AlsoEvict, Trigger, exemption, why_it_stays
-from berth.model.pod import Pod
-from berth.model.successor import is_replica
-from berth.model.taint import NO_EXECUTE
+from berth.model.nodes.taint import NO_EXECUTE
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import AlsoEvict, Trigger, exemption, why_it_stays
+from berth.model.workloads.successor import is_replica
 from berth.state.cluster import Cluster
 from berth.state.gangs import goes_with_its_gang
 from berth.state.quotas import is_system

@@ -9,13 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from berth.engine.core.ledger import Ledger
+from berth.engine.core.timers import Timers
 from berth.engine.disruption.replacements import Replacement, Replacements
-from berth.engine.queue.timers import Timers
-from berth.engine.reservations.ledger import Ledger
-from berth.model.load import STALE_SECONDS, NodeSample
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import AddedLoad, PodSample
+from berth.model.nodes.load import STALE_SECONDS, NodeSample
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import AddedLoad, PodSample
+from berth.model.values.quantity import CPU, MEMORY
 from berth.plugins import Mask
 from berth.state.index import Index
 from berth.state.store import Store

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from berth.engine.disruption.budgets import Budgets
+from berth.engine.core.budgets import Budgets
+from berth.engine.core.timers import Timers
 from berth.engine.disruption.replacements import Replacements
 from berth.engine.disruption.rollouts import Rollouts
 from berth.engine.hooks.promises import relies_on
-from berth.engine.queue.timers import Timers
-from berth.model.eviction import AlsoEvict, DrainRule
-from berth.model.groupings import StatefulSet
-from berth.model.pod import Pod
-from berth.model.rebalance import RebalanceRule
-from berth.model.resource_quota import refusal_of
-from berth.model.successor import controller_of, is_replica
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import AlsoEvict, DrainRule
+from berth.model.policies.rebalance import RebalanceRule
+from berth.model.workloads.groupings import StatefulSet
+from berth.model.workloads.resource_quota import refusal_of
+from berth.model.workloads.successor import controller_of, is_replica
 from berth.state.index import Index
 from berth.state.reservations import Purpose
 from berth.state.store import Store

@@ -14,15 +14,15 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from berth.engine.queue.queue import Queue
-from berth.engine.queue.timers import Timers
-from berth.engine.reservations.ledger import Ledger
-from berth.model.groupings import Controller
-from berth.model.pod import Pod
-from berth.model.rebalance import RecordedMove
+from berth.engine.core.ledger import Ledger
+from berth.engine.core.timers import Timers
+from berth.engine.pending.pods import PendingPods
+from berth.model.gangs.template_gangs import Job
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RecordedMove
 from berth.model.record import Record
-from berth.model.successor import lineage, replacement_of
-from berth.model.template_gangs import Job
+from berth.model.workloads.groupings import Controller
+from berth.model.workloads.successor import lineage, replacement_of
 from berth.state.index import Index
 from berth.state.reservations import PROMISED, Purpose, Reservation, Terms
 from berth.state.store import Store
@@ -187,7 +187,7 @@ class Replacements:
             self._not_made_yet(replacement)
         return replacement
 
-    def steer(self, queue: Queue) -> None:
+    def steer(self, queue: PendingPods) -> None:
         """After a start, finds the replacements among the waiting pods. An older pod was waiting anyway."""
         for waiting in sorted(queue if self._unmade else (), key=lambda each: -(each.pod.created or 0)):
             if not waiting.pod.gated and (row := self.room_for(waiting.pod)):

@@ -3,9 +3,9 @@
 A controller that rolls pods out spends the same slack as a drain would, and neither sees the other in time.
 """
 
-from berth.engine.queue.timers import Timers
-from berth.model.groupings import Controller, ReplicaSet, StatefulSet
+from berth.engine.core.timers import Timers
 from berth.model.record import Record
+from berth.model.workloads.groupings import Controller, ReplicaSet, StatefulSet
 from berth.state.objects import Objects
 
 PROGRESS_SECONDS = 600.0

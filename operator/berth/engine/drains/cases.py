@@ -17,12 +17,12 @@ from enum import Enum, auto
 from functools import partial
 from itertools import count
 
+from berth.engine.core.heap import Heap
+from berth.engine.core.timers import Timers
 from berth.engine.disruption.pacing import Pacing
-from berth.engine.queue.heap import Heap
-from berth.engine.queue.timers import Timers
-from berth.model.eviction import DrainRule, Trigger
-from berth.model.pod import Pod
-from berth.model.taint import NO_EXECUTE
+from berth.model.nodes.taint import NO_EXECUTE
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import DrainRule, Trigger
 from berth.state.index import Index
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
 
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.taint import Taint
-from berth.model.text import timestamp
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import Taint
+from berth.model.pods.pod import Pod
+from berth.model.values.text import timestamp
 
 CONDITION = "berth.dev/Tainted"
 

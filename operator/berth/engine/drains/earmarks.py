@@ -4,12 +4,12 @@ Before a pod is evicted, each more important one that is due gets an earmark whe
 keeps out only evictions, so one that waits long for its budget leaves no new pod pending.
 """
 
-from berth.engine.core import Core
+from berth.engine.core.heap import Heap
 from berth.engine.drains.cases import Case, State
 from berth.engine.drains.room import RoomFinder, StillPreparing
-from berth.engine.queue.heap import Heap
+from berth.engine.mechanisms import Core
 from berth.model.errors import BerthError
-from berth.model.quantity import PODS
+from berth.model.values.quantity import PODS
 from berth.state.index import Index
 from berth.state.reservations import Purpose
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from berth.engine.core import Core
 from berth.engine.decisions import Evict
 from berth.engine.disruption.pacing import Hindrance
 from berth.engine.disruption.replacements import Replacement
@@ -14,17 +13,18 @@ from berth.engine.drains.earmarks import SECONDS_PER_RETRY, Earmarks
 from berth.engine.drains.progress import Remainder, Summaries, remainder_of
 from berth.engine.drains.review import Review, cause
 from berth.engine.drains.room import RoomFinder, StillPreparing
-from berth.engine.hooks.profile import Profile
+from berth.engine.mechanisms import Core
+from berth.engine.policies.profile import Profile
+from berth.model.api.kind import Unavailable
 from berth.model.errors import BerthError
-from berth.model.eviction import DrainRule
-from berth.model.groupings import Budget, Controller, Namespace
-from berth.model.kind import Unavailable
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.rebalance import RecordedMove
+from berth.model.gangs.upstream_gangs import UpstreamGroup
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import DrainRule
+from berth.model.policies.rebalance import RecordedMove
 from berth.model.record import Record
-from berth.model.resource_quota import ContainerDefaults, ResourceQuota
-from berth.model.upstream_gangs import UpstreamGroup
+from berth.model.workloads.groupings import Budget, Controller, Namespace
+from berth.model.workloads.resource_quota import ContainerDefaults, ResourceQuota
 from berth.state.changes import event_between
 from berth.state.reservations import Purpose
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from berth.engine.core import Core
 from berth.engine.decisions import DrainNews
 from berth.engine.drains.cases import Cases, State
-from berth.model.eviction import DrainRule, belongs_to_node, triggers
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.taint import NO_EXECUTE
+from berth.engine.mechanisms import Core
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import NO_EXECUTE
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import DrainRule, belongs_to_node, triggers
 from berth.state.cluster import Cluster
 
 _SUMMARY_DELAY = 1.0

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
-from berth.engine.core import Core
 from berth.engine.decisions import EvictionNews, KeepClock
 from berth.engine.disruption.exemptions import why_a_drain_leaves
 from berth.engine.drains.cases import Case, Cases, State
 from berth.engine.drains.clock import CONDITION, TaintClock, stamp
 from berth.engine.drains.room import RoomFinder
-from berth.model.eviction import (
+from berth.engine.mechanisms import Core
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import Taint
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import (
     DO_NOT_DISRUPT,
     DrainRule,
     Trigger,
@@ -18,10 +21,7 @@ from berth.model.eviction import (
     rules_for,
     triggers,
 )
-from berth.model.groupings import Namespace
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.taint import Taint
+from berth.model.workloads.groupings import Namespace
 from berth.state.reservations import Purpose
 
 _PUT_BACK = "its controller put it on this node after another was evicted, and would do so again"

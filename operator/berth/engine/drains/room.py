@@ -13,25 +13,25 @@ from random import Random
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.core import Core
+from berth.engine.core.search import Search, if_any
+from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.filtering import Verdict, assess
 from berth.engine.hooks.packing import packing_rule
 from berth.engine.hooks.preferences import no_worse_than
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.promises import ties
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.mechanisms import Core
+from berth.engine.policies.profile import Profile
 from berth.engine.rebalancing.breaches import lasting_company
-from berth.engine.transactions.search import Search, if_any
-from berth.engine.transactions.transaction import Transaction
 from berth.model.errors import BerthError
-from berth.model.pod import Pod
-from berth.model.quantity import MEMORY, is_extended
-from berth.model.rebalance import Refuge
-from berth.model.storage import Claim
-from berth.model.successor import replacement_of, with_new_claims, with_next_scheduler
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import Refuge
+from berth.model.storage.storage import Claim
+from berth.model.values.quantity import MEMORY, is_extended
+from berth.model.workloads.successor import replacement_of, with_new_claims, with_next_scheduler
 from berth.plugins import Cluster, Mask, Plugin, Rejection
 from berth.plugins.devices.wants import class_serving
-from berth.plugins.node_draining import no_escape
+from berth.plugins.nodes.node_draining import no_escape
 from berth.state.held import Counts, takes_more_than_resources
 from berth.state.reservations import Purpose, Reservation
 

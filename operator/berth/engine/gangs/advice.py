@@ -8,13 +8,13 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
+from berth.engine.core.transaction import Placement
 from berth.engine.decisions import AskAboutNodes, AskAboutVictims, NodeAdvice, Plan
 from berth.engine.gangs import room
 from berth.engine.gangs.room import Member
+from berth.engine.pending.waiting import asks_the_same
 from berth.engine.placement.extenders import Advice, GangAnswers, rejections_in
-from berth.engine.queue.waiting import asks_the_same
-from berth.engine.transactions.transaction import Placement
-from berth.model.policy import Extender
+from berth.model.policies.policy import Extender
 from berth.plugins import Cluster, Ints, Plugin, Pod, Rejection
 
 _MOST_ROUNDS = 16

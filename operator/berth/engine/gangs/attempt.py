@@ -7,20 +7,20 @@ from random import Random
 
 from msgspec.structs import replace
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.gangs import room
 from berth.engine.gangs.advice import GangAdvice
 from berth.engine.gangs.more_nodes import add_copies, nodes_needed
 from berth.engine.gangs.planner import Layout, Planner
 from berth.engine.gangs.rescues import Preempting, Rescue
 from berth.engine.gangs.room import Member
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.frozen import EMPTY
-from berth.model.gang import PodGroup
-from berth.model.pod import Pod
-from berth.model.quantity import spelled
+from berth.model.gangs.gang import PodGroup
+from berth.model.pods.pod import Pod
+from berth.model.values.frozen import EMPTY
+from berth.model.values.quantity import spelled
 from berth.plugins import Cluster, Selector
-from berth.plugins.gang_topology import GangTopology
+from berth.plugins.neighbours.gang_topology import GangTopology
 from berth.state.store import Store
 
 

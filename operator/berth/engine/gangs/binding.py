@@ -5,17 +5,17 @@ from random import Random
 
 import numpy as np
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Placement
 from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.planner import MemberFailed, blaming
 from berth.engine.gangs.roster import Entry
 from berth.engine.hooks.filtering import assess
 from berth.engine.hooks.scoring import choose
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import PodState, Waiting, asks_the_same
 from berth.engine.placement.binder import Binder, Wait
-from berth.engine.queue.waiting import PodState, Waiting, asks_the_same
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Placement
-from berth.model.node import Node
+from berth.model.nodes.node import Node
 from berth.state.reservations import Purpose, Reservation
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from berth.engine.core import Core
-from berth.engine.transactions.search import one_slice
+from berth.engine.core.search import one_slice
+from berth.engine.mechanisms import Core
 
 FEW_MEMBERS = 16
 """Work for so few is never worth a pause, so a small gang hears its outcome in one step."""

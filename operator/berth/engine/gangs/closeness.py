@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from berth.engine.gangs import room
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins import Cluster, Ints, Mask
 
 _DOMAINS_TRIED = 8

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice, takewhile
 from random import Random
 
-from berth.engine.core import Core
-from berth.engine.decisions import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED
-from berth.engine.disruption.removals import REFUSAL_SECONDS
+from berth.engine.core.removals import REFUSAL_SECONDS
+from berth.engine.core.search import Search, Steps, if_any
+from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.gangs import room
 from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.attempt import Attempt, still_needed
@@ -22,19 +22,19 @@ from berth.engine.gangs.room import Member
 from berth.engine.gangs.roster import Entry, Roster
 from berth.engine.gangs.victims import layout_with_victims
 from berth.engine.gangs.wakeups import ShortOfRoom
+from berth.engine.mechanisms import Core
+from berth.engine.pending.pods import FIRST
+from berth.engine.pending.waiting import Group, PodState, Waiting, asks_the_same
 from berth.engine.placement.cycle import OUTSIDE_RETRY, Cycle
 from berth.engine.policies.policy import Policy
 from berth.engine.preemption.search import may_preempt
-from berth.engine.queue.queue import FIRST
-from berth.engine.queue.waiting import Group, PodState, Waiting, asks_the_same
+from berth.engine.reasons import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED
 from berth.engine.rebalancing.make_room import MAKING_ROOM, Clearing
 from berth.engine.rebalancing.plans import Plan
-from berth.engine.transactions.search import Search, Steps, if_any
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.text import NOTE_BYTES, capped
-from berth.model.upstream_gangs import objection
+from berth.model.gangs.gang import Gang
+from berth.model.gangs.upstream_gangs import objection
+from berth.model.pods.pod import Pod
+from berth.model.values.text import NOTE_BYTES, capped
 from berth.plugins.quota import OverQuota, over_quota
 from berth.state.gangs import placed_members, why_few, why_missing
 from berth.state.quotas import is_system

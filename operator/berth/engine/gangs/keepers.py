@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from heapq import nsmallest
 from typing import NamedTuple
 
+from berth.engine.core.transaction import Placement
 from berth.engine.gangs import room
-from berth.engine.transactions.transaction import Placement
-from berth.model.eviction import belongs_to_node
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import belongs_to_node
 from berth.plugins import Cluster
 from berth.state.reservations import Terms
 

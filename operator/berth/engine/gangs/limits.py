@@ -6,10 +6,10 @@ slices. So a gang has a weight, which says how long that takes: a unit is about 
 
 from collections.abc import Collection, Sequence
 
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.selector import Selector
-from berth.model.spec import Spec
+from berth.model.gangs.gang import Gang
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
+from berth.model.values.selector import Selector
 from berth.state.alike import alike_among
 
 MOST_WEIGHT, MOST_DIFFERENT_TERMS, MOST_WAITING = 50_000, 256, 10_000

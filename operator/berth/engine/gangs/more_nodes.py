@@ -7,15 +7,15 @@ from math import ceil
 import numpy as np
 from msgspec.structs import replace
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.gangs import room
 from berth.engine.gangs.planner import Layout
 from berth.engine.gangs.room import Member
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.eviction import belongs_to_node
-from berth.model.frozen import FrozenMap
-from berth.model.node import HOSTNAME
-from berth.model.quantity import PODS
+from berth.model.nodes.node import HOSTNAME
+from berth.model.policies.eviction import belongs_to_node
+from berth.model.values.frozen import FrozenMap
+from berth.model.values.quantity import PODS
 from berth.plugins import Cluster
 
 _MOST_COPIES = 1000

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from berth.engine.core import Core
-from berth.engine.decisions import WAITING_FOR_GANG
 from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.roster import Entry, Roster
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.cycle import OUTSIDE_RETRY
-from berth.engine.queue.waiting import Group, PodState, Waiting
+from berth.engine.reasons import WAITING_FOR_GANG
 from berth.state.reservations import Purpose
 
 

@@ -12,6 +12,8 @@ from random import Random
 
 import numpy as np
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.gangs import closeness, room
 from berth.engine.gangs.advice import GangAdvice
 from berth.engine.gangs.rescues import Outwaiting, Preempting, Rescue
@@ -19,11 +21,9 @@ from berth.engine.gangs.room import Levels, Member
 from berth.engine.hooks.filtering import Verdict, assess, fits_on
 from berth.engine.hooks.scoring import choose
 from berth.engine.placement.runs import Runs
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins import Cluster, Mask, Plugin, Rejection, Selector
-from berth.plugins.gang_topology import outside
+from berth.plugins.neighbours.gang_topology import outside
 from berth.state.store import Store
 
 _SEARCHED_MEMBERS, _SEARCH_STEPS, _SEARCH_WIDTH = 16, 400, 6

@@ -9,17 +9,17 @@ from typing import Protocol
 
 import numpy as np
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.decisions import Plan
 from berth.engine.gangs import room
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, fits_on
+from berth.engine.mechanisms import Core
 from berth.engine.preemption.search import VictimSearch, may_preempt
 from berth.engine.queues.reach import enough_is_lent, room_within_reach
 from berth.engine.queues.reclaim import Claimant
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.eviction import belongs_to_node
+from berth.model.policies.eviction import belongs_to_node
 from berth.plugins import Cluster, Ints, Pod
 from berth.state.quotas import Ask
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.hooks.filtering import run_filters
-from berth.engine.hooks.profile import Profile
-from berth.model.node import HOSTNAME
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.spec import Spec
+from berth.engine.policies.profile import Profile
+from berth.model.nodes.node import HOSTNAME
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
+from berth.model.values.quantity import PODS
 from berth.plugins import Cluster, Ints, Mask
 
 _MOST_SIZES = 8

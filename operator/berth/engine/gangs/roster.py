@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from berth.engine.core import Core
 from berth.engine.gangs.attempt import still_needed
 from berth.engine.gangs.keepers import Claim, first_claims
-from berth.engine.queue.waiting import Group, PodState, Waiting
-from berth.model.gang import Gang, PodGroup
-from berth.model.kind import Unavailable
-from berth.model.pod import Pod
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import Group, PodState, Waiting
+from berth.model.api.kind import Unavailable
+from berth.model.gangs.gang import Gang, PodGroup
+from berth.model.gangs.runs import Run, as_run_by
+from berth.model.gangs.template_gangs import Job
+from berth.model.gangs.upstream_gangs import RECORD_OF, Workload, group_of
+from berth.model.pods.pod import Pod
 from berth.model.record import Record
-from berth.model.runs import Run, as_run_by
-from berth.model.template_gangs import Job
-from berth.model.upstream_gangs import RECORD_OF, Workload, group_of
 from berth.state.changes import event_between
 from berth.state.gangs import present_group, strictest
 from berth.state.reservations import Purpose

@@ -8,14 +8,14 @@ from collections.abc import Hashable
 from functools import partial
 from random import Random
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.gangs import room
 from berth.engine.gangs.attempt import Attempt
 from berth.engine.gangs.planner import Layout
 from berth.engine.gangs.rescues import Preempting
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.pod import Pod
+from berth.engine.mechanisms import Core
+from berth.model.pods.pod import Pod
 
 _MORE_TRIES = 3
 _MOST_REPLANNED = 1024

@@ -5,16 +5,16 @@ Most are dismissed by arithmetic: however it went, too few members would fit, an
 
 from collections.abc import Callable, Sequence
 
-from berth.engine.core import Core
+from berth.engine.core.transaction import Placement
 from berth.engine.gangs import room
 from berth.engine.gangs.attempt import Attempt
 from berth.engine.gangs.keepers import terms_for
 from berth.engine.gangs.rescues import lenders_suffice, quorum_of, strongest
 from berth.engine.gangs.roster import Entry, Roster
-from berth.engine.queue.waiting import Group
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import Group
 from berth.engine.queues.reach import RECLAIM_WAKES_ON, could_remove, room_within_reach
-from berth.engine.transactions.transaction import Placement
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins import Change, Event, Ints, Plugin
 from berth.plugins.fixable import Fixable
 from berth.state.reservations import Purpose

@@ -11,14 +11,14 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.hooks.profile import Profile
+from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.promises import PROMISES
-from berth.engine.transactions.transaction import Transaction
-from berth.model.pod import Pod
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
 from berth.plugins import Change, Cluster, Event, Mask, Plugin, Rejection
 from berth.plugins.api import Kept
+from berth.plugins.custom.guard import PluginError, byline, title
 from berth.plugins.fixable import Fixable
-from berth.plugins.guard import PluginError, byline, title
 from berth.state.store import Store
 
 Finding = tuple[Plugin, list[Rejection]]

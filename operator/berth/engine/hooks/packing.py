@@ -1,10 +1,10 @@
 """Under the goal Consolidate, a new pod goes where Consolidate would move it anyway: to a node in use."""
 
 from berth.engine.hooks.preferences import no_worse_than
-from berth.engine.hooks.profile import Profile
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import RebalanceRule, Vacated
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RebalanceRule, Vacated
+from berth.model.values.quantity import CPU, MEMORY
 from berth.plugins import Mask
 from berth.state.store import Store
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from berth.engine.hooks.profile import Profile
-from berth.model.constraints import PodTerm, Spread
-from berth.model.pod import Pod
+from berth.engine.policies.profile import Profile
+from berth.model.pods.constraints import PodTerm, Spread
+from berth.model.pods.pod import Pod
 from berth.plugins import Ints, Mask, Plugin, PodMatcher
 from berth.plugins.catalog import BUILT_IN
-from berth.plugins.node_affinity import NodeAffinity
-from berth.plugins.pod_topology_spread import PodTopologySpread
-from berth.plugins.taint_toleration import TaintToleration
+from berth.plugins.neighbours.pod_topology_spread import PodTopologySpread
+from berth.plugins.nodes.node_affinity import NodeAffinity
+from berth.plugins.nodes.taint_toleration import TaintToleration
 from berth.state.store import Store
 
 _WORST = -(2**62)

@@ -6,8 +6,8 @@ place under its anti-affinity or spread, so such a pod keeps out of that zone un
 
 from collections.abc import Hashable, Iterator
 
-from berth.model.pod import Pod
-from berth.model.spread_rules import spread_rules
+from berth.model.pods.pod import Pod
+from berth.model.pods.spread_rules import spread_rules
 from berth.plugins import Change, Cluster, Plugin, Rejection
 from berth.plugins.api import Kept
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.filtering import Verdict, assess
-from berth.engine.hooks.profile import Profile
-from berth.engine.transactions.transaction import Transaction
-from berth.model.pod import Pod
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
 from berth.plugins import Plugin
 from berth.plugins.api import Fix, Kept
+from berth.plugins.custom.guard import PluginError
 from berth.plugins.fixable import Fixable
-from berth.plugins.guard import PluginError
 from berth.state.reservations import Purpose
 from berth.state.store import Store
 

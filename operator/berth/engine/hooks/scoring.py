@@ -7,9 +7,9 @@ from random import Random
 import numpy as np
 
 from berth.engine.hooks.packing import in_use_instead_of, packing_rule
-from berth.engine.hooks.profile import Profile
-from berth.model.pod import Pod
-from berth.model.rebalance import RebalanceRule
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RebalanceRule
 from berth.plugins import Cluster, Ints, Mask, Plugin
 from berth.state.store import Store
 

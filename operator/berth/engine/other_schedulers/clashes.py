@@ -1,7 +1,7 @@
 """Whether two pods cannot share a node, however much room it has."""
 
-from berth.model.pod import Pod
-from berth.model.spec import ALL_ADDRESSES
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import ALL_ADDRESSES
 from berth.state.store import Store
 
 

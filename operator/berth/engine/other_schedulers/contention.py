@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import chain, islice
 from typing import NamedTuple
 
-from berth.engine.core import Core
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.clashes import clash
 from berth.engine.other_schedulers.expected import Expectation, ExpectedPods
 from berth.engine.other_schedulers.pending import (
@@ -18,12 +18,12 @@ from berth.engine.other_schedulers.pending import (
 )
 from berth.engine.other_schedulers.placeholders import Placeholder, Placeholders
 from berth.engine.other_schedulers.their_filters import TheirFilters
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.spec import Spec
-from berth.plugins.taint_toleration import HARD, is_allowed_on
+from berth.model.nodes.node import Node
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
+from berth.model.values.quantity import PODS
+from berth.plugins.nodes.taint_toleration import HARD, is_allowed_on
 
 _UNWATCHED_AFTER = 5.0
 """If nobody has looked at an opening for this long, it may have closed and opened again."""

@@ -3,13 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from berth.engine.core import Core
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.engine.mechanisms import Core
+from berth.model.nodes.node import Node
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
 from berth.model.record import Record
-from berth.model.spec import Spec
+from berth.model.values.quantity import PODS
 from berth.state.changes import Change, event_between
 
 _SECONDS = 5.0

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from itertools import islice
 from weakref import WeakKeyDictionary, WeakSet
 
-from berth.engine.core import Core
 from berth.engine.decisions import HeldBack
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.contention import Contention, Contest
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
 from berth.engine.other_schedulers.rivals import Rivals, rivals_of
-from berth.engine.queue.waiting import PodState, Waiting
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod
-from berth.model.rank import outranks
+from berth.engine.pending.waiting import PodState, Waiting
+from berth.model.nodes.node import Node
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import outranks
 
 _LONGER = 6
 """How many times `contention_wait` a pod gives way to rejected pods, or for a device."""

@@ -6,18 +6,18 @@ one of Berth's pods was waiting for, that pod gets a placeholder on the node, an
 
 from functools import partial
 
-from berth.engine.core import Core
+from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.filtering import assess
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
-from berth.engine.queue.waiting import Group, PodState, Waiting
-from berth.engine.transactions.transaction import Transaction
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod
-from berth.model.rank import outranks
-from berth.plugins.guard import PluginError
-from berth.plugins.taint_toleration import is_allowed_on
+from berth.engine.pending.waiting import Group, PodState, Waiting
+from berth.model.nodes.node import Node
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import outranks
+from berth.plugins.custom.guard import PluginError
+from berth.plugins.nodes.taint_toleration import is_allowed_on
 
 _LOOK_AFTER = 0.5
 """By then a pod that gave way has found that its room is gone."""

@@ -7,12 +7,12 @@ from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 
-from berth.engine.core import Core
-from berth.engine.decisions import SCHEDULER_ERROR, UNSCHEDULABLE
-from berth.engine.queue.waiting import asks_the_same
-from berth.model.pod import Pod
-from berth.model.spec import Spec
-from berth.model.successor import controller_of
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import asks_the_same
+from berth.engine.reasons import SCHEDULER_ERROR, UNSCHEDULABLE
+from berth.model.pods.pod import Pod
+from berth.model.pods.spec import Spec
+from berth.model.workloads.successor import controller_of
 from berth.plugins import Mask, Plugin
 from berth.state.index import Index
 from berth.state.reservations import Purpose

@@ -14,15 +14,15 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from berth.engine.core import Core
 from berth.engine.decisions import AddPlaceholder, RemovePlaceholder
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.rooms import Room, Rooms
-from berth.engine.queue.waiting import PodState
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod, written_spec
+from berth.engine.pending.waiting import PodState
+from berth.model.nodes.node import Node
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod, written_spec
 from berth.state.reservations import PLACED, Purpose, Reservation
 
 _SHOWN = (Purpose.NOMINATION, Purpose.REPLACEMENT, Purpose.MOVE)

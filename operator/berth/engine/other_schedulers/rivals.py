@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
-from berth.model.placeholder import DEFAULT_SCHEDULER
-from berth.model.pod import Pod
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER
+from berth.model.pods.pod import Pod
 from berth.state.reservations import Purpose
 from berth.state.store import Store
 

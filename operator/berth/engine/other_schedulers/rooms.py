@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from berth.engine.core import Core
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.clashes import clash
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.pending import OtherSchedulers
-from berth.model.node import Node
-from berth.model.placeholder import DEFAULT_SCHEDULER, TOP_CLASS
-from berth.model.pod import Pod, written_spec
-from berth.model.quantity import CPU, MEMORY
-from berth.model.taint import untolerated
-from berth.plugins.taint_toleration import HARD, is_allowed_on
+from berth.model.nodes.node import Node
+from berth.model.nodes.taint import untolerated
+from berth.model.pods.placeholder import DEFAULT_SCHEDULER, TOP_CLASS
+from berth.model.pods.pod import Pod, written_spec
+from berth.model.values.quantity import CPU, MEMORY
+from berth.plugins.nodes.taint_toleration import HARD, is_allowed_on
 
 
 class Room(NamedTuple):

@@ -6,20 +6,20 @@ from itertools import islice
 
 import numpy as np
 
-from berth.engine.core import Core
 from berth.engine.hooks.filtering import assess
-from berth.engine.hooks.profile import Profile, default_profile
 from berth.engine.hooks.promises import PROMISES
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.pending import Entry, OtherSchedulers
-from berth.model.node import Node
+from berth.engine.policies.profile import Profile, default_profile
+from berth.model.nodes.node import Node
+from berth.model.pods.spec import Spec
 from berth.model.record import Record
-from berth.model.spec import Spec
 from berth.plugins import Mask, Plugin
 from berth.plugins.api import Kept
-from berth.plugins.crowded_terms import CrowdedTerms
+from berth.plugins.custom.guard import PluginError
 from berth.plugins.defaults import OWN_FILTERS
 from berth.plugins.fixable import Fixable
-from berth.plugins.guard import PluginError
+from berth.plugins.neighbours.crowded_terms import CrowdedTerms
 from berth.plugins.quota import QueueLimits
 from berth.state.changes import Change, Event, event_between
 

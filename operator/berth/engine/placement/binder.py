@@ -4,17 +4,17 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 
-from berth.engine.core import Core
+from berth.engine.core.marks import key_of
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import Bind, Nominate, PreBind, WriteRefused
 from berth.engine.hooks.filtering import rejections_on
-from berth.engine.hooks.profile import Profile
-from berth.engine.queue.waiting import PodState, Waiting
-from berth.engine.reservations.marks import key_of
-from berth.engine.transactions.transaction import Transaction
-from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.policies.profile import Profile
+from berth.model.api.server import version_of
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
 from berth.model.record import Record, Writable
-from berth.model.server import version_of
 from berth.plugins import Patch, Plugin
 from berth.plugins.api import Kept
 from berth.state.reservations import Purpose

@@ -6,34 +6,28 @@ from random import Random
 
 import numpy as np
 
-from berth.engine.core import Core
-from berth.engine.decisions import (
-    INVALID_POLICY,
-    NOT_ADMITTED,
-    OVER_QUOTA,
-    UNSCHEDULABLE,
-    UNSUPPORTED,
-    AskAboutVictims,
-)
-from berth.engine.disruption.removals import REFUSAL_SECONDS
+from berth.engine.core.removals import REFUSAL_SECONDS
+from berth.engine.core.search import Steps, if_any
+from berth.engine.core.transaction import Placement
+from berth.engine.decisions import AskAboutVictims
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, assess, run_filters
-from berth.engine.hooks.profile import Profile, is_node_local
 from berth.engine.hooks.scoring import choose
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.giving_way import GivingWay
+from berth.engine.pending.groups import RECLAIM
+from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.binder import Binder
 from berth.engine.placement.diagnosis import Diagnoses
 from berth.engine.placement.extenders import EXTENDERS, Advice, Consultations
 from berth.engine.placement.runs import Runs
+from berth.engine.policies.profile import Profile, is_node_local
 from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.preemption.search import VictimSearch, may_preempt
-from berth.engine.queue.groups import RECLAIM
-from berth.engine.queue.waiting import Group, PodState, Waiting
+from berth.engine.reasons import INVALID_POLICY, NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED
 from berth.engine.rebalancing.make_room import MAKING_ROOM, placing
 from berth.engine.rebalancing.rebalancer import Rebalancer
-from berth.engine.transactions.search import Steps, if_any
-from berth.engine.transactions.transaction import Placement
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.plugins import Change, Event, Plugin
 from berth.plugins.api import Kept
 from berth.plugins.fixable import Soon

@@ -3,16 +3,16 @@
 from functools import partial
 from weakref import WeakKeyDictionary, WeakSet
 
-from berth.engine.core import Core
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.remedies import KEPT_FOR, Remedy, find_remedies
-from berth.engine.queue.waiting import Group, PodState, Waiting
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import Group, PodState, Waiting
+from berth.engine.policies.profile import Profile
 from berth.engine.rebalancing.rebalancer import Rebalancer
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.model.record import Record
-from berth.model.text import NOTE_BYTES, capped
+from berth.model.values.text import NOTE_BYTES, capped
 from berth.state.reservations import Purpose
 
 _KEPT_SECONDS = 60.0

@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from berth.engine.core import Core
+from berth.engine.core.heap import Heap
+from berth.engine.core.transaction import Placement
 from berth.engine.decisions import AskAboutNodes, AskAboutVictims, NodeAdvice, VictimAdvice
 from berth.engine.hooks.filtering import Verdict
-from berth.engine.hooks.profile import Profile
-from berth.engine.queue.heap import Heap
-from berth.engine.queue.waiting import PodState, Rank, Waiting, asks_the_same
-from berth.engine.transactions.transaction import Placement
-from berth.model.pod import Pod
-from berth.model.policy import Extender
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import PodState, Rank, Waiting, asks_the_same
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
+from berth.model.policies.policy import Extender
 from berth.plugins import Change, Cluster, Ints, Mask, Plugin, Rejection
 
 _UNEXPLAINED = "node(s) were rejected by an extender"

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from berth.engine.core import Core
 from berth.engine.decisions import Overcommitted
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.engine.mechanisms import Core
+from berth.model.pods.pod import Pod
+from berth.model.values.quantity import PODS
 
 
 def check_node(pod: Pod, core: Core, serves: Callable[[Pod], bool]) -> None:

@@ -1,8 +1,8 @@
 """Tells a running pod that is over a limit that Berth does not heed all of it."""
 
-from berth.engine.core import Core
 from berth.engine.decisions import Oversized
-from berth.model.pod import Pod
+from berth.engine.mechanisms import Core
+from berth.model.pods.pod import Pod
 from berth.state.running_terms import MOST_WORK
 
 

@@ -1,11 +1,11 @@
 """From 1.37 kube-scheduler can preempt for a deferred resize. Berth says that it will not."""
 
-from berth.engine.core import Core
 from berth.engine.decisions import ResizeWaits
-from berth.model.pod import Pod
-from berth.model.rank import may_displace
+from berth.engine.mechanisms import Core
+from berth.model.api.server import version_of
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import may_displace
 from berth.model.record import Record
-from berth.model.server import version_of
 
 
 def check_resize(old: Record | None, pod: Pod, core: Core) -> None:

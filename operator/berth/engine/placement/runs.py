@@ -12,9 +12,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.hooks.filtering import Verdict, run_filters
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.scoring import PACKING, Ranking, choose
-from berth.model.pod import Pod
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
 from berth.plugins import Plugin
 from berth.plugins.defaults import BY_LOAD, BY_NEIGHBOURS
 from berth.state.store import Store

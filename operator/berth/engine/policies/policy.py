@@ -5,16 +5,23 @@ from typing import Any
 
 import msgspec
 
-from berth.engine.hooks.profile import Profile, defines, make_profile
-from berth.model.checking import leniently, strictly
+from berth.engine.policies.profile import Profile, defines, make_profile
 from berth.model.errors import BerthError
-from berth.model.policy import Choice, ChoosingByName, LastGood, SchedulingSpec, StoredPolicy, selector_of
-from berth.model.selector import EVERYTHING, Selector
+from berth.model.policies.policy import (
+    Choice,
+    ChoosingByName,
+    LastGood,
+    SchedulingSpec,
+    StoredPolicy,
+    selector_of,
+)
+from berth.model.values.checking import leniently, strictly
+from berth.model.values.selector import EVERYTHING, Selector
 from berth.plugins import Plugin
 from berth.plugins.catalog import DEFAULTS, Catalog
-from berth.plugins.node_resources_fit import NodeResourcesFit
-from berth.plugins.policy_node_selector import PolicyNodeSelector
-from berth.plugins.rules import compile_rule
+from berth.plugins.custom.rules import compile_rule
+from berth.plugins.nodes.policy_node_selector import PolicyNodeSelector
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit
 
 
 @dataclass(frozen=True, eq=False)

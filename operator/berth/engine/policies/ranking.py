@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from berth.engine.hooks.profile import Profile
 from berth.engine.policies.policy import Policy
-from berth.model.groupings import Namespace
-from berth.model.overlap import implies, satisfiable
-from berth.model.pod import Pod
-from berth.model.policy import Choice
-from berth.model.selector import EVERYTHING
+from berth.engine.policies.profile import Profile
+from berth.model.pods.pod import Pod
+from berth.model.policies.policy import Choice
+from berth.model.values.overlap import implies, satisfiable
+from berth.model.values.selector import EVERYTHING
+from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster
 
 

@@ -4,16 +4,16 @@ from collections.abc import Callable, Hashable
 from random import Random
 from typing import NamedTuple
 
-from berth.engine.core import Core
-from berth.engine.decisions import Plan, Preempt
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Placement, Transaction
+from berth.engine.decisions import Ground, Plan, Preempt
 from berth.engine.hooks.filtering import Verdict, fits_on
-from berth.engine.hooks.profile import Profile
+from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.rivals import Rivals
+from berth.engine.policies.profile import Profile
 from berth.engine.preemption.search import VictimSearch
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.pod import Pod
-from berth.model.rank import outranks
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import outranks
 from berth.model.record import Record
 from berth.state.changes import event_between
 from berth.state.quotas import is_system
@@ -106,8 +106,13 @@ class Preemptor:
         chosen = [victim for victim in chosen if not self._call_off(victim.uid)]
         leaving = tuple(filter(self._removals.is_leaving, chosen))
         victims, quotas = tuple(victim for victim in chosen if victim not in leaving), self._cluster.quotas
-        reclaims = any(quotas.demand(v) and quotas.queue_of(v) is not quotas.queue_of(pod) for v in victims)
-        self._removals.request(Preempt(pod, node, victims, reclaims and not is_system(pod)), leaving)
+        grounds = {
+            v.uid: Ground.RECLAIM
+            if quotas.demand(v) and quotas.queue_of(v) is not quotas.queue_of(pod) and not is_system(pod)
+            else Ground.PRIORITY
+            for v in victims
+        }
+        self._removals.request(Preempt(pod, node, victims, grounds), leaving)
         ahead = self._cluster.reservations.ahead_of(pod, node)
         for other in list(self._cluster.reservations.kept_on(node)):
             nominated = self._cluster.reservations.node_of(other.uid, Purpose.NOMINATION)

@@ -11,20 +11,20 @@ from random import Random
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps, pausing_if_slow
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import Plan, VictimAdvice
 from berth.engine.hooks.filtering import Verdict, assess
-from berth.engine.hooks.profile import Profile
+from berth.engine.mechanisms import Core
+from berth.engine.policies.profile import Profile
 from berth.engine.preemption.victims import Lineup, by_arithmetic, by_filters
 from berth.engine.queues.reach import room_within_reach
 from berth.engine.queues.reclaim import Claimant
-from berth.engine.transactions.search import Steps, pausing_if_slow
-from berth.engine.transactions.transaction import Transaction
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.rank import may_displace
-from berth.model.upstream_gangs import group_of
+from berth.model.gangs.gang import Gang
+from berth.model.gangs.upstream_gangs import group_of
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import may_displace
+from berth.model.values.quantity import PODS
 from berth.plugins import Ints, Mask
 from berth.state.gangs import goes_with_its_gang, placed_members
 

@@ -10,15 +10,15 @@ tie the other way.
 
 from collections.abc import Callable, Iterable
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import Plan
 from berth.engine.hooks.filtering import fits_on
-from berth.engine.hooks.profile import Profile
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.gang import Gang
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.engine.mechanisms import Core
+from berth.engine.policies.profile import Profile
+from berth.model.gangs.gang import Gang
+from berth.model.pods.pod import Pod
+from berth.model.values.quantity import PODS
 from berth.plugins import Plugin
 from berth.plugins.defaults import FOR_CLAIMS
 from berth.state.gangs import placed_members

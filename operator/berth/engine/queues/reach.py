@@ -5,12 +5,12 @@ Each answer may be too hopeful, and never the opposite.
 
 import numpy as np
 
-from berth.engine.queue.waiting import Waiting
-from berth.model.pod import Pod
-from berth.model.quota import NO_QUEUE
-from berth.model.rank import may_displace
+from berth.engine.pending.waiting import Waiting
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import may_displace
+from berth.model.policies.queue import NO_QUEUE
 from berth.plugins import Change, Cluster, Event, Ints
-from berth.plugins.node_resources_fit import NodeResourcesFit
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit
 from berth.state.quotas import Ask
 
 RECLAIM_WAKES_ON = Change.POD_PLACED | Change.POD_REMOVED | Change.POD_TERMINATING | Change.POD_SHRUNK

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from berth.engine.core import Core
-from berth.model.frozen import EMPTY, FrozenMap
-from berth.model.pod import Pod
-from berth.model.quantity import Resources
-from berth.model.quota import NO_QUEUE
-from berth.model.rank import may_displace, outranks
+from berth.engine.mechanisms import Core
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import may_displace, outranks
+from berth.model.policies.queue import NO_QUEUE
+from berth.model.values.frozen import EMPTY, FrozenMap
+from berth.model.values.quantity import Resources
 from berth.state.gangs import placed_members
 from berth.state.quotas import Ask, is_system
 

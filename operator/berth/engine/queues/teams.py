@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from berth.engine.core import Core
-from berth.engine.queue.waiting import PodState
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import PodState
 from berth.engine.queues.reach import RECLAIM_WAKES_ON, helps_to_reclaim
 from berth.engine.queues.reclaim import ripens_at
-from berth.model.groupings import Namespace
-from berth.model.pod import Pod
-from berth.model.quota import TeamQueue
+from berth.model.pods.pod import Pod
+from berth.model.policies.queue import TeamQueue
 from berth.model.record import Record
+from berth.model.workloads.groupings import Namespace
 from berth.plugins import Change, Event
 
 

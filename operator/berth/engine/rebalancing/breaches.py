@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
-from berth.model.constraints import ANY_NODE, PodTerm
-from berth.model.pod import Pod
-from berth.model.spread_rules import SpreadRule, spread_rules
+from berth.model.pods.constraints import ANY_NODE, PodTerm
+from berth.model.pods.pod import Pod
+from berth.model.pods.spread_rules import SpreadRule, spread_rules
 from berth.plugins import Cluster, Ints, Mask
-from berth.plugins.pod_topology_spread import excess
+from berth.plugins.neighbours.pod_topology_spread import excess
 
 SharedRule = SpreadRule | PodTerm
 

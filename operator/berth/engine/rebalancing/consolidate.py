@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.gangs.room import shares
 from berth.engine.rebalancing.plans import Plan
 from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.rebalancing.targets import in_demand, share, size_class
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.eviction import belongs_to_node, is_kept_by_autoscalers
-from berth.model.pod import Pod
-from berth.model.rebalance import Refuge
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import belongs_to_node, is_kept_by_autoscalers
+from berth.model.policies.rebalance import Refuge
 from berth.plugins import Cluster
 
 _QUIET_SECONDS = 600.0

@@ -3,10 +3,10 @@
 from collections import Counter, deque
 from functools import partial
 
-from berth.engine.core import Core
 from berth.engine.decisions import EvictionNews
+from berth.engine.mechanisms import Core
 from berth.engine.rebalancing.plans import Plan
-from berth.model.rebalance import RebalanceRule
+from berth.model.policies.rebalance import RebalanceRule
 
 
 class DryRuns:

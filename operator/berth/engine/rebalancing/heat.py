@@ -8,13 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from berth.engine.core import Core
 from berth.engine.disruption.load import amounts
-from berth.model.load import STALE_SECONDS, NodeSample
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import AddedLoad, PodSample, RebalanceRule
+from berth.engine.mechanisms import Core
+from berth.model.nodes.load import STALE_SECONDS, NodeSample
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import AddedLoad, PodSample, RebalanceRule
+from berth.model.values.quantity import CPU, MEMORY
 
 _MOST_ASKED = 64
 """Each of these nodes costs one request for each of its pods. Half are kept for the goals that are urgent."""

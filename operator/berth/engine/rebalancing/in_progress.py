@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from berth.engine.core import Core
 from berth.engine.decisions import MovesChanged
 from berth.engine.disruption.replacements import Replacement, Trouble
 from berth.engine.hooks.promises import ties
+from berth.engine.mechanisms import Core
 from berth.engine.rebalancing.plans import Move, Plan
-from berth.model.pod import Pod
-from berth.model.rebalance import RecordedMove
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RecordedMove
 
 _FAILURES = (Trouble.NOT_MADE, Trouble.NO_NODE, Trouble.NOT_READY)
 

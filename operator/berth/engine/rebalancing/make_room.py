@@ -6,16 +6,16 @@ from math import inf
 
 import numpy as np
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.gangs import room
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, assess, fits_on
 from berth.engine.rebalancing.plans import Move, Plan
 from berth.engine.rebalancing.relocation import Relocator
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.pod import Pod
-from berth.model.quantity import PODS
-from berth.model.rank import outranks
+from berth.model.pods.pod import Pod
+from berth.model.pods.rank import outranks
+from berth.model.values.quantity import PODS
 from berth.plugins import Cluster, Ints
 from berth.state.store import Store
 

@@ -10,15 +10,15 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from berth.engine.core import Core
+from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import EvictionNews, Fault, MoveOut
+from berth.engine.mechanisms import Core
 from berth.engine.rebalancing.in_progress import MoveInProgress, MovesInProgress
 from berth.engine.rebalancing.plans import Move, OffLimits, Plan
 from berth.engine.rebalancing.relocation import planned_uid
-from berth.engine.transactions.transaction import Transaction
-from berth.model.frozen import EMPTY
-from berth.model.pod import Pod
-from berth.model.rebalance import RecordedMove
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RecordedMove
+from berth.model.values.frozen import EMPTY
 from berth.state.reservations import Purpose
 
 STUCK_SECONDS = 300.0

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from berth.engine.queue.timers import Timers
-from berth.model.pod import Pod
-from berth.model.rebalance import RebalanceRule
+from berth.engine.core.timers import Timers
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import RebalanceRule
 
 if TYPE_CHECKING:
     from berth.engine.rebalancing.relocation import Relocator

@@ -14,13 +14,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakSet
 
-from berth.engine.core import Core
+from berth.engine.core.search import Search, Steps, finish
+from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.decisions import Fault
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.remedies import Remedy
-from berth.engine.queue.waiting import PodState, Waiting
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.policies.profile import Profile
 from berth.engine.rebalancing.consolidate import consolidations
 from berth.engine.rebalancing.dry_runs import DryRuns
 from berth.engine.rebalancing.heat import Heat
@@ -30,15 +32,13 @@ from berth.engine.rebalancing.plans import Move, OffLimits, Plan
 from berth.engine.rebalancing.relieve import reliefs
 from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.rebalancing.repair import repairs
-from berth.engine.transactions.search import Search, Steps, finish
-from berth.engine.transactions.transaction import Placement, Transaction
-from berth.model.groupings import Budget
-from berth.model.kind import CATCHING_UP, Unavailable
-from berth.model.load import NodeSample
-from berth.model.pod import Pod
-from berth.model.rebalance import Goal, PodSample, RebalanceRule, Vacated, checked_rule
+from berth.model.api.kind import CATCHING_UP, Unavailable
+from berth.model.nodes.load import NodeSample
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import Goal, PodSample, RebalanceRule, Vacated, checked_rule
 from berth.model.record import Record
-from berth.model.resource_quota import ContainerDefaults, ResourceQuota
+from berth.model.workloads.groupings import Budget
+from berth.model.workloads.resource_quota import ContainerDefaults, ResourceQuota
 from berth.state.changes import event_between
 
 _Tasks = Iterator[Steps[Plan | None]]

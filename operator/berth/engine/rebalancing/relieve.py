@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.disruption.load import amounts
 from berth.engine.rebalancing.heat import overload
 from berth.engine.rebalancing.plans import Move, Plan
 from berth.engine.rebalancing.relocation import Relocator
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.load import NodeSample
-from berth.model.node import Node
-from berth.model.rebalance import PodSample
+from berth.model.nodes.load import NodeSample
+from berth.model.nodes.node import Node
+from berth.model.policies.rebalance import PodSample
 
 _LEAST_GAIN = 0.02
 """A pod that would take off less than this share of a node stays, unless that is all that is needed."""

@@ -7,31 +7,36 @@ from itertools import islice
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.core import Core
+from berth.engine.core.search import Steps, if_any
+from berth.engine.core.transaction import Transaction
 from berth.engine.disruption.exemptions import may_be_moved
 from berth.engine.hooks.filtering import assess
 from berth.engine.hooks.preferences import no_worse_than
-from berth.engine.hooks.profile import Profile
+from berth.engine.mechanisms import Core
+from berth.engine.policies.profile import Profile
 from berth.engine.rebalancing.breaches import Inspection, count_breaches, lasting_company, shared_rules
 from berth.engine.rebalancing.heat import Heat
 from berth.engine.rebalancing.plans import Move, OffLimits
 from berth.engine.rebalancing.targets import best_first
-from berth.engine.transactions.search import Steps, if_any
-from berth.engine.transactions.transaction import Transaction
+from berth.model.api.kind import NOT_SERVED
 from berth.model.errors import BerthError
-from berth.model.eviction import undisturbed_until
-from berth.model.kind import NOT_SERVED
-from berth.model.load import NodeSample
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY
-from berth.model.rebalance import Goal, PodSample, RebalanceRule
-from berth.model.resource_quota import refusal_of
-from berth.model.storage import Claim
-from berth.model.successor import keeps_its_name, replacement_of, with_new_claims, with_next_scheduler
-from berth.model.volumes import ClaimUse
+from berth.model.nodes.load import NodeSample
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.eviction import undisturbed_until
+from berth.model.policies.rebalance import Goal, PodSample, RebalanceRule
+from berth.model.storage.storage import Claim
+from berth.model.storage.volumes import ClaimUse
+from berth.model.values.quantity import CPU, MEMORY
+from berth.model.workloads.resource_quota import refusal_of
+from berth.model.workloads.successor import (
+    keeps_its_name,
+    replacement_of,
+    with_new_claims,
+    with_next_scheduler,
+)
 from berth.plugins import Cluster, Mask
-from berth.plugins.node_draining import no_escape
+from berth.plugins.nodes.node_draining import no_escape
 from berth.state.reservations import Purpose
 
 _TARGETS_SEEN, _TARGETS_TRIED = 256, 8

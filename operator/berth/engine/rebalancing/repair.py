@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from berth.engine.core.search import Steps
+from berth.engine.core.transaction import Transaction
 from berth.engine.rebalancing.breaches import Inspection
 from berth.engine.rebalancing.plans import Plan
 from berth.engine.rebalancing.relocation import Relocator
-from berth.engine.transactions.search import Steps
-from berth.engine.transactions.transaction import Transaction
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 
 
 def repairs(relocator: Relocator) -> Iterator[Steps[Plan | None]]:

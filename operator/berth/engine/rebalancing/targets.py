@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from berth.engine.gangs.room import free
-from berth.engine.hooks.profile import Profile
 from berth.engine.hooks.scoring import Ranking
-from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.quantity import CPU, MEMORY, is_extended
-from berth.model.rebalance import Goal
+from berth.engine.policies.profile import Profile
+from berth.model.nodes.node import Node
+from berth.model.pods.pod import Pod
+from berth.model.policies.rebalance import Goal
+from berth.model.values.quantity import CPU, MEMORY, is_extended
 from berth.plugins import Cluster, Ints, Mask
 from berth.state.store import Store
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from berth.model.cel.values import Carried, SelectorError, carried, carry, int64, is_carried, string
 from berth.model.errors import BerthError
-from berth.model.quantity import nanos
+from berth.model.values.quantity import nanos
 
 _NANO = 10**9
 _NUMBER = r"(0|[1-9]\d{0,18})"

@@ -12,7 +12,7 @@ from berth.model.cel.amounts import semver
 from berth.model.cel.dialect import PREFIX, PROVIDED, translate
 from berth.model.cel.tokens import MOST_TOKENS, tokens_in
 from berth.model.cel.values import Attribute, SelectorError, Version, carry, int64
-from berth.model.text import capped
+from berth.model.values.text import capped
 
 _LONGEST = 10 * 1024
 """In bytes, as on the API server."""

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from berth.model.device_claims import MOST_DEVICES, Alternative, Needs
-from berth.model.devices import Device, qualified
+from berth.model.devices.device_claims import MOST_DEVICES, Alternative, Needs
+from berth.model.devices.devices import Device, qualified
 from berth.plugins import Cluster, Node
 from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.solver import Failure, Option, Problem, Way, solve

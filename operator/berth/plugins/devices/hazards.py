@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from berth.model.device_claims import DeviceClaim, Result
-from berth.model.devices import Device
+from berth.model.devices.device_claims import DeviceClaim, Result
+from berth.model.devices.devices import Device
 from berth.plugins import Cluster, Node, Pod
 from berth.plugins.devices.matching import Match, Matcher
 from berth.plugins.devices.wants import unallocated_on
+from berth.plugins.nodes.taint_toleration import is_allowed_on
 from berth.plugins.preparation import Allowance, OutOfWork
-from berth.plugins.taint_toleration import is_allowed_on
 
 _RIVALS_WORK, _REQUEST = 2_000_000, 500
 """The most work that other schedulers' claims get for one decision, and the least that a request takes."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from berth.model.cel.tokens import MOST_TOKENS, tokens_in
-from berth.model.device_claims import DeviceClaim, Needs
+from berth.model.devices.device_claims import DeviceClaim, Needs
 from berth.plugins import Cluster
 from berth.plugins.devices.selectors import cost_of, runs_of
 from berth.plugins.preparation import Allowance

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from berth.model.device_claims import Alternative
-from berth.model.devices import Device, DeviceClass, DeviceTaintRule, PoolId, TaintedDevices
-from berth.model.server import version_of
-from berth.model.taint import NO_EXECUTE, NO_SCHEDULE, untolerated
+from berth.model.api.server import version_of
+from berth.model.devices.device_claims import Alternative
+from berth.model.devices.devices import Device, DeviceClass, DeviceTaintRule, PoolId, TaintedDevices
+from berth.model.nodes.taint import NO_EXECUTE, NO_SCHEDULE, untolerated
 from berth.plugins import Cluster, Node
 from berth.plugins.devices.selectors import selects
 from berth.plugins.preparation import Allowance

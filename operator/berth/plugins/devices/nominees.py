@@ -4,8 +4,8 @@ from collections.abc import Collection, Hashable
 
 from msgspec.structs import replace
 
-from berth.model.device_claims import Alternative, DeviceClaim, Needs
-from berth.model.devices import PoolId
+from berth.model.devices.device_claims import Alternative, DeviceClaim, Needs
+from berth.model.devices.devices import PoolId
 from berth.plugins import Cluster, Node, Pod
 from berth.plugins.devices.allocator import Allocator, Pick, Shortfall
 from berth.plugins.devices.limits import over_limit

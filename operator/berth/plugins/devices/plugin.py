@@ -2,10 +2,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from berth.model.device_claims import MOST_CONSUMERS, DeviceClaim
-from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
+from berth.model.api.server import version_of
+from berth.model.devices.device_claims import MOST_CONSUMERS, DeviceClaim
+from berth.model.devices.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.errors import BerthError
-from berth.model.server import version_of
 from berth.plugins import Change, Cluster, Event, Ints, Mask, Node, Patch, Pod, Rejection, scaled
 from berth.plugins.api import Fix, Kept
 from berth.plugins.devices import hazards, writes

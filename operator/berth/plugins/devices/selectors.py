@@ -10,7 +10,7 @@ from functools import lru_cache
 from math import prod
 
 from berth.model import cel
-from berth.model.devices import Device, qualified
+from berth.model.devices.devices import Device, qualified
 from berth.plugins.preparation import Allowance
 from berth.state.devices import CAPACITY, Devices, Trait
 from berth.state.lru import Lru

@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import NamedTuple
 
-from berth.model.device_claims import MOST_DEVICES
+from berth.model.devices.device_claims import MOST_DEVICES
 from berth.plugins.preparation import Allowance
 from berth.state.lru import Lru
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.model.device_claims import Alternative
-from berth.model.frozen import EMPTY
-from berth.model.quota import OF_A_CLASS
+from berth.model.devices.device_claims import Alternative
+from berth.model.policies.queue import OF_A_CLASS
+from berth.model.values.frozen import EMPTY
 from berth.plugins import Cluster, Ints, Node, Pod, Rows
 from berth.plugins.devices.matching import Matcher
 from berth.plugins.devices.survey import Survey

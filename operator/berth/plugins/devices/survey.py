@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from itertools import count
 
-from berth.model.device_claims import Allocation, Alternative, DeviceClaim, Needs
+from berth.model.devices.device_claims import Allocation, Alternative, DeviceClaim, Needs
 from berth.plugins import Cluster, Ints, Mask, Node, Pod
 from berth.plugins.devices.allocator import Allocator, Pick, Shortfall, Trouble
 from berth.plugins.devices.hazards import device_of, let_go

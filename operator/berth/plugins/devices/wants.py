@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.model import devices_wire as sent
-from berth.model.device_claims import DeviceClaim, Needs, parse_needs
-from berth.model.devices import CLASS_RESOURCE, DeviceClass
-from berth.model.pod import DeviceClaimUse, written_spec
-from berth.model.quantity import whole
-from berth.model.requests import is_sidecar
-from berth.model.server import version_of
+from berth.model.api.server import version_of
+from berth.model.devices import devices_wire as sent
+from berth.model.devices.device_claims import DeviceClaim, Needs, parse_needs
+from berth.model.devices.devices import CLASS_RESOURCE, DeviceClass
+from berth.model.pods.pod import DeviceClaimUse, written_spec
+from berth.model.pods.requests import is_sidecar
+from berth.model.values.quantity import whole
 from berth.plugins import Cluster, Node, Pod
 
 _CLASS_RESOURCES_SINCE = (1, 36)

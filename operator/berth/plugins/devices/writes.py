@@ -11,18 +11,18 @@ from uuid import NAMESPACE_OID, uuid5
 import msgspec
 from msgspec.structs import replace
 
-from berth.model import devices_wire as sent
 from berth.model import wire
-from berth.model.device_claims import (
+from berth.model.devices import devices_wire as sent
+from berth.model.devices.device_claims import (
     FINALIZER,
     FOR_EXTENDED_RESOURCES,
     Alternative,
     DeviceClaim,
     parse_allocation,
 )
-from berth.model.devices import API_VERSION, DeviceClass
-from berth.model.quantity import MEMORY, spelled
-from berth.model.selector import Requirement
+from berth.model.devices.devices import API_VERSION, DeviceClass
+from berth.model.values.quantity import MEMORY, spelled
+from berth.model.values.selector import Requirement
 from berth.plugins import Cluster, Node, Patch, Pod
 from berth.plugins.devices.allocator import Pick
 from berth.plugins.devices.matching import Match

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from berth.model import groupings, wire
-from berth.model.groupings import Budget
-from berth.model.pod import Pod
+from berth.model import wire
+from berth.model.pods.pod import Pod
+from berth.model.workloads import groupings
+from berth.model.workloads.groupings import Budget
 from berth.simulated.api_server import is_serving
 from berth.simulated.controllers.workloads import Workload, Workloads
 from berth.state.selector_index import SelectorIndex

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from berth.model.node import Node
-from berth.model.storage import Claim, StorageCapacity
+from berth.model.nodes.node import Node
+from berth.model.storage.storage import Claim, StorageCapacity
 from berth.state.selector_index import SelectorIndex
 from berth.state.store import Store
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
-from berth.model.pod import Pod
-from berth.model.template_gangs import WireJob
+from berth.model.gangs.template_gangs import WireJob
+from berth.model.pods.pod import Pod
 from berth.simulated.api_server import ApiServer
 from berth.state.index import Index
 

@@ -6,9 +6,9 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from berth.model import devices_wire
-from berth.model.device_claims import DeviceClaim, Needs, parse_allocation
-from berth.model.pod import DeviceClaimUse, Pod
+from berth.model.devices import devices_wire
+from berth.model.devices.device_claims import DeviceClaim, Needs, parse_allocation
+from berth.model.pods.pod import DeviceClaimUse, Pod
 from berth.plugins import Patch
 from berth.plugins.writes import Creation, Merge
 from berth.simulated.api_server import ApiServer

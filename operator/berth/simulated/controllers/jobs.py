@@ -6,9 +6,10 @@ from itertools import count
 from msgspec import field
 from msgspec.structs import replace
 
-from berth.model import template_gangs, wire
-from berth.model.job_failures import FailureTerms
-from berth.model.pod import Pod
+from berth.model import wire
+from berth.model.gangs import template_gangs
+from berth.model.pods.pod import Pod
+from berth.model.workloads.job_failures import FailureTerms
 from berth.simulated.controllers.workloads import PodMaker, Workload, Workloads
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 10.0, 600.0

@@ -4,8 +4,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from berth.model.pod import Pod
-from berth.model.successor import keeps_its_name, replacement_of
+from berth.model.pods.pod import Pod
+from berth.model.workloads.successor import keeps_its_name, replacement_of
 from berth.simulated.controllers.copied_jobs import CopiedJobs
 from berth.simulated.controllers.volumes import Volumes
 from berth.simulated.controllers.workloads import Workloads

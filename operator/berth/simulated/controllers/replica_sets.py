@@ -5,8 +5,8 @@ from itertools import chain, count, islice
 
 from msgspec.structs import replace
 
-from berth.model import groupings
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
+from berth.model.workloads import groupings
 from berth.simulated.controllers.workloads import PodMaker, Workload, Workloads
 
 _UNBOUND, _STARTING, _READY = range(3)

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from berth.model.controllers import WireStatefulSet, parse_stateful_set
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
+from berth.model.workloads.controllers import WireStatefulSet, parse_stateful_set
 from berth.simulated.api_server import is_serving
 from berth.simulated.controllers.workloads import PodMaker, Workload, Workloads
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import count
 
-from berth.model.gang import PodGroup
-from berth.model.pod import Pod
+from berth.model.gangs.gang import PodGroup
+from berth.model.pods.pod import Pod
 from berth.simulated.api_server import is_serving
 from berth.simulated.controllers.workloads import PodMaker, Workload, Workloads
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from berth.model import storage_wire, wire
-from berth.model.constraints import NodeConstraint
-from berth.model.node import HOSTNAME, Node
-from berth.model.pod import Pod
-from berth.model.selector import Selector
-from berth.model.storage import (
+from berth.model import wire
+from berth.model.nodes.node import HOSTNAME, Node
+from berth.model.pods.constraints import NodeConstraint
+from berth.model.pods.pod import Pod
+from berth.model.storage import storage_wire
+from berth.model.storage.storage import (
     MIGRATED,
     SELECTED_NODE,
     Claim,
@@ -19,9 +19,10 @@ from berth.model.storage import (
     Storage,
     StorageClass,
 )
-from berth.model.volumes import ClaimUse
+from berth.model.storage.volumes import ClaimUse
+from berth.model.values.selector import Selector
 from berth.plugins import Cluster, Patch
-from berth.plugins.volume_matching import NO_PROVISIONER, could_take, waits_for_pod
+from berth.plugins.volumes.volume_matching import NO_PROVISIONER, could_take, waits_for_pod
 from berth.simulated.api_server import ApiServer
 
 Note = Callable[[str], None]

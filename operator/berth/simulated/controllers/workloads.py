@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from berth.model.pod import Pod
+from berth.model.pods.pod import Pod
 from berth.simulated.api_server import ApiServer
 
 PodMaker = Callable[[int], Pod]

@@ -1,0 +1,99 @@
+"""The shared mechanisms, put together. Each feature is given this, and builds nothing of the kind itself."""
+
+from berth.engine.core.ledger import Ledger
+from berth.engine.core.removals import Removals
+from berth.engine.core.search import Search, Steps, counting_stopwatch
+from berth.engine.core.timers import Timers
+from berth.engine.decisions import Decision, Fault, GiveBack, Report
+from berth.engine.disruption.load import MovedLoad
+from berth.engine.disruption.pacing import Pacing
+from berth.engine.disruption.replacements import Replacements
+from berth.engine.pending.pods import PendingPods, backoff
+from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.reasons import SCHEDULER_ERROR, stated
+from berth.engine.settings import Settings
+from berth.model.errors import BerthError
+from berth.state.reservations import Purpose
+from berth.state.store import Store
+
+_CHEAP_SECONDS, _SHARE, _ALLOWANCE = 0.01, 0.1, 10.0
+"""A pod's searches that fail and are not cheap get this share of the time, saved up for so long."""
+
+
+class Core:
+    def __init__(self, settings: Settings, cluster: Store) -> None:
+        self.settings, self.cluster = settings, cluster
+        self.outbox: list[Decision] = []
+        self.stopwatch = counting_stopwatch()
+        """Tells when a search has had its slice. The operator gives it a real one."""
+        self.timers = Timers()
+        self.queue = PendingPods(self.timers, cluster)
+        cluster.reservations.clock = lambda: self.timers.now
+        self.ledger = Ledger(cluster, self.queue, self.timers)
+        self.removals = Removals(cluster, self.queue, self.timers, settings, self.outbox)
+        self.ledger.listeners.append(self.removals.budgets.changed)
+        self.replacements = Replacements(cluster, self.ledger, self.timers)
+        self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
+        self.moved_load = MovedLoad(cluster, self.ledger, self.timers, self.replacements)
+
+    def search(self, waiting: Waiting, steps: Steps[None]) -> None:
+        """Decides for the pod by these steps, now and at as many of its later turns as they need."""
+        waiting.search = Search(steps, self.cluster, self.queue.groups.changes)
+        self.go_on(waiting)
+
+    def go_on(self, waiting: Waiting) -> None:
+        search, waiting.search = waiting.search, None
+        assert search is not None
+        self.queue.searching.discard(waiting)
+        if not search.advance(self.stopwatch):
+            self.queue.pause(waiting, search)
+        elif (group := waiting.group) is not None and search.seconds > _CHEAP_SECONDS:
+            paid_until = max(waiting.rests_until, self.timers.now - _ALLOWANCE)
+            group.rests_until = waiting.rests_until = paid_until + search.seconds / _SHARE
+            if search.slices > 1 and group.seen is not None:
+                group.seen = min(group.seen, search.began)
+            if group.seen != self.queue.groups.changes:
+                self.queue.groups.check(group)
+
+    def report(self, waiting: Waiting, reason: str, message: str) -> None:
+        pod = waiting.pod
+        node = self.cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
+        # A nomination that was written a moment ago may not show on the pod yet.
+        waiting.was_nominated = waiting.was_nominated or bool(node or pod.nominated_node)
+        self.outbox.append(Report(pod, stated(reason, message), node if waiting.was_nominated else None))
+
+    def give_back(self, waiting: Waiting) -> bool:
+        """Frees what an earlier try left written for the pod, and returns whether there was anything."""
+        pod, profile = waiting.pod, waiting.profile
+        patches = tuple(
+            patch
+            for p in (profile.takers(pod) if profile else ())
+            for patch in p.give_back(pod, self.cluster)
+        )
+        if patches:
+            self.outbox.append(GiveBack(pod, patches))
+        return bool(patches)
+
+    def set_aside(self, waiting: Waiting, reason: str, message: str) -> None:
+        """No change in the cluster can help the pod. It waits until it or its policy changes."""
+        self.queue.move(waiting, PodState.PARKED)
+        self.ledger.release(waiting.pod.uid)
+        self.report(waiting, reason, message)
+
+    def fail(self, waiting: Waiting, cause: str | Exception, keeping: str = "") -> None:
+        """The pod gives back what it holds, and tries again after a backoff. No other pod is affected."""
+        pod = waiting.pod
+        if isinstance(cause, Exception):
+            self.outbox.append(Fault(pod, cause))
+            cause = str(cause) if isinstance(cause, BerthError) else f"Berth failed with {cause!r:.300}"
+        # A gang's member keeps its room, since its peers may be running.
+        if pod.gang is not None and waiting.has_node:
+            keeping = self.cluster.reservations.node_of(pod.uid)
+        waiting.errors += 1
+        self.queue.move(waiting, PodState.BACKING_OFF, self.timers.now + backoff(waiting.errors))
+        self.ledger.release(pod.uid)
+        if keeping:
+            self.ledger.hold(pod, keeping, Purpose.GANG)
+        if not (keeping and waiting.errors == 1):
+            self.give_back(waiting)
+        self.report(waiting, SCHEDULER_ERROR, cause)

@@ -1,1 +1,0 @@
-"""A shared mechanism: holding room, and whatever else a placement takes."""

@@ -1,0 +1,1 @@
+"""How a request reaches the API server, and what its failures mean."""

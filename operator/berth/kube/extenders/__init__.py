@@ -1,0 +1,1 @@
+"""Calls to kube-scheduler's extenders."""

@@ -1,0 +1,1 @@
+"""The webhook's certificate, and the API server's trust in it."""

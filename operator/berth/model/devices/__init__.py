@@ -1,0 +1,1 @@
+"""Devices, their classes, and the claims for them."""

@@ -1,0 +1,1 @@
+"""The ways in which pods declare a gang. All of them become the same records."""

@@ -1,0 +1,1 @@
+"""A node, its taints and its measured load."""

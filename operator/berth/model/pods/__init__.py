@@ -1,0 +1,1 @@
+"""A pod, and all that it asks for."""

@@ -1,0 +1,1 @@
+"""The controllers that make pods, and the objects that group or limit those pods."""

@@ -1,0 +1,1 @@
+"""What runs the plugins and rules that users write."""

@@ -1,0 +1,1 @@
+"""Plugins that judge a node by itself: its labels, taints, features and images."""
