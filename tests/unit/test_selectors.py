@@ -114,3 +114,13 @@ def test_what_berth_cannot_evaluate_is_refused_in_a_line(expression, message):
 def test_the_library_is_not_loaded_until_a_selector_runs():
     script = "import sys, berth.model.cel, berth.plugins.defaults; print('cel_expr_python' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_a_selector_whose_macros_expand_too_deeply_is_refused_for_that():
+    with pytest.raises(SelectorError, match="it is nested too deeply"):
+        answer("[1].map(x, " * 20 + "1" + ")" * 20 + ".size() > 0")
+
+
+def test_protobuf_is_not_loaded_until_an_expression_is_compiled():
+    code = "import sys, berth.cli.main, berth.testing; sys.exit('google.protobuf' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

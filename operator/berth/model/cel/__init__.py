@@ -19,7 +19,7 @@ def selects(
     allows_multiple: bool,
 ) -> bool:
     """Whether the device matches. Keys are (domain, name), and capacities are in billionths."""
-    # A cluster without selectors never loads the library.
+    # A cluster without selectors never loads the CEL library or protobuf.
     from berth.model.cel.program import evaluate
 
     return evaluate(expression, driver, attributes, capacity, allows_multiple)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from berth.model.cel import addresses
 from berth.model.cel.dialect import PREFIX, PROVIDED
 from berth.model.cel.searches import LARGEST_PATTERN, instructions
-from berth.model.cel.syntax import Node
+from berth.model.cel.syntax import Expr, arguments, kind, string, variables
 from berth.model.cel.values import SelectorError
 
 LIMIT = 5_000_000
@@ -125,14 +125,14 @@ _QUADRATIC = {*_SEARCHES.split(), "find", "findAll", "replace", "split"}
 _SLOW = {"find", "findAll", *addresses.FUNCTIONS}
 
 
-def on_device(root: Node, domains: int, names: int, longest: int) -> int:
+def on_device(root: Expr, domains: int, names: int, longest: int) -> int:
     """For a device with so many domains, names in each, and characters in any text."""
     value = Size(longest, 1, 10, Size(longest))
     device = Size(length=4, key=24, item=Size(longest, domains, longest, Size(0, names, longest, value)))
     return of(root, {"device": device, "device.driver": Size(longest)})
 
 
-def of(root: Node, sizes: Mapping[str, Size]) -> int:
+def of(root: Expr, sizes: Mapping[str, Size]) -> int:
     """The sizes are those of variables, or of their fields, as in `node.labels`. Raises above the limit."""
     meter = _Meter()
     meter.measure(root, sizes, 1)
@@ -162,59 +162,63 @@ class _Meter:
     def __init__(self) -> None:
         self.spent = 0
 
-    def measure(self, node: Node, scope: Mapping[str, Size], times: int) -> Size:
+    def measure(self, node: Expr, scope: Mapping[str, Size], times: int) -> Size:
         """Charges for running the node so many times, and returns the size of its value."""
         self._charge(times * _STEP)
         if (field := _qualified(node)) and field in scope:
             return scope[field]
-        match node.kind:
-            case "constant":
-                return Size(len(node.scalars["constant"]))
-            case "ident":
-                return scope.get(node.text("name"), _SCALAR)
-            case "select":
-                return self.measure(node.one("operand"), scope, times).inner
-            case "list":
-                items = [self.measure(each, scope, times) for each in node.all("elements")]
+        match kind(node):
+            case "const_expr":
+                return Size(node.const_expr.ByteSize())
+            case "ident_expr":
+                return scope.get(node.ident_expr.name, _SCALAR)
+            case "select_expr":
+                return self.measure(node.select_expr.operand, scope, times).inner
+            case "list_expr":
+                items = [self.measure(each, scope, times) for each in node.list_expr.elements]
                 return Size(length=len(items), item=_either(*items))
-            case "map":
+            case "struct_expr":
                 return self._map(node, scope, times)
-            case "loop":
+            case "comprehension_expr":
                 return self._loop(node, scope, times)
         return self._call(node, scope, times)
 
-    def _map(self, node: Node, scope: Mapping[str, Size], times: int) -> Size:
-        if name := node.text("message_name"):
+    def _map(self, node: Expr, scope: Mapping[str, Size], times: int) -> Size:
+        if name := node.struct_expr.message_name:
             raise SelectorError(f"unknown type {name}")
-        keys = [self.measure(entry.one("key"), scope, times) for entry in node.all("entries")]
-        values = [self.measure(entry.one("value"), scope, times) for entry in node.all("entries")]
+        keys = [self.measure(entry.map_key, scope, times) for entry in node.struct_expr.entries]
+        values = [self.measure(entry.value, scope, times) for entry in node.struct_expr.entries]
         self._charge(times * sum(key.weight for key in keys))
         return Size(0, len(keys), _either(*keys).text, _either(*values))
 
-    def _loop(self, node: Node, scope: Mapping[str, Size], times: int) -> Size:
-        over, start = (self.measure(node.one(part), scope, times) for part in ("range", "start"))
+    def _loop(self, node: Expr, scope: Mapping[str, Size], times: int) -> Size:
+        loop, bound = node.comprehension_expr, variables(node)
+        over = self.measure(loop.iter_range, scope, times)
+        start = self.measure(loop.accu_init, scope, times)
         each = _either(over.inner, Size(over.key))
-        accumulator = node.text("accumulator")
+        accumulator = loop.accu_var
         # A variable hides its namesake's fields too.
-        inside = {name: size for name, size in scope.items() if name.partition(".")[0] not in node.variables}
-        inside |= {**dict.fromkeys(node.variables, each), accumulator: start}
-        self.measure(node.one("condition"), inside, times * over.length)
-        step = self.measure(node.one("step"), inside, times * over.length)
+        inside = {name: size for name, size in scope.items() if name.partition(".")[0] not in bound}
+        inside |= {**dict.fromkeys(bound, each), accumulator: start}
+        self.measure(loop.loop_condition, inside, times * over.length)
+        step = self.measure(loop.loop_step, inside, times * over.length)
         # A macro's step only ever adds to its result, and `cel.bind` is a loop that takes no step.
         result = step._replace(length=over.length * step.length) if over.length else start
         if over.length and result.length:
-            copies = over.length * _STEP if node.text("second_variable") else 1
+            copies = over.length * _STEP if loop.iter_var2 else 1
             self._charge(times * copies * result.weight)
         after = {name: size for name, size in scope.items() if not name.startswith(f"{accumulator}.")}
-        return self.measure(node.one("result"), {**after, accumulator: result}, times)
+        return self.measure(loop.result, {**after, accumulator: result}, times)
 
-    def _call(self, node: Node, scope: Mapping[str, Size], times: int) -> Size:
-        function = node.text("function").removeprefix(PREFIX)
-        in_python = function != node.text("function")
+    def _call(self, node: Expr, scope: Mapping[str, Size], times: int) -> Size:
+        function = node.call_expr.function.removeprefix(PREFIX)
+        in_python = function != node.call_expr.function
         if function not in _RESULT:
             raise SelectorError(f"Berth does not have the function {function}")
-        parts = [part for each in node.all("args") for part in each.all("elements")] if in_python else []
-        args = [self.measure(each, scope, times) for each in parts or node.all("target", "args")]
+        parts = []
+        if in_python:
+            parts = [part for each in node.call_expr.args for part in each.list_expr.elements]
+        args = [self.measure(each, scope, times) for each in parts or arguments(node)]
         try:
             result = _RESULT[function](*args)
         except (TypeError, ValueError, IndexError):
@@ -224,7 +228,7 @@ class _Meter:
         elif function not in _FREE:
             self._charge(times * _work(function, args, result, in_python))
         if function == "@pattern":
-            self._charge(times * _compiling(parts[0].string))
+            self._charge(times * _compiling(string(parts[0])))
         return result
 
     def _charge(self, units: int) -> None:
@@ -240,12 +244,13 @@ def _compiling(pattern: str | None) -> int:
     return size * _UNICODE_INSTRUCTION if r"\p" in pattern.lower() else min(_PATTERN, size * _INSTRUCTION)
 
 
-def _qualified(node: Node) -> str:
+def _qualified(node: Expr) -> str:
     """Such as `node.labels`, for a field of a variable."""
-    if node.kind == "select":
-        return f"{node.one('operand').text('name')}.{node.text('field')}"
-    if node.text("function") == "_?._":
-        return f"{node.one('args').text('name')}.{node.all('args')[1].string}"
+    if kind(node) == "select_expr":
+        return f"{node.select_expr.operand.ident_expr.name}.{node.select_expr.field}"
+    if node.call_expr.function == "_?._":
+        operand, field = node.call_expr.args
+        return f"{operand.ident_expr.name}.{string(field)}"
     return ""
 
 

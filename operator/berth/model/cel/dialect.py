@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from berth.model.cel import addresses, amounts, searches
-from berth.model.cel.syntax import Node, call, literal
+from berth.model.cel.syntax import Expr, arguments, call, children, kind, literal, string, variables
 
 PROVIDED: dict[str, Callable[..., object]] = amounts.FUNCTIONS | addresses.FUNCTIONS | searches.FUNCTIONS
 """The functions that Berth adds."""
@@ -14,45 +14,54 @@ PREFIX = "kubernetes_"
 _NAMESPACES = {"ip", "lists", "optional", "sets", "strings"}
 
 
-def translate(node: Node, bound: frozenset[str] = frozenset()) -> Node:
-    """`bound` has the variables that enclosing macros define."""
-    for name, children in node.children.items():
-        inner = bound | node.variables if node.kind == "loop" and name not in ("range", "start") else bound
-        children[:] = [translate(child, inner) for child in children]
-    if "device" not in bound and (lookup := _domain_lookup(node)):
-        return lookup
-    return _call(node, bound) if node.kind == "call" else node
+def translate(node: Expr, bound: frozenset[str] = frozenset()) -> None:
+    """Rewrites the tree in place. `bound` has the variables that enclosing macros define."""
+    if kind(node) == "comprehension_expr":
+        loop = node.comprehension_expr
+        for child in (loop.iter_range, loop.accu_init):
+            translate(child, bound)
+        for child in (loop.loop_condition, loop.loop_step, loop.result):
+            translate(child, bound | variables(node))
+        return
+    for child in children(node):
+        translate(child, bound)
+    if "device" not in bound and (lookup := _domain_lookup(node)) is not None:
+        node.CopyFrom(lookup)
+    elif kind(node) == "call_expr" and (rewritten := _call(node, bound)) is not node:
+        node.CopyFrom(rewritten)
 
 
-def _domain_lookup(node: Node) -> Node | None:
+def _domain_lookup(node: Expr) -> Expr | None:
     """A domain that the device lacks reads as an empty map, though `in` and macros do not find it."""
-    if node.kind == "select" and _is_domains(node.one("operand")):
-        if node.text("test_only"):
+    select = node.select_expr
+    if kind(node) == "select_expr" and _is_domains(select.operand):
+        if select.test_only:
             return literal(True)
-        return _or_empty(node.one("operand"), literal(node.text("field")))
-    function = node.text("function")
-    if function in ("_[_]", "_[?_]", "_?._") and _is_domains(node.one("args")):
-        found = _or_empty(*node.all("args"))
+        return _or_empty(select.operand, literal(select.field))
+    function, args = node.call_expr.function, node.call_expr.args
+    if function in ("_[_]", "_[?_]", "_?._") and _is_domains(args[0]):
+        found = _or_empty(*args)
         return found if function == "_[_]" else call("optional.of", found)
     return None
 
 
-def _is_domains(node: Node) -> bool:
-    return node.text("field") in ("attributes", "capacity") and node.one("operand").text("name") == "device"
+def _is_domains(node: Expr) -> bool:
+    select = node.select_expr
+    return select.field in ("attributes", "capacity") and select.operand.ident_expr.name == "device"
 
 
-def _or_empty(domains: Node, domain: Node) -> Node:
-    return call("orValue", Node("map"), target=call("_[?_]", domains, domain))
+def _or_empty(domains: Expr, domain: Expr) -> Expr:
+    return call("orValue", Expr(struct_expr=Expr.CreateStruct()), target=call("_[?_]", domains, domain))
 
 
-def _call(node: Node, bound: frozenset[str]) -> Node:
-    function = node.text("function")
-    if node.all("target") and (namespace := node.one("target").text("name")) in _NAMESPACES - bound:
+def _call(node: Expr, bound: frozenset[str]) -> Expr:
+    function = node.call_expr.function
+    if (namespace := node.call_expr.target.ident_expr.name) in _NAMESPACES - bound:
         function = f"{namespace}.{function}"
-        node = call(function, *node.all("args"))
-    args = node.all("target", "args")
+        node = call(function, *node.call_expr.args)
+    args = arguments(node)
     if function in ("matches", "find", "findAll") and len(args) > 1:
-        args[1] = _provided("@pattern", args[1], literal(args[1].string is not None))
+        args[1] = _provided("@pattern", args[1], literal(string(args[1]) is not None))
         if function == "matches":
             return call(function, *args)
     if function == "string" and [_provides(each) for each in args] in (["ip"], ["cidr"], ["masked"]):
@@ -61,9 +70,9 @@ def _call(node: Node, bound: frozenset[str]) -> Node:
     return _provided(function, *args) if function in PROVIDED and not searches_from_offset else node
 
 
-def _provided(function: str, *args: Node) -> Node:
-    return call(PREFIX + function, Node("list", {"elements": [*args]}))
+def _provided(function: str, *args: Expr) -> Expr:
+    return call(PREFIX + function, Expr(list_expr=Expr.CreateList(elements=args)))
 
 
-def _provides(node: Node) -> str:
-    return node.text("function").removeprefix(PREFIX)
+def _provides(node: Expr) -> str:
+    return str(node.call_expr.function).removeprefix(PREFIX)

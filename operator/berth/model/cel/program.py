@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from cel_expr_python import cel
+from google.protobuf.message import DecodeError
 
 from berth.model.cel import cost, syntax
 from berth.model.cel.amounts import semver
@@ -22,7 +23,7 @@ _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comp
 
 
 class Program(NamedTuple):
-    tree: syntax.Node
+    tree: syntax.Expr
     runnable: cel.Expression
 
 
@@ -113,8 +114,12 @@ def compiled(expression: str) -> Program | str:
     try:
         # The library's type checker refuses some selectors that the server takes, such as `1 < 2.0`.
         parsed = _environment().compile(expression, disable_check=True)
-        tree = translate(syntax.read(parsed.serialize()))
+        tree = syntax.read(parsed.serialize())
+        translate(tree)
         return Program(tree, _environment().deserialize(syntax.write(tree)))
+    except DecodeError:
+        # The CEL library wrote the bytes, so only protobuf's limit on depth can refuse them.
+        return "it is nested too deeply"
     except (RuntimeError, ValueError) as error:
         return reworded(str(error))
     except TypeError:

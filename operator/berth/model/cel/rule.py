@@ -11,7 +11,7 @@ from cel_expr_python import cel
 from berth.model.cel import cost, program
 from berth.model.cel.dialect import PREFIX, PROVIDED
 from berth.model.cel.subjects import FIELDS, reads_of
-from berth.model.cel.syntax import Node
+from berth.model.cel.syntax import Expr, children, string
 from berth.model.cel.values import SelectorError
 
 _TYPICAL_LIMIT = 3_000_000
@@ -76,14 +76,14 @@ def _check_types(text: str, is_filter: bool) -> None:
         raise SelectorError(f"it must give {wanted}, but its type is {str(result).lower()[:60]}")
 
 
-def _check_patterns(node: Node) -> None:
+def _check_patterns(node: Expr) -> None:
     """The library compiles a regular expression only when it is used."""
-    if node.text("function") == f"{PREFIX}@pattern":
-        pattern = node.one("args").one("elements").string
+    if node.call_expr.function == f"{PREFIX}@pattern":
+        pattern = string(node.call_expr.args[0].list_expr.elements[0])
         trial = program.compiled(f"''.matches({json.dumps(pattern or '', ensure_ascii=False)})")
         if isinstance(trial, program.Program):
             program.run(trial, {})
-    for child in node.all(*node.children):
+    for child in children(node):
         _check_patterns(child)
 
 

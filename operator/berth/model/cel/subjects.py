@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from berth.model.cel.cost import Size
-from berth.model.cel.syntax import Node
+from berth.model.cel.syntax import Expr, children, kind, string, variables
 from berth.model.cel.values import SelectorError
 
 
@@ -48,7 +48,7 @@ Reads = dict[str, tuple[str, ...] | None]
 """By field: the only keys of it that are read, or None for all of it."""
 
 
-def reads_of(root: Node) -> dict[str, Reads]:
+def reads_of(root: Expr) -> dict[str, Reads]:
     """For `pod` and for `node`. Refuses a rule that does not name each field that it reads."""
     reads: dict[str, Reads] = {subject: {} for subject in FIELDS}
     for subject, field, key in _paths(root):
@@ -69,33 +69,36 @@ def _require(subject: str, field: str, known: Collection[str]) -> None:
         raise SelectorError(f"{subject} has no field {field[:60]!r}; it has {', '.join(known)}")
 
 
-def _paths(node: Node) -> Iterator[tuple[str, str, str | None]]:
+def _paths(node: Expr) -> Iterator[tuple[str, str, str | None]]:
     if field := _field(node):
         yield *field, None
     elif (step := _step(node)) and (field := _field(step[0])):
         yield *field, step[1]
-    elif node.kind == "ident" and (name := node.text("name").lstrip(".")) in FIELDS:
+    elif (name := node.ident_expr.name.lstrip(".")) in FIELDS:
         raise SelectorError(f"{name} must be followed by one of its fields, as in {name}.labels")
-    elif node.kind == "loop" and (hidden := node.variables & FIELDS.keys()):
+    elif hidden := variables(node) & FIELDS.keys():
         raise SelectorError(f"a variable cannot be called {min(hidden)}")
     else:
-        for child in node.all(*node.children):
+        for child in children(node):
             yield from _paths(child)
 
 
-def _field(node: Node) -> tuple[str, str] | None:
-    if node.kind == "select" or node.text("function") in _SELECTS:
+def _field(node: Expr) -> tuple[str, str] | None:
+    if kind(node) == "select_expr" or node.call_expr.function in _SELECTS:
         step = _step(node)
-        if step and step[0].kind == "ident" and step[0].text("name") in FIELDS:
-            return step[0].text("name"), step[1]
+        if step and step[0].ident_expr.name in FIELDS:
+            return step[0].ident_expr.name, step[1]
     return None
 
 
-def _step(node: Node) -> tuple[Node, str] | None:
+def _step(node: Expr) -> tuple[Expr, str] | None:
     """What is looked into, and the key, where that is a literal."""
-    if node.kind == "select":
-        return node.one("operand"), node.text("field")
-    if (function := node.text("function")) in _LOOKUPS or function == "@in":
-        within, key = node.all("args")[:: -1 if function == "@in" else 1]
-        return None if key.string is None else (within, key.string)
+    if kind(node) == "select_expr":
+        return node.select_expr.operand, node.select_expr.field
+    if (function := node.call_expr.function) in _LOOKUPS or function == "@in":
+        within, key = node.call_expr.args
+        if function == "@in":
+            within, key = key, within
+        if (text := string(key)) is not None:
+            return within, text
     return None

@@ -1,136 +1,74 @@
-"""A parsed selector as a tree, read from and written to the library's protocol buffer.
+"""Reads and builds the tree of a parsed expression, which is the `Expr` of `cel/expr/syntax.proto`.
 
-The library shows its trees in no other way. The field numbers are those of `cel/expr/syntax.proto`.
+The CEL library shows its trees only in serialized form. A field that is not set reads as empty, so
+`node.call_expr.function` is "" for a node that is not a call.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from cel.expr.syntax_pb2 import Constant, Expr, ParsedExpr  # type: ignore[import-untyped]
+from google.protobuf import any_pb2
 
-_TYPE = b"type.googleapis.com/cel.expr.ParsedExpr"
-_VARINT, _SIZED = 0, 2
-_STRING = bytes([6 << 3 | _SIZED])
-_FIELDS: dict[str, dict[int, tuple[str, str]]] = {
-    "any": {2: ("value", "parsed")},
-    "parsed": {2: ("expr", "expr")},
-    "expr": {3: ("constant", "bytes")}
-    | {n: (kind, kind) for n, kind in enumerate(("ident", "select", "call", "list", "map", "loop"), 4)},
-    "ident": {1: ("name", "text")},
-    "select": {1: ("operand", "expr"), 2: ("field", "text"), 3: ("test_only", "flag")},
-    "call": {1: ("target", "expr"), 2: ("function", "text"), 3: ("args", "expr")},
-    "list": {1: ("elements", "expr"), 2: ("optional_indices", "bytes")},
-    "map": {1: ("message_name", "text"), 2: ("entries", "entry")},
-    "entry": {2: ("field_key", "text"), 3: ("key", "expr"), 4: ("value", "expr"), 5: ("optional", "flag")},
-    "loop": {
-        1: ("variable", "text"),
-        2: ("range", "expr"),
-        3: ("accumulator", "text"),
-        4: ("start", "expr"),
-        5: ("condition", "expr"),
-        6: ("step", "expr"),
-        7: ("result", "expr"),
-        8: ("second_variable", "text"),
-    },
-}
+__all__ = ["Expr", "arguments", "call", "children", "kind", "literal", "read", "string", "variables", "write"]
 
 
-@dataclass
-class Node:
-    kind: str
-    """`constant`, or a key of `_FIELDS`."""
-    children: dict[str, list["Node"]] = field(default_factory=dict)
-    scalars: dict[str, bytes] = field(default_factory=dict)
-
-    def all(self, *names: str) -> list["Node"]:
-        return [child for name in names for child in self.children.get(name, ())]
-
-    def one(self, name: str) -> "Node":
-        return self.children[name][0]
-
-    def text(self, name: str) -> str:
-        return self.scalars.get(name, b"").decode()
-
-    @property
-    def string(self) -> str | None:
-        """The value of a string literal."""
-        data = self.scalars.get("constant", b"")
-        return next(_split(data))[1].decode() if data[:1] == _STRING else None
-
-    @property
-    def variables(self) -> set[str]:
-        """The names that a loop binds."""
-        return {self.text(name) for name in ("variable", "second_variable", "accumulator")}
+def read(serialized: bytes) -> Expr:
+    """The tree of an expression that the CEL library has serialized."""
+    return ParsedExpr.FromString(any_pb2.Any.FromString(serialized).value).expr
 
 
-def call(function: str, *args: Node, target: Node | None = None) -> Node:
-    return Node(
-        "call", {"target": [target] if target else [], "args": [*args]}, {"function": function.encode()}
-    )
+def write(root: Expr) -> bytes:
+    """The tree in the form that the CEL library deserializes."""
+    packed = any_pb2.Any()
+    packed.Pack(ParsedExpr(expr=root))
+    return packed.SerializeToString()
 
 
-def literal(value: str | bool) -> Node:
-    data = _sized(6, value.encode()) if isinstance(value, str) else _varint(2 << 3) + _varint(value)
-    return Node("constant", scalars={"constant": data})
+def kind(node: Expr) -> str:
+    """The name of the one field that the node has set, such as `call_expr`."""
+    return str(node.WhichOneof("expr_kind"))
 
 
-def read(serialized: bytes) -> Node:
-    return _read("any", serialized).one("value").one("expr")
+def children(node: Expr) -> list[Expr]:
+    """The expressions directly inside this one. Changing one of them changes the node."""
+    match kind(node):
+        case "select_expr":
+            return [node.select_expr.operand]
+        case "call_expr":
+            return arguments(node)
+        case "list_expr":
+            return list(node.list_expr.elements)
+        case "struct_expr":
+            entries = node.struct_expr.entries
+            keys = [entry.map_key for entry in entries if entry.HasField("map_key")]
+            return keys + [entry.value for entry in entries]
+        case "comprehension_expr":
+            loop = node.comprehension_expr
+            return [loop.iter_range, loop.accu_init, loop.loop_condition, loop.loop_step, loop.result]
+    return []
 
 
-def write(root: Node) -> bytes:
-    return _sized(1, _TYPE) + _sized(2, _sized(2, _write_expression(root)))
+def arguments(node: Expr) -> list[Expr]:
+    """The arguments of a call. For `a.f(b)` they are `a` and `b`."""
+    if node.call_expr.HasField("target"):
+        return [node.call_expr.target, *node.call_expr.args]
+    return list(node.call_expr.args)
 
 
-def _read(kind: str, data: bytes) -> Node:
-    node = Node(kind)
-    for number, value in _split(data):
-        if number in _FIELDS[kind]:
-            name, holds = _FIELDS[kind][number]
-            if holds in _FIELDS:
-                node.children.setdefault(name, []).append(_read(holds, value))
-            else:
-                node.scalars[name] = value
-    if kind != "expr":
-        return node
-    return node.all(*node.children)[0] if node.children else Node("constant", scalars=node.scalars)
+def string(node: Expr) -> str | None:
+    """The value of a string literal, or None for any other node."""
+    return node.const_expr.string_value if node.const_expr.HasField("string_value") else None
 
 
-def _split(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The fields of a message. Outside constants, which stay whole, all are varints or have a size."""
-    position = 0
-    while position < len(data):
-        tag, start = _read_varint(data, position)
-        size, position = _read_varint(data, start)
-        if tag & 7 == _SIZED:
-            start, position = position, position + size
-        yield tag >> 3, data[start:position]
+def variables(node: Expr) -> set[str]:
+    """The names that a loop binds."""
+    loop = node.comprehension_expr
+    return {loop.iter_var, loop.iter_var2, loop.accu_var}
 
 
-def _read_varint(data: bytes, position: int) -> tuple[int, int]:
-    value = shift = 0
-    while data[position] & 0x80:
-        value |= (data[position] & 0x7F) << shift
-        position, shift = position + 1, shift + 7
-    return value | data[position] << shift, position + 1
+def call(function: str, *args: Expr, target: Expr | None = None) -> Expr:
+    return Expr(call_expr=Expr.Call(function=function, args=args, target=target))
 
 
-def _write_expression(node: Node) -> bytes:
-    number = next(number for number, (name, _) in _FIELDS["expr"].items() if name == node.kind)
-    return _sized(number, node.scalars["constant"] if node.kind == "constant" else _write(node))
-
-
-def _write(node: Node) -> bytes:
-    parts = []
-    for number, (name, holds) in _FIELDS[node.kind].items():
-        for child in node.all(name):
-            parts.append(_sized(number, _write_expression(child) if holds == "expr" else _write(child)))
-        if (value := node.scalars.get(name)) is not None:
-            parts.append(_varint(number << 3 | _VARINT) + value if holds == "flag" else _sized(number, value))
-    return b"".join(parts)
-
-
-def _sized(number: int, data: bytes) -> bytes:
-    return _varint(number << 3 | _SIZED) + _varint(len(data)) + data
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+def literal(value: str | bool) -> Expr:
+    if isinstance(value, str):
+        return Expr(const_expr=Constant(string_value=value))
+    return Expr(const_expr=Constant(bool_value=value))
