@@ -90,15 +90,17 @@ def test_the_files_in_a_config_map_share_one_limit(run):
 
 @pytest.mark.parametrize("line", READERS)
 def test_every_command_names_the_place_of_half_a_character(run, line):
-    said = refusal(run(line, json.dumps(pod("p")) + json.dumps(pod("q", scheduler="\ud83d"))))
-    assert "BAD, document 2: spec.schedulerName: \\ud83d is half of a character" in said
+    second = json.dumps(pod("q", scheduler="\ud83d"))
+    said = refusal(run(line, json.dumps(pod("p")) + "\n" + second))
+    column = second.index("\\ud83d") + 1
+    assert f"BAD: line 2, column {column}: not valid JSON: \\ud83d is half of a character" in said
 
 
 @pytest.mark.parametrize(
     ("content", "place"),
     [
-        (listed(pod("p", labels={"a\udc00": "b"})), "items[0].metadata.labels.a\\udc00: "),
-        (listed(pod("p", labels={"a": "\ud83d"})).decode().encode("utf-16"), "items[0].metadata.labels.a: "),
+        ('{"kind": "Pod",\n"é\\udc00": "b"}', "line 2, column 3: not valid JSON: \\udc00 is half"),
+        ('{"a": "\\ud83d"}'.encode("utf-16"), "line 1, column 8: not valid JSON: \\ud83d is half"),
         ('kind: Pod\nmetadata: {name: "\\ud83d"}', "line 2, column"),
         (b'kind: Pod\nmetadata: {name: "\xed\xa0\xbd"}', "line 2: not UTF-8"),
         ("kind: Pod\nx: 1\nmetadata: {name: a\x00}", "line 3: not valid YAML"),

@@ -25,6 +25,7 @@ def values(data):
         json.dumps({"kind": "List", "items": [A, B]}, indent="\t").encode("utf-16"),
         json.dumps([A, B]),
         f"{json.dumps(A)}\n{json.dumps(B)}\n",
+        json.dumps(A, indent=2) + json.dumps(B, indent=2),
         "{kind: A, metadata: {name: é}}\n---\n{kind: B}",
     ],
 )
@@ -45,6 +46,12 @@ def test_yaml_means_what_it_does_to_kubectl():
     ]
 
 
+@pytest.mark.parametrize("written", [str(2**63), str(-(2**63) - 1), "9" * 5000, "NaN", "1e999"], ids=range(5))
+def test_a_json_number_that_no_field_can_hold_stays_text(written):
+    [value] = values(f'{{"kind": "A", "x": [{written}, {2**63 - 1}, true]}}')
+    assert value["x"] == [written, 2**63 - 1, True]
+
+
 BOMB = "kind: A\na0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 30))
 
 
@@ -55,14 +62,15 @@ BOMB = "kind: A\na0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("kind: A\n---\njust words", "f, document 2: expected a Kubernetes object"),
         ("kind: List\nitems: [{kind: A}, 7]", "item 2: expected a Kubernetes object"),
         ("kind: A\nname: {{ .Values.name }}", "template that has not been rendered"),
-        ('{"kind": "A", "x": [1, }', "not valid JSON"),
+        ('{"kind": "A", "x": [1, }', "f: line 1, column 24: not valid JSON"),
+        ('{"kind": "A", "x": [1, ', "f: not valid JSON: Input data was truncated"),
         ("kind: é".encode("latin-1"), "line 1: not UTF-8"),
         ("kind: A\nx: &x [*x]", "has no anchor"),
         (BOMB, "aliases expand to more than 1,000,000 values"),
         ("x: " + "[" * 500, "nested more than 100 levels"),
         ('{"kind": "]\\"]", "x": ' + "[" * 100_000, "nested more than 100 levels"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_names_the_cause_and_the_place(data, complaint):
     with pytest.raises(BerthError) as refusal:

@@ -67,9 +67,14 @@ def read_documents(paths: Iterable[str]) -> Iterator[Document]:
 
 
 def documents_in(data: bytes, source: str, allowance: Allowance | None = None) -> Iterator[Document]:
+    try:
+        values = _values(_text(data), allowance or Allowance())
+    except BerthError as error:
+        # Text and JSON are decoded whole, so these errors name a line but no document.
+        raise BerthError(f"{source}: {error}") from None
     number = 0
     try:
-        for number, value in enumerate(_values(_text(data), allowance or Allowance()), 1):
+        for number, value in enumerate(values, 1):
             if value is not None:
                 yield from _objects(value, source, number)
     except _Misshapen as error:
@@ -127,13 +132,16 @@ def _values(text: str, allowance: Allowance) -> Iterable[Any]:
         return yaml_documents(text, allowance)
     try:
         return json_documents(text)
-    except ValueError as error:
+    except LimitExceeded:
+        raise
+    except BerthError as not_json:
+        # YAML may begin with a bracket too.
         try:
             return list(yaml_documents(text, allowance))
         except LimitExceeded:
             raise
         except BerthError:
-            raise BerthError(f"not valid JSON: {error}") from None
+            raise not_json from None
 
 
 def _objects(value: Any, source: str, number: int) -> Iterator[Document]:

@@ -1,66 +1,57 @@
 """JSON, with the same limits and the same meaning as YAML."""
 
-import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from berth.files.yaml_values import DEEPEST, integer
+from berth.files.yaml_values import DEEPEST, LimitExceeded, integer
 from berth.model.errors import BerthError
 
-_SPACE = re.compile(r"\s*")
-_HALF = re.compile(r"[\ud800-\udfff]")
-_SHAPES = bytes.maketrans(b"123456789:,[-\t\n", b"000000000      ")
+_SHAPES = bytes.maketrans(b"123456789:,[-\t\r\n", b"000000000       ")
 _LONG_NUMBER = b" " + b"0" * 19
-# NaN and Infinity are not JSON, so they stay text.
-_DECODER = json.JSONDecoder(parse_int=integer, parse_constant=str)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+_ESCAPE_LENGTH = len(r"\u0000")
 
 
-def json_documents(text: str) -> Iterator[Any]:
-    """Raises `ValueError` at once if it is not JSON. Other faults are raised with their document."""
-    data = text.encode()
+def json_documents(text: str) -> list[Any]:
+    """The values in the text. There may be several, one after another, as jq writes them."""
+    # Without room for a second escape, msgspec reports half a character near the end as a truncated file.
+    data = text.encode() + b" " * _ESCAPE_LENGTH
     if _depth(data) > DEEPEST:
-        raise BerthError(f"nested more than {DEEPEST} levels deep")
-    if _LONG_NUMBER not in data.translate(_SHAPES):
-        with suppress(msgspec.DecodeError):
-            return iter([msgspec.json.decode(data)])
-    return map(_checked, list(_stream(text)))
-
-
-def _stream(text: str) -> Iterator[Any]:
-    """Several values one after another, as jq writes them."""
-    position = 0
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = _DECODER.raw_decode(text, space.end())
-        yield value
-
-
-def _checked(value: Any) -> Any:
-    """Python's decoder lets through an escape that is half of a pair, and no encoder then takes it."""
+        raise LimitExceeded(f"nested more than {DEEPEST} levels deep")
     try:
-        msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        path, half = next(_halves(value, ""))
-        raise BerthError(
-            f"{path.lstrip('.')}: \\u{ord(half):x} is half of a character; add the other half or remove it"
-        ) from None
-    return value
+        values = msgspec.json.Decoder().decode_lines(data)
+    except msgspec.DecodeError as error:
+        raise BerthError(_explained(str(error), data)) from None
+    # Searching the bytes is much quicker than visiting every value, and few files have such a number.
+    if _LONG_NUMBER in data.translate(_SHAPES):
+        return [_with_huge_numbers_as_text(value) for value in values]
+    return values
 
 
-def _halves(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and (half := _HALF.search(value)):
-        yield path, half[0]
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _halves(item, f"{path}[{index}]")
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            for part in (key, item):
-                yield from _halves(part, f"{path}.{key[:80]}")
+def _explained(message: str, data: bytes) -> str:
+    """msgspec's message, with a line and a column in place of its count of bytes."""
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", message)
+    if found is None:
+        return f"not valid JSON: {message}"
+    problem, offset = found[1], int(found[2])
+    halves = list(_SURROGATE.finditer(data, max(offset - 2 * _ESCAPE_LENGTH, 0), offset))
+    if "surrogate" in problem and halves:
+        offset = halves[-1].start()
+        problem = f"{halves[-1][0].decode()} is half of a character; add the other half or remove it"
+    line = data.count(b"\n", 0, offset) + 1
+    column = len(data[data.rfind(b"\n", 0, offset) + 1 : offset].decode(errors="ignore")) + 1
+    return f"line {line}, column {column}: not valid JSON: {problem}"
+
+
+def _with_huge_numbers_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_huge_numbers_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_huge_numbers_as_text(item) for item in value]
+    return integer(str(value)) if type(value) is int else value
 
 
 def _depth(data: bytes) -> int:
