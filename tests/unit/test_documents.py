@@ -21,7 +21,8 @@ def values(data):
     [
         TEXT,
         TEXT.replace("\n", "\r\n"),
-        *(TEXT.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(f"\ufeff{TEXT}".encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")),
+        f"\ufeff{json.dumps(A)}\n\ufeff{json.dumps(B)}\n",
         json.dumps({"kind": "List", "items": [A, B]}, indent="\t").encode("utf-16"),
         json.dumps([A, B]),
         f"{json.dumps(A)}\n{json.dumps(B)}\n",
@@ -31,6 +32,21 @@ def values(data):
 )
 def test_objects_are_read_however_they_were_saved(data):
     assert values(data) == [A, B]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("text", ["kind: é", "kind: B", json.dumps(B)])
+def test_any_other_encoding_is_refused_with_the_way_out(text, encoding):
+    with pytest.raises(BerthError) as refusal:
+        values(text.encode(encoding))
+    assert (
+        str(refusal.value) == "f: line 1: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8"
+    )
+
+
+def test_utf_16_that_is_cut_short_is_refused_at_its_last_line():
+    with pytest.raises(BerthError, match="f: line 2: not UTF-8"):
+        values("kind: 上\nx: 1".encode("utf-16")[:-1])
 
 
 def test_yaml_means_what_it_does_to_kubectl():

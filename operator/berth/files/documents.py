@@ -1,11 +1,12 @@
-"""Kubernetes objects from files, folders and standard input, however they were saved."""
+"""Kubernetes objects from files, folders and standard input."""
 
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+import webencodings
 
 from berth.files.json_values import json_documents
 from berth.files.yaml_values import Allowance, LimitExceeded, yaml_documents
@@ -13,6 +14,7 @@ from berth.model.errors import BerthError
 
 LARGEST = 2**30
 _SUFFIXES = (".yaml", ".yml", ".json")
+_WRONG_ENCODING = "not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8"
 
 
 class Document(NamedTuple):
@@ -118,11 +120,15 @@ def _limited(stream: BinaryIO, source: str, size: int = 0) -> bytes:
 
 
 def _text(data: bytes) -> str:
+    """Decodes the bytes as UTF-8, or as UTF-16 if a byte order mark says so."""
     try:
-        text = data.decode(json.detect_encoding(data))
+        text, _ = webencodings.decode(data, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BerthError(f"line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise BerthError(f"line {line}: {_WRONG_ENCODING}") from None
+    # UTF-32, and UTF-16 with no mark, can decode without an error, but to text that is full of NULs.
+    if "\0" in text[:2]:
+        raise BerthError(f"line 1: {_WRONG_ENCODING}")
     # Files that were joined with `cat` keep a mark each.
     return text.replace("\n\ufeff", "\n")
 
