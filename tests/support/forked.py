@@ -17,7 +17,7 @@ from berth.cli.main import main
 from berth.sandbox import Process, Sandbox
 
 _FORK_SERVER = multiprocessing.get_context("forkserver")
-_FORK_SERVER.set_forkserver_preload(["berth.cli.main", "berth.operator", "berth.sandbox"])
+_FORK_SERVER.set_forkserver_preload(["berth.cli.main", "berth.service.handlers", "berth.sandbox"])
 
 
 def fork_berth(sandbox: Sandbox, args: Sequence[str | Path], env: Mapping[str, str]) -> Process:

@@ -139,7 +139,7 @@ def run(**flags: Any) -> None:
         signal.signal(number, lambda *_: sys.exit(0))
     # Imports leave no garbage, and the collector would spend a fifth of the start looking for some.
     gc.disable()
-    from berth.operator import run_operator
+    from berth.service.handlers import run_operator
 
     gc.freeze()
     gc.enable()
