@@ -165,7 +165,7 @@ def test_a_huge_number_in_an_object_that_berth_skips_is_no_obstacle(run):
         (listed(policy("")), "metadata.name: is missing"),
     ],
 )
-def test_a_slip_of_copying_and_pasting_is_named(run, content, cause):
+def test_a_typo_from_copying_and_pasting_is_named(run, content, cause):
     assert cause in refusal(run("policy check BAD", content))
 
 

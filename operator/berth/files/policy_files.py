@@ -22,7 +22,7 @@ _FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
 def is_policy(document: Document) -> bool:
-    """True too for what was clearly meant to be one, so that a slip is reported and not skipped."""
+    """True too for what was clearly meant to be one, so that a typo is reported and not skipped."""
     group = str(document.value.get("apiVersion")).partition("/")[0]
     return group == "berth.dev" or ("." not in group and nearest(document.kind, KINDS, 0.9) is not None)
 

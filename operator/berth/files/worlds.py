@@ -9,7 +9,7 @@ from berth.files.documents import Document, read_documents, without_nulls
 from berth.files.object_types import ObjectTypes
 from berth.files.operators import operate
 from berth.files.policy_files import is_policy, read_policy
-from berth.files.slips import check_pod_spec
+from berth.files.typos import check_pod_spec
 from berth.files.snapshot import read_snapshot
 from berth.model import wire
 from berth.model.api.custom import is_custom

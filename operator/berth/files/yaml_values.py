@@ -26,7 +26,7 @@ _WORDS: dict[str, Any] = {
     **dict.fromkeys(["true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"], True),
     **dict.fromkeys(["false", "False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"], False),
 }
-_SLIPS = {" *\t": "a tab in its indentation", ".*\u00a0": "a no-break space", "```": "a Markdown fence"}
+_TYPOS = {" *\t": "a tab in its indentation", ".*\u00a0": "a no-break space", "```": "a Markdown fence"}
 _INTEGER = re.compile(r"[-+]?(?:(0[0-7]{1,20})|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,20}|0|[1-9][0-9]{0,18})")
 # Longer numbers stay text, since a float would round them.
 _FLOAT = re.compile(r"[-+]?(?=.{1,16}$)(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
@@ -88,7 +88,7 @@ def yaml_documents(text: str, allowance: Allowance) -> Iterator[Any]:
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         problem = " ".join(filter(None, [error.problem, error.context]))
         raise BerthError(
-            f"{place}not valid YAML: {problem}{_slip(text, mark.line) if mark else ''}"
+            f"{place}not valid YAML: {problem}{_typo(text, mark.line) if mark else ''}"
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
@@ -97,10 +97,10 @@ def yaml_documents(text: str, allowance: Allowance) -> Iterator[Any]:
         raise BerthError(f"not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _slip(text: str, line: int) -> str:
+def _typo(text: str, line: int) -> str:
     """What copying and pasting may have left. The parser does not name it, and may stop a line late."""
     for index, written in islice(enumerate(StringIO(text)), max(line - 1, 0), line + 1):
-        for mark, name in _SLIPS.items():
+        for mark, name in _TYPOS.items():
             if re.match(mark, written):
                 return f"; line {index + 1} has {name}"
     return ""

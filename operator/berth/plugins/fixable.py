@@ -48,7 +48,7 @@ class Fixable(Plugin):
         """Differs between nodes that need different fixes."""
         return 0
 
-    def slip(self, pod: Pod, cluster: Cluster) -> Fix | None:
+    def typo(self, pod: Pod, cluster: Cluster) -> Fix | None:
         """Corrects a likely mistake in the pod, before any node is looked at."""
         return None
 

@@ -38,18 +38,18 @@ def find_remedies(pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, 
     """The nearest first. `verdict` must say that the pod fits nowhere."""
     if not len(cluster.nodes):
         return [Remedy(None, "add a node")]
-    meant, slips = pod, list[Fix]()
+    meant, typos = pod, list[Fix]()
     for plugin in profile.filters if verdict.refusal is None else ():
         while (
-            isinstance(plugin, Fixable) and len(slips) < _MOST_FIXES and (slip := plugin.slip(meant, cluster))
+            isinstance(plugin, Fixable) and len(typos) < _MOST_FIXES and (typo := plugin.typo(meant, cluster))
         ):
-            meant, slips = slip.pod or meant, [*slips, slip]
-    if not slips or (corrected := _supposing(meant, profile, cluster)) is None:
-        meant, slips, corrected = pod, [], verdict
+            meant, typos = typo.pod or meant, [*typos, typo]
+    if not typos or (corrected := _supposing(meant, profile, cluster)) is None:
+        meant, typos, corrected = pod, [], verdict
     rows = _nearest_rows(meant, cluster, corrected) if verdict.refusal is None else ()
     remedies: dict[str, Remedy] = {}
     for row in islice(rows, limit + _SPARE_TRIES):
-        if len(remedies) < limit and (remedy := remedy_on(meant, profile, cluster, corrected, row, slips)):
+        if len(remedies) < limit and (remedy := remedy_on(meant, profile, cluster, corrected, row, typos)):
             remedies.setdefault(remedy.message, remedy)
     for hint in _hints(pod, cluster, verdict) if len(remedies) < limit else ():
         remedies.setdefault(hint, Remedy(None, hint))
@@ -57,10 +57,10 @@ def find_remedies(pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, 
 
 
 def remedy_on(
-    pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, row: int, slips: list[Fix] | None = None
+    pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, row: int, typos: list[Fix] | None = None
 ) -> Remedy | None:
-    node, fixes, original = cluster.nodes[row], list(slips or ()), verdict
-    if not slips and (holder := _holder(pod, profile, cluster, verdict, row)):
+    node, fixes, original = cluster.nodes[row], list(typos or ()), verdict
+    if not typos and (holder := _holder(pod, profile, cluster, verdict, row)):
         return Remedy(node.name, f"{node.name}{KEPT_FOR}{holder}")
     # Filters that a fix to the node has satisfied. Nothing else depends on those fixes.
     settled: set[Plugin] = set()

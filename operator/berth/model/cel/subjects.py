@@ -64,7 +64,7 @@ def reads_of(root: Expr) -> dict[str, Reads]:
 
 
 def _require(subject: str, field: str, known: Collection[str]) -> None:
-    # The nearest name would mislead: the likely slip is a manifest's field, such as `metadata`.
+    # The nearest name would mislead: the likely mistake is a manifest's field, such as `metadata`.
     if field not in known:
         raise SelectorError(f"{subject} has no field {field[:60]!r}; it has {', '.join(known)}")
 

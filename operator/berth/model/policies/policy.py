@@ -75,7 +75,7 @@ class Choosing(Written, frozen=True, kw_only=True):
     priority: Int32 = 0
 
     def check_labels(self) -> None:
-        """No object can have such a label, so it is a slip, and under NotIn it would match everything."""
+        """No object can have such a label, so it is a typo, and under NotIn it would match everything."""
         for member in msgspec.structs.fields(self):
             written = getattr(self, member.name)
             for requirement in (

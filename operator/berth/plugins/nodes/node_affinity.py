@@ -80,7 +80,7 @@ class NodeAffinity(Fixable, Preparing):
     def remedy(self, pod: Pod, node: Node, rejection: Rejection, cluster: Cluster) -> Fix | None:
         return dropped_label(pod, node, cluster) if rejection.reason == MISMATCH else None
 
-    def slip(self, pod: Pod, cluster: Cluster) -> Fix | None:
+    def typo(self, pod: Pod, cluster: Cluster) -> Fix | None:
         return corrected_label(pod, cluster)
 
     def distance(self, pod: Pod, rejections: Sequence[Rejection], cluster: Cluster) -> Distance:

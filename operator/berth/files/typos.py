@@ -1,4 +1,4 @@
-"""Slips in a manifest that would silently change where its pods can go."""
+"""Typos in a manifest that would silently change where its pods can go."""
 
 from collections.abc import Iterable
 from typing import Any
