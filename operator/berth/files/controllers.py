@@ -35,12 +35,16 @@ def controllers_of(document: Document, namespace: str) -> Iterator[Identity]:
     """Also a pod's Deployment, since the ReplicaSet between the two may not be in the files."""
     _, namespace, _ = identity_of(document, namespace)
     owners = field_at(document.value, "metadata", "ownerReferences")
-    for owner in owners if isinstance(owners, list) else ():
+    if not isinstance(owners, list):
+        return
+    for owner in owners:
         if field_at(owner, "controller"):
             kind, name = str(owner.get("kind")), str(owner.get("name"))
             if (kind, name) != (document.kind, document.name):
                 yield kind, namespace, name
-            for outer, key in REVISIONED.items() if kind == "ReplicaSet" else ():
+            if kind != "ReplicaSet":
+                continue
+            for outer, key in REVISIONED.items():
                 if revision := field_at(document.value, "metadata", "labels", key):
                     yield outer, namespace, name.removesuffix(f"-{revision}")
 

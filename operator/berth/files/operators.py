@@ -204,7 +204,9 @@ def _with_its_template(
         )
     lent = leniently(without_nulls(lender.value).get("spec", {}), dict[str, Any], "spec.workloadRef")
     borrowed = {key: lent[key] for key in ("selector", "template") if key in lent}
-    specs = [(rollout, borrowed | spec), *[(lender, lent | {"replicas": 0})] * (ref.scale_down != "never")]
+    specs = [(rollout, borrowed | spec)]
+    if ref.scale_down != "never":
+        specs.append((lender, lent | {"replicas": 0}))
     return [document._replace(value=document.value | {"spec": own}) for document, own in specs]
 
 

@@ -61,7 +61,9 @@ def _unpacked(documents: Iterable[Document]) -> Iterator[Document]:
 def _files_in(document: Document) -> Iterator[tuple[str, bytes]]:
     for field, encoded in zip(_HOLDERS.get(document.kind, ()), (False, True), strict=False):
         files = document.value.get(field)
-        for name, text in files.items() if isinstance(files, dict) else ():
+        if not isinstance(files, dict):
+            continue
+        for name, text in files.items():
             if isinstance(text, str):
                 with suppress(ValueError):
                     yield f"{field}.{name[:253]}", b64decode(text) if encoded else text.encode()

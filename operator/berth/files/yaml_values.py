@@ -176,7 +176,9 @@ class _Builder:
 
 def _merge(own: dict[str, Any], merged: Any) -> dict[str, Any]:
     inherited: dict[str, Any] = {}
-    for other in reversed(merged) if isinstance(merged, list) else [merged]:
+    if not isinstance(merged, list):
+        merged = [merged]
+    for other in reversed(merged):
         if not isinstance(other, dict):
             raise BerthError("<< takes a mapping, or a list of mappings")
         inherited |= other

@@ -178,7 +178,9 @@ class Cases:
 
     def wake(self, subject: str) -> None:
         """This workload, budget or namespace may now allow an eviction, or hinder it for another reason."""
-        for state in _HINDERED if self._behind else ():
+        if not self._behind:
+            return
+        for state in _HINDERED:
             self._wake_first((state, subject))
 
     def turns(self, now: float) -> Iterator[Case]:

@@ -81,10 +81,10 @@ class TaintClock:
         notes = []
         for taint in taints:
             start, added = stamp(self.start(pod, taint)), self._nodes[pod.node_name][taint].time_added
-            differs = added is not None and stamp(added) != start
-            notes.append(
-                f"{taint.key}:{taint.effect} since {start}" + (f" (timeAdded {stamp(added or 0)})" * differs)
-            )
+            note = f"{taint.key}:{taint.effect} since {start}"
+            if added is not None and stamp(added) != start:
+                note += f" (timeAdded {stamp(added)})"
+            notes.append(note)
         return "; ".join(notes)
 
 
@@ -95,7 +95,9 @@ def _swapped(taint: Taint, key: str, effect: str) -> bool:
 def _noted(pod: Pod, taint: Taint, seen: _Sighting) -> float | None:
     """The start that the pod's condition gives, unless it is about an earlier taint of that name."""
     condition = pod.condition(CONDITION)
-    for key, effect, since, added in _NOTE.findall(condition.message) if condition else ():
+    if not condition:
+        return None
+    for key, effect, since, added in _NOTE.findall(condition.message):
         same = (key, effect) == (taint.key, taint.effect)
         if _swapped(taint, key, effect) or (
             same and (seen.time_added is None or stamp(seen.time_added) == (added or since))

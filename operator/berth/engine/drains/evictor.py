@@ -97,7 +97,9 @@ class Evictor:
         worked = bool(self._stale_pods)
         if worked:
             self._review_pod(next(iter(self._stale_pods)))
-        for case in self.cases.turns(now) if self.cases and len(self._in_flight) < _MOST_IN_FLIGHT else ():
+        if not self.cases or len(self._in_flight) >= _MOST_IN_FLIGHT:
+            return worked
+        for case in self.cases.turns(now):
             if case.pod.uid in self._stale_pods:
                 self.cases.move(case, State.IN_LINE)
                 self._review_pod(case.pod.uid)

@@ -68,7 +68,7 @@ class Review:
 
     def tell(self, case: Case, reason: str, text: str) -> None:
         """An event on the pod, unless it would only repeat the last."""
-        message = f"{'Dry run: ' * case.dry}{text}"
+        message = f"Dry run: {text}" if case.dry else text
         if message != case.told:
             case.told = message
             self._core.outbox.append(EvictionNews(case.pod, reason, message))
@@ -138,8 +138,9 @@ class Review:
             self.tell(case, "EvictionBlocked", f"Not evicted for {cause(case)}: the policy is not valid.")
         elif case.due > now:
             self._cases.move(case, State.COUNTING, case.due)
-            protected = case.due == protected_until(case.pod, case.trigger)
-            why = cause(case) + f", when its {DO_NOT_DISRUPT} has run out" * protected
+            why = cause(case)
+            if case.due == protected_until(case.pod, case.trigger):
+                why += f", when its {DO_NOT_DISRUPT} has run out"
             self.tell(case, "EvictionPlanned", f"Will be evicted at {stamp(case.due)} for {why}.")
         else:
             self._cases.move(case, State.IN_LINE)

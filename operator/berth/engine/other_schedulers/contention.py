@@ -118,7 +118,9 @@ class Contention:
     def too_large_for_now(self, node: Node) -> Iterator[Spec]:
         """kube-scheduler's rejected pods that would fit the node if more of its pods ended."""
         scheduler, standing = self._others.by_name.get(DEFAULT_SCHEDULER), self._standing_on(node)
-        for spec, shape in scheduler.shapes.items() if scheduler else ():
+        if not scheduler:
+            return
+        for spec, shape in scheduler.shapes.items():
             if (
                 shape.rejected
                 and not shape.is_stuck

@@ -63,7 +63,9 @@ class Rooms:
         """kube-scheduler's pods on the node, and one of each pending shape that may go there."""
         yield from (p for p in self._cluster.pods.on(node.name) if p.spec.scheduler_name == DEFAULT_SCHEDULER)
         scheduler = self._others.by_name.get(DEFAULT_SCHEDULER)
-        for shape in scheduler.shapes.values() if scheduler else ():
+        if not scheduler:
+            return
+        for shape in scheduler.shapes.values():
             entry = next(iter((shape.fresh or shape.rejected).values()), None)
             is_berths_replica = entry and entry.pod.namespace == self._core.settings.placeholder_namespace
             if entry and not is_berths_replica and is_allowed_on(shape.spec, node):

@@ -32,7 +32,7 @@ class Unreachable(BerthError):
     def __init__(self, message: str, *, sent: bool = True) -> None:
         super().__init__(message)
         self.sent = sent
-        """False only if no connection was made, so the request surely had no effect."""
+        """Whether the request may have had an effect. It surely had none if no connection was made."""
 
 
 class _Cause(msgspec.Struct):

@@ -48,7 +48,10 @@ async def pauses_to_confirm(client: Client, at_stake: bool) -> AsyncGenerator[No
     A server that is starting can deny a kind that it has, so one that is ready must say it again.
     With objects `at_stake` it is asked several times, since each request may reach another server.
     """
-    for pause in (0, 0.5, 0.5) if at_stake else (0,):
+    pauses = [0.0]
+    if at_stake:
+        pauses += [0.5, 0.5]
+    for pause in pauses:
         await asyncio.sleep(pause)
         await client.request("GET", "/readyz", attempts=1)
         yield

@@ -167,7 +167,7 @@ def parse_allocation(allocation: sent.Allocation) -> Allocation:
             each.binding_conditions,
             each.binding_failure_conditions,
         )
-        for each in (allocation.devices.results if allocation.devices else ())
+        for each in (allocation.devices or sent.Results()).results
     )
     return Allocation(tuple(results), node_constraint(allocation.node_selector))
 

@@ -78,9 +78,9 @@ class Choosing(Written, frozen=True, kw_only=True):
         """No object can have such a label, so it is a typo, and under NotIn it would match everything."""
         for member in msgspec.structs.fields(self):
             written = getattr(self, member.name)
-            for requirement in (
-                selector_of(written).requirements if isinstance(written, LabelSelector) else ()
-            ):
+            if not isinstance(written, LabelSelector):
+                continue
+            for requirement in selector_of(written).requirements:
                 if not re.fullmatch(LABEL_KEY, requirement.key):
                     raise BerthError(
                         f"spec.{member.encode_name}: {requirement.key[:80]!r} cannot be a label's key"

@@ -20,7 +20,9 @@ class _Replicated(wire.Wire):
         # Most ReplicaSets are a Deployment's old revisions, which make no pods.
         if not self.replicas:
             self.template = None
-        for volume in self.template.spec.volumes if self.template else ():
+        if self.template is None:
+            return
+        for volume in self.template.spec.volumes:
             if volume.ephemeral is not None:
                 volume.ephemeral.volume_claim_template = None
 

@@ -23,7 +23,8 @@ class FailureTerms(wire.Wire):
     def action_for(self, conditions: Collection[wire.Condition]) -> str:
         """For a pod that failed with these. No exit code can be foretold, so no rule about one matches."""
         types = {each.type for each in conditions}
-        for rule in self.pod_failure_policy.rules if self.pod_failure_policy else ():
-            if any(each.type in types for each in rule.on_pod_conditions):
-                return rule.action
+        if self.pod_failure_policy is not None:
+            for rule in self.pod_failure_policy.rules:
+                if any(each.type in types for each in rule.on_pod_conditions):
+                    return rule.action
         return "Count"

@@ -194,7 +194,9 @@ def _charges(pod: Pod) -> dict[str, int]:
 
 def _unstated(pod: Pod) -> set[str]:
     spec, unstated = written_spec(pod), set[str]()
-    for container in () if spec.resources else spec.init_containers + spec.containers:
+    if spec.resources:
+        return unstated
+    for container in spec.init_containers + spec.containers:
         own = container.resources or wire.Requirements()
         stated = {f"requests.{name}" for name in (*(own.requests or ()), *(own.limits or ()))}
         unstated |= _COMPULSORY - stated - {f"limits.{name}" for name in own.limits or ()}

@@ -228,8 +228,9 @@ def _take_constraints(
         model = wanted.get(container.name, container)
         container.ports, container.restart_policy_rules = model.ports, model.restart_policy_rules
         container.volume_mounts += tuple(m for m in model.volume_mounts if m not in container.volume_mounts)
-        for port in container.ports if template.host_network else ():
-            port.host_port = port.host_port or port.container_port
+        if template.host_network:
+            for port in container.ports:
+                port.host_port = port.host_port or port.container_port
 
 
 def _added_by_kubernetes(spec: wire.PodSpec) -> Iterator[wire.Toleration]:
@@ -244,7 +245,9 @@ def _only(node: str) -> wire.NodeAffinity:
 
 
 def _with_label_keys(side: wire.PodAffinity | None, labels: dict[str, str]) -> wire.PodAffinity | None:
-    for term in (*side.required, *(each.pod_affinity_term for each in side.preferred)) if side else ():
+    if side is None:
+        return None
+    for term in (*side.required, *(each.pod_affinity_term for each in side.preferred)):
         merge_label_keys(term, labels)
     return side
 

@@ -75,9 +75,9 @@ class Guarded(Plugin):
             found: Any = self.inner.filter(pod, cluster.view)
             if isinstance(found, np.ndarray | str | bool):
                 raise TypeError(f"filter must yield Rejections, not return {type(found).__name__}")
-            return [
-                self._checked(r, cluster) for r in ([found] if isinstance(found, Rejection) else found or ())
-            ]
+            if isinstance(found, Rejection):
+                found = [found]
+            return [self._checked(rejection, cluster) for rejection in found or ()]
 
         return self._call("filter", call)
 

@@ -7,6 +7,8 @@ from berth.model.api.kind import Kind
 from berth.model.api.kinds import KINDS
 from berth.plugins.api import Plugin
 
+_WRONG_READS = "reads must be a tuple of what custom_kind() returns"
+
 
 def kinds_read_by(plugins: Iterable[Plugin | type[Plugin]]) -> list[Kind]:
     """Raises `TypeError` for a `reads` that is wrong."""
@@ -27,9 +29,11 @@ def disagreements(plugins: Mapping[str, type[Plugin]]) -> dict[str, str]:
 def _declared_by(plugin: Plugin | type[Plugin]) -> Iterator[Kind]:
     # The class's, since the kinds must be known before any policy is.
     reads: object = (plugin if isinstance(plugin, type) else type(plugin)).reads
-    for record in reads if isinstance(reads, tuple | list) else [None]:
+    if not isinstance(reads, tuple | list):
+        raise TypeError(_WRONG_READS)
+    for record in reads:
         if (kind := declaration_of(record)) is None:
-            raise TypeError("reads must be a tuple of what custom_kind() returns")
+            raise TypeError(_WRONG_READS)
         if any(_same_objects(kind, own) for own in KINDS):
             raise TypeError(f"reads cannot have {kind.resource}, which Berth reads itself")
         yield kind

@@ -130,9 +130,12 @@ class InterPodAffinity(Fixable, Preparing):
             return None
         # Its event may name only pods that its reader can see anyway.
         own = [other.name for other in hostile.values() if other.namespace == pod.namespace]
-        who = (
-            listed(own) if len(own) == len(hostile) <= 2 else f"{len(hostile)} pod{'s' * (len(hostile) > 1)}"
-        )
+        if len(own) == len(hostile) <= 2:
+            who = listed(own)
+        elif len(hostile) == 1:
+            who = "1 pod"
+        else:
+            who = f"{len(hostile)} pods"
         text = f"move {who}, whose anti-affinity keeps it off {node.name}"
         return Fix("remove pods", list(hostile), text, leaving=tuple(hostile))
 
@@ -203,7 +206,9 @@ def _hostile(pod: Pod, node: Node, cluster: Cluster) -> Iterator[Pod]:
     by_node: dict[str, set[PodTerm]] = {}
     for term in _required(cluster.pods.terms_about(pod), attracts=False):
         domain = node.labels.get(term.topology_key)
-        for name in cluster.pods.holders(term) if domain is not None else ():
+        if domain is None:
+            continue
+        for name in cluster.pods.holders(term):
             host = cluster.nodes.get(name)
             if host is not None and host.labels.get(term.topology_key) == domain:
                 by_node.setdefault(name, set()).add(term)

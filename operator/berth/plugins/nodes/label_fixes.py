@@ -26,7 +26,9 @@ def corrected_label(pod: Pod, cluster: Cluster) -> Fix | None:
     missing = [
         r for r in (*required.selector.requirements, *only_term) if r.values and _on_no_node(r, cluster)
     ]
-    for wanted in missing if len(missing) <= _MOST_MISSING else ():
+    if len(missing) > _MOST_MISSING:
+        return None
+    for wanted in missing:
         value = min(wanted.values)
         if meant := nodes.by_layout(("meant", wanted), partial(_meant, wanted.key, value, cluster)):
             better = meant[1] if meant[0] == wanted.key else "=".join(meant)
@@ -71,7 +73,13 @@ def _meant(key: str, value: str, cluster: Cluster) -> tuple[str, ...]:
 
 def _edited(required: NodeConstraint, old: Requirement, new: tuple[Requirement, ...]) -> NodeConstraint:
     def edit(selector: Selector) -> Selector:
-        return Selector(tuple(each for r in selector.requirements for each in (new if r == old else (r,))))
+        requirements: list[Requirement] = []
+        for requirement in selector.requirements:
+            if requirement == old:
+                requirements.extend(new)
+            else:
+                requirements.append(requirement)
+        return Selector(tuple(requirements))
 
     terms = required.terms and tuple(NodeTerm(edit(term.labels), term.fields) for term in required.terms)
     return NodeConstraint(edit(required.selector), terms)

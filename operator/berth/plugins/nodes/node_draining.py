@@ -62,7 +62,9 @@ class NodeDraining(Plugin):
 def no_escape(pod: Pod, source: str, cluster: Cluster) -> Mask:
     """Where a replacement would make a loop: on the node that it left, or one that would throw it out."""
     sets = cluster.nodes.taints
-    evicting = (taints for taints in sets.values if any(any(triggers(pod, each, ())) for each in taints or ()))
+    evicting = (
+        taints for taints in sets.values if any(any(triggers(pod, each, ())) for each in taints or ())
+    )
     return sets.among(evicting) | cluster.nodes.named(source)
 
 

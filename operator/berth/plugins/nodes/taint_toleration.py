@@ -20,7 +20,7 @@ HARD = (NO_SCHEDULE, NO_EXECUTE)
 _CONDITIONS = "node.kubernetes.io/"
 """Kubernetes' own taints, for nodes that are unwell."""
 _Counts = Ints | Literal[False]
-"""False when there are none on any node."""
+"""A count of taints for each node, or False if no node has any."""
 
 
 class TaintToleration(Fixable):
@@ -58,7 +58,8 @@ class TaintToleration(Fixable):
         if sick:
             state = " and ".join(key.removeprefix(_CONDITIONS) for key in sick)
             return Fix("repair", sick, f"repair {node.name}, which is tainted {state}", tolerant)
-        return Fix("tolerate", keys, f"tolerate the taint{'s' * (len(keys) > 1)} {listed(keys)}", tolerant)
+        noun = "taints" if len(keys) > 1 else "taint"
+        return Fix("tolerate", keys, f"tolerate the {noun} {listed(keys)}", tolerant)
 
     def distance(self, pod: Pod, rejections: Sequence[Rejection], cluster: Cluster) -> Distance:
         nodes = cluster.nodes
@@ -87,7 +88,9 @@ def _untolerated(pod: Pod, effects: tuple[str, ...], cluster: Cluster) -> _Count
 
 
 def is_allowed_on(spec: Spec, node: Node) -> bool:
-    taints = *node.taints, *(CORDON,) * node.cordoned
+    taints = node.taints
+    if node.cordoned:
+        taints = (*taints, CORDON)
     return spec.required_nodes.matches(node.name, node.labels) and not untolerated(
         taints, spec.tolerations, HARD
     )

@@ -39,7 +39,9 @@ class Fragmentation(Plugin):
         )
         if stock is not None:
             # A claim does not say what else its pod asks for, so its size alone is its shape.
-            asks[resource], sizes = stock.asked, stock.sizes + Counter([stock.asked] * bool(stock.asked))
+            asks[resource], sizes = stock.asked, stock.sizes.copy()
+            if stock.asked:
+                sizes[stock.asked] += 1
             workload = Counter(
                 {Shape(FrozenMap({resource: size}), ANY_NODE, _ANY_TAINT): n for size, n in sizes.items()}
             )

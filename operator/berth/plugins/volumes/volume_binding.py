@@ -86,8 +86,10 @@ class VolumeBinding(Fixable, Preparing):
     def reserve(self, pod: Pod, node: Node, cluster: Cluster) -> Reserved:
         unbound = [claim for claim in claims_of(pod, cluster) if not claim.bound]
         row = cluster.nodes.row(node.name) if unbound else None
+        if row is None:
+            return []
         reserved: list[Claim | PersistentVolume] = []
-        for claim, volume in () if row is None else Matching(unbound, cluster).on(row):
+        for claim, volume in Matching(unbound, cluster).on(row):
             if volume is None:
                 reserved.append(replace(claim, selected_node=node.name))
             else:
