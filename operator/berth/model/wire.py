@@ -14,10 +14,12 @@ Quantities = dict[str, Quantity] | None
 
 
 class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
-    pass
+    """The base of the types that are decoded from the API server's JSON, whose keys are in camel case."""
 
 
 class OwnerReference(Wire):
+    """One entry of an object's `ownerReferences`."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -26,6 +28,8 @@ class OwnerReference(Wire):
 
 
 class Metadata(Wire):
+    """An object's `metadata`."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -41,30 +45,42 @@ class Metadata(Wire):
 
 
 class Object(Wire):
+    """The base of every Kubernetes object that has metadata."""
+
     metadata: Metadata = msgspec.field(default_factory=Metadata)
 
 
 class Expression(Wire):
+    """One condition of a label selector or a node selector term."""
+
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] | None = None
 
 
 class LabelSelector(Wire):
+    """A label selector, with `matchLabels` and `matchExpressions`."""
+
     match_labels: dict[str, str] | None = None
     match_expressions: tuple[Expression, ...] = ()
 
 
 class NodeSelectorTerm(Wire):
+    """Conditions on a node's labels and fields, all of which must hold."""
+
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()
 
 
 class NodeSelector(Wire):
+    """Node selector terms, any one of which must match."""
+
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
 
 class PreferredNodeTerm(Wire):
+    """A node selector term that a pod prefers, with its weight."""
+
     weight: int = 0
     preference: NodeSelectorTerm = msgspec.field(default_factory=NodeSelectorTerm)
 
@@ -74,11 +90,15 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Wire):
+    """A pod's required and preferred node affinity."""
+
     required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
 class PodAffinityTerm(Wire):
+    """The pods that a pod wants or avoids, and the topology key that says what counts as near."""
+
     topology_key: str = ""
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -88,22 +108,30 @@ class PodAffinityTerm(Wire):
 
 
 class WeightedPodAffinityTerm(Wire):
+    """A pod affinity term that is only preferred, with its weight."""
+
     weight: int = 0
     pod_affinity_term: PodAffinityTerm = msgspec.field(default_factory=PodAffinityTerm)
 
 
 class PodAffinity(Wire):
+    """The required and preferred terms of a `podAffinity` or a `podAntiAffinity`."""
+
     required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
 class Affinity(Wire):
+    """A pod's `affinity`."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
 class SpreadConstraint(Wire):
+    """One entry of a pod's `topologySpreadConstraints`."""
+
     max_skew: int = 1
     topology_key: str = ""
     when_unsatisfiable: str = ""
@@ -115,6 +143,8 @@ class SpreadConstraint(Wire):
 
 
 class Toleration(Wire):
+    """One entry of the `tolerations` of a pod or of a device request."""
+
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -123,6 +153,8 @@ class Toleration(Wire):
 
 
 class Port(Wire):
+    """One entry of a container's `ports`."""
+
     host_port: int = 0
     container_port: int = 0
     protocol: str = ""
@@ -130,21 +162,27 @@ class Port(Wire):
 
 
 class Requirements(Wire):
+    """The requests and limits under a `resources` field."""
+
     requests: Quantities = None
     limits: Quantities = None
 
 
 class RestartRule(Wire):
+    """One entry of a container's `restartPolicyRules`."""
+
     action: str = ""
 
 
 class Mount(Wire):
-    """Without its name, which can differ between the pods of one workload."""
+    """A volume mount. Its name is left out, since that can differ between the pods of one workload."""
 
     bind_mount_options: tuple[str, ...] = ()
 
 
 class Container(Wire):
+    """A container or an init container."""
+
     name: str = ""
     image: str = ""
     resources: Requirements | None = None
@@ -155,6 +193,8 @@ class Container(Wire):
 
 
 class Named(Wire):
+    """The base of a list entry that has a name."""
+
     name: str = ""
 
 
@@ -163,10 +203,14 @@ class Present(Wire):
 
 
 class EphemeralSource(Wire):
+    """A volume's `ephemeral`: the template of a claim that is made for the pod."""
+
     volume_claim_template: dict[str, Any] | None = None
 
 
 class ClaimSource(Wire):
+    """A volume's `persistentVolumeClaim`."""
+
     claim_name: str = ""
 
 
@@ -184,10 +228,14 @@ class DiskSource(Wire):
 
 
 class ImageSource(Wire):
+    """A volume's `image`."""
+
     reference: str = ""
 
 
 class Volume(Wire):
+    """One entry of a pod's `volumes`."""
+
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
@@ -212,16 +260,22 @@ class PodClaim(Wire):
 
 
 class SchedulingGroup(Wire):
+    """A pod's `schedulingGroup`, which names its PodGroup."""
+
     pod_group_name: str = ""
 
 
 class WorkloadRef(Wire):
+    """A pod's `workloadRef`, which names its Workload and its group there."""
+
     name: str = ""
     pod_group: str = ""
     pod_group_replica_key: str = ""
 
 
 class PodSpec(Wire):
+    """The spec of a pod."""
+
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
     priority: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
@@ -249,6 +303,8 @@ class PodSpec(Wire):
 
 
 class Condition(Wire):
+    """One entry of an object's `status.conditions`."""
+
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -257,12 +313,16 @@ class Condition(Wire):
 
 
 class ContainerStatus(Wire):
+    """The resources that the kubelet reports for one container."""
+
     name: str = ""
     resources: Requirements | None = None
     allocated_resources: Quantities = None
 
 
 class PodStatus(Wire):
+    """The status of a pod."""
+
     phase: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
@@ -276,20 +336,28 @@ class PodStatus(Wire):
 
 
 class Pod(Object):
+    """A pod as the API server sends it."""
+
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
 
 class _TemplateMetadata(Wire):
+    """The metadata of a pod template."""
+
     labels: dict[str, str] | None = None
 
 
 class Template(Wire):
+    """A controller's pod template."""
+
     metadata: _TemplateMetadata = msgspec.field(default_factory=_TemplateMetadata)
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
 
 
 class Taint(Wire):
+    """A taint of a node or a device, with the time at which it was added."""
+
     key: str = ""
     value: str = ""
     effect: str = ""
@@ -297,21 +365,29 @@ class Taint(Wire):
 
 
 class NodeSpec(Wire):
+    """The spec of a node."""
+
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
 class Image(Wire):
+    """An image that a node has, with its names and its size."""
+
     names: tuple[str, ...] | None = None
     size_bytes: int = 0
 
 
 class NodeStatus(Wire):
+    """The status of a node."""
+
     allocatable: Quantities = None
     images: tuple[Image, ...] = ()
     declared_features: tuple[str, ...] = ()
 
 
 class Node(Object):
+    """A node as the API server sends it."""
+
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)

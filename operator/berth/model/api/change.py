@@ -4,6 +4,8 @@ from enum import Flag, auto
 
 
 class Change(Flag):
+    """The kinds of change to a cluster that can wake a waiting pod. They combine as flags."""
+
     NONE = 0
     NODE_ADDED = auto()
     NODE_REMOVED = auto()

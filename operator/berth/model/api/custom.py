@@ -17,6 +17,8 @@ _WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 class WireCustom(wire.Object):
+    """An object of a plugin's own kind as the API server sends it, with an untyped spec and status."""
+
     spec: dict[str, Any] | None = None
     status: dict[str, Any] | None = None
 
@@ -33,11 +35,11 @@ class CustomObject(Writable, frozen=True):
     terminating: bool
 
     def lookups(self) -> tuple[Hashable, ...]:
-        """Each label, as a key and a value."""
+        """The object can be looked up by each of its labels, as a pair of key and value."""
         return tuple(self.labels.items())
 
     def patched(self, body: Mapping[str, Any]) -> Self:
-        """As it would be after this JSON merge patch."""
+        """The object as it would be after this JSON merge patch."""
         metadata = body.get("metadata") or EMPTY
         parts = {"labels": metadata, "annotations": metadata, "spec": body, "status": body}
         changed = {
@@ -84,7 +86,7 @@ def _declared(api_version: str, name: str, plural: str, namespaced: bool) -> typ
 
 
 def declaration_of(record: object) -> Kind | None:
-    """None for anything that `custom_kind` did not give."""
+    """The kind that `custom_kind` declared for this type, or None if the type did not come from there."""
     return vars(record).get("_kind") if isinstance(record, type) else None
 
 

@@ -46,7 +46,7 @@ class Source:
 
     @property
     def versions(self) -> tuple[Self, ...]:
-        """The same in each API version that Berth can read, newest first."""
+        """This source in each API version that Berth can read, newest first."""
         return (self,)
 
     def version_of(self, item: object) -> Self:
@@ -125,7 +125,10 @@ S = TypeVar("S", bound=Source)
 
 
 def source_of(manifest: Mapping[str, Any], sources: Iterable[S]) -> S | None:
-    """In the manifest's version, or else the newest. Other groups reuse names such as Service and Job."""
+    """The source for the manifest's kind and group, in the manifest's version or else the newest.
+
+    The group must match, since other groups reuse names such as Service and Job.
+    """
     name, api_version = manifest.get("kind"), str(manifest.get("apiVersion") or "")
     for source in sources:
         if source.name == name and (not api_version or api_version.rpartition("/")[0] == source.group):

@@ -94,7 +94,7 @@ def kind_for(record: type[Record]) -> Kind | None:
 
 
 def kind_of(record: Record) -> Kind:
-    """For an object that is to be patched."""
+    """The kind of an object that is to be patched. Raises `BerthError` if Berth cannot patch that kind."""
     kind = kind_for(type(record))
     # A patch is written for one version, and nothing says which of several the server has.
     if kind is None or kind.older:

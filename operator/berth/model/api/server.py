@@ -11,6 +11,8 @@ ORACLE = (1, 34)
 
 
 class Server(Record, frozen=True):
+    """The API server's major and minor version, kept among the cluster's objects."""
+
     version: tuple[int, int]
 
 
@@ -31,6 +33,6 @@ def spelled_version(version: tuple[int, int]) -> str:
 
 
 def version_of(get: Lookup) -> tuple[int, int]:
-    """`get` is `cluster.objects.get`."""
+    """The server's version, or `ORACLE` if it is not known. `get` is `cluster.objects.get`."""
     known = get(Server, "")
     return ORACLE if known is None else known.version

@@ -25,6 +25,8 @@ TOO_LONG = "it could take too long to evaluate"
 
 
 class TooCostly(SelectorError):
+    """An expression is refused because its cost is over the limit."""
+
     def __init__(self, limit: int = LIMIT) -> None:
         super().__init__(f"{TOO_LONG}: its cost is over the limit of {limit:,}")
 
@@ -126,21 +128,24 @@ _SLOW = {"find", "findAll", *addresses.FUNCTIONS}
 
 
 def on_device(root: Expr, domains: int, names: int, longest: int) -> int:
-    """For a device with so many domains, names in each, and characters in any text."""
+    """The cost of a selector on a device with so many domains, names in each, and characters in any text."""
     value = Size(longest, 1, 10, Size(longest))
     device = Size(length=4, key=24, item=Size(longest, domains, longest, Size(0, names, longest, value)))
     return of(root, {"device": device, "device.driver": Size(longest)})
 
 
 def of(root: Expr, sizes: Mapping[str, Size]) -> int:
-    """The sizes are those of variables, or of their fields, as in `node.labels`. Raises above the limit."""
+    """The cost of an expression. Raises `TooCostly` above the limit.
+
+    `sizes` has the sizes of variables, or of their fields, as in `node.labels`.
+    """
     meter = _Meter()
     meter.measure(root, sizes, 1)
     return meter.spent
 
 
 def size_of(value: object) -> Size:
-    """Rounded up to powers of two, so that few values have a size of their own."""
+    """The size of a value, rounded up to powers of two so that many values share one size."""
     if isinstance(value, str):
         return Size(_rounded(len(value.encode())))
     if not isinstance(value, dict | list) or not value:
@@ -159,6 +164,8 @@ def _rounded(number: int) -> int:
 
 
 class _Meter:
+    """Walks an expression's tree, and adds up the most that evaluating it could cost."""
+
     def __init__(self) -> None:
         self.spent = 0
 
@@ -238,14 +245,17 @@ class _Meter:
 
 
 def _compiling(pattern: str | None) -> int:
-    """None is for a pattern that is not a literal. One that is too large fails before it is compiled."""
+    """The cost of compiling a regular expression. `pattern` is None if it is not a literal.
+
+    A pattern that is too large fails before it is compiled, so it costs no more than an unknown one.
+    """
     if pattern is None or (size := instructions(pattern)) > LARGEST_PATTERN:
         return _PATTERN
     return size * _UNICODE_INSTRUCTION if r"\p" in pattern.lower() else min(_PATTERN, size * _INSTRUCTION)
 
 
 def _qualified(node: Expr) -> str:
-    """Such as `node.labels`, for a field of a variable."""
+    """The dotted name, such as `node.labels`, if the node reads a field of a variable."""
     if kind(node) == "select_expr":
         return f"{node.select_expr.operand.ident_expr.name}.{node.select_expr.field}"
     if node.call_expr.function == "_?._":

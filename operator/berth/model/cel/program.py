@@ -23,6 +23,8 @@ _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comp
 
 
 class Program(NamedTuple):
+    """A compiled expression: its tree, which is used for costs, and the form that the library runs."""
+
     tree: syntax.Expr
     runnable: cel.Expression
 
@@ -91,7 +93,10 @@ def _affordable(expression: str, domains: int, names: int, longest: int) -> Prog
 
 
 def typical_cost(expression: str) -> int:
-    """Nothing for a selector that cannot be compiled, since that fails at once on any device."""
+    """The cost of a selector on a typical device.
+
+    It is 0 for a selector that cannot be compiled, since that fails at once on any device.
+    """
     program = _compiled_selector(expression)
     try:
         return 0 if isinstance(program, str) else cost.on_device(program.tree, *_TYPICAL_DEVICE)

@@ -26,7 +26,7 @@ Subjects = Mapping[str, Mapping[str, object]]
 
 
 class Expression:
-    """Raises `SelectorError`, which says what is wrong with the text."""
+    """A rule's compiled and checked expression. A text that is not valid raises `SelectorError`."""
 
     def __init__(self, text: str, *, is_filter: bool) -> None:
         try:
@@ -44,7 +44,7 @@ class Expression:
             raise SelectorError("it is nested too deeply") from None
 
     def sizes_of(self, subject: str, fields: Mapping[str, object]) -> tuple[cost.Size, ...]:
-        """For `cost_at`. The subject is `pod` or `node`."""
+        """The sizes of the fields that the rule reads, to give to `cost_at`. `subject` is `pod` or `node`."""
         return tuple(cost.size_of(fields.get(name)) for name in self.reads[subject])
 
     def cost_at(self, sizes: tuple[cost.Size, ...]) -> int:
@@ -77,7 +77,7 @@ def _check_types(text: str, is_filter: bool) -> None:
 
 
 def _check_patterns(node: Expr) -> None:
-    """The library compiles a regular expression only when it is used."""
+    """Tries each literal regular expression now, since the library compiles one only when it is used."""
     if node.call_expr.function == f"{PREFIX}@pattern":
         pattern = string(node.call_expr.args[0].list_expr.elements[0])
         trial = program.compiled(f"''.matches({json.dumps(pattern or '', ensure_ascii=False)})")
@@ -93,7 +93,10 @@ def _placed(message: str) -> str:
 
 @cache
 def _checker() -> cel.Env:
-    """Only for its errors. Kubernetes' functions are declared by their own names, and take anything."""
+    """An environment that is used only to find type errors.
+
+    Kubernetes' functions are declared by their own names, and take arguments of any type.
+    """
     variables = dict.fromkeys(FIELDS, _type("map of dyn"))
     for subject, fields in FIELDS.items():
         variables |= {f"{subject}.{name}": _type(f.type) for name, f in fields.items() if f.type != "dyn"}

@@ -90,7 +90,10 @@ def _marker() -> cel.Expression:
 
 
 def _find_all(value: object, pattern: object, most: int = -1) -> list[str]:
-    """By the library's RE2, since Python's own expressions differ from Go's and can backtrack for ever."""
+    """Finds the matches with the library's RE2.
+
+    Python's own regular expressions differ from Go's, and can backtrack for ever.
+    """
     text = string(value)
     used = set(text)
     mark = next(chr(code) for code in count(0xE000) if chr(code) not in used)

@@ -9,6 +9,8 @@ from berth.model.cel.values import SelectorError
 
 
 class Field(NamedTuple):
+    """A field of `pod` or `node` that a rule may read."""
+
     type: str
     typical: Size
     """A generous size, by which a rule is judged before there is a pod or a node to measure."""
@@ -49,7 +51,7 @@ Reads = dict[str, tuple[str, ...] | None]
 
 
 def reads_of(root: Expr) -> dict[str, Reads]:
-    """For `pod` and for `node`. Refuses a rule that does not name each field that it reads."""
+    """What a rule reads of `pod` and of `node`. Refuses a rule that does not name each field it reads."""
     reads: dict[str, Reads] = {subject: {} for subject in FIELDS}
     for subject, field, key in _paths(root):
         _require(subject, field, FIELDS[subject])

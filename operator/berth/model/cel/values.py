@@ -12,10 +12,14 @@ Carried = dict[str, str]
 
 
 class Quantity(NamedTuple):
+    """A Kubernetes quantity, in billionths of its unit."""
+
     nanos: int
 
 
 class Version(NamedTuple):
+    """A semantic version, as a device's attribute gives it."""
+
     text: str
 
 

@@ -41,6 +41,8 @@ class Alternative(Value, frozen=True):
 
 
 class Constraint(Value, frozen=True):
+    """A demand that the devices of some requests all share an attribute's value, or all differ in it."""
+
     requests: tuple[str, ...]
     attribute: str
     distinct: bool
@@ -57,6 +59,8 @@ class Needs(Value, frozen=True):
 
 
 class Result(NamedTuple):
+    """One device that was allocated to one request of a claim."""
+
     request: str
     pool: PoolId
     device: str
@@ -70,11 +74,15 @@ class Result(NamedTuple):
 
 
 class Allocation(Value, frozen=True):
+    """The devices that a claim was given, and the nodes that can reach them."""
+
     results: tuple[Result, ...]
     nodes: NodeConstraint
 
 
 class DeviceClaim(Writable, frozen=True):
+    """A ResourceClaim: what it asks for, what it was given, and which pods use it."""
+
     needs: Needs
     owner_uid: str
     allocation: Allocation | None = None
@@ -111,11 +119,14 @@ class DeviceClaim(Writable, frozen=True):
 
 
 class Departure(Record, frozen=True):
-    """Only in a what-if: the pod whose UID is its name has ended, and the controller has freed its claims."""
+    """A note in a what-if that a pod has ended and its claims are freed. Its name is the pod's UID."""
 
 
 def devices_by_class(needs: Needs, allocation: Allocation | None) -> Counter[str]:
-    """Before it is allocated, the most that it could take, with `All` as one. Admin access takes none."""
+    """How many devices of each class a claim takes. Admin access takes none.
+
+    For a claim that is not allocated yet, this is the most that it could take, and `All` counts as one.
+    """
     total: Counter[str] = Counter()
     if allocation is not None:
         classes = {each.name: each.class_name for request in needs.requests for each in request}

@@ -31,6 +31,8 @@ Attribute = int | bool | str | Version
 
 
 class DeviceClass(Record, frozen=True):
+    """A DeviceClass: the selectors and the configuration that its requests share."""
+
     selectors: tuple[str, ...]
     config: tuple[bytes, ...]
     """Each `opaque`, as JSON."""
@@ -42,6 +44,8 @@ class DeviceClass(Record, frozen=True):
 
 
 class Capacity(NamedTuple):
+    """How much a device has of one resource, and the amounts in which it may be shared out."""
+
     total: int
     default: int | None = None
     valid: tuple[int, ...] = ()
@@ -61,6 +65,8 @@ class Capacity(NamedTuple):
 
 
 class Device(msgspec.Struct, frozen=True, gc=False):
+    """One device that a driver publishes in a ResourceSlice."""
+
     pool: PoolId
     name: str
     attributes: dict[Name, Attribute]
@@ -80,6 +86,8 @@ class Device(msgspec.Struct, frozen=True, gc=False):
 
 
 class ResourceSlice(Record, frozen=True):
+    """A ResourceSlice: some of the devices and shared counters of one pool."""
+
     pool: PoolId
     generation: int
     slices_in_pool: int
@@ -91,7 +99,7 @@ class ResourceSlice(Record, frozen=True):
 
 
 class TaintedDevices(Value, frozen=True):
-    """None matches any."""
+    """The devices that a DeviceTaintRule selects. A field that is None matches any device."""
 
     driver: str | None
     pool: str | None
@@ -101,6 +109,8 @@ class TaintedDevices(Value, frozen=True):
 
 
 class DeviceTaintRule(Record, frozen=True):
+    """A DeviceTaintRule: a taint, and the devices that it is put on."""
+
     devices: TaintedDevices | None
     taint: Taint
 

@@ -16,18 +16,22 @@ cluster's state, so the engine need not know the time to judge them."""
 
 
 class WireUsage(wire.Wire):
+    """The measured cpu and memory of a node or a container."""
+
     cpu: Quantity
     memory: Quantity
 
 
 class WireSample(wire.Object, kw_only=True):
+    """A NodeMetrics object as the metrics API sends it."""
+
     timestamp: datetime
     window: str = ""
     usage: WireUsage
 
 
 class NodeSample(Record, frozen=True):
-    """Named like its node."""
+    """One measurement of a node's cpu and memory. It has the name of its node."""
 
     cpu: int
     """Millicores."""
@@ -38,7 +42,10 @@ class NodeSample(Record, frozen=True):
     """The seconds before `taken` over which the cpu is averaged."""
 
     def is_stale(self, now: float) -> bool:
-        """The time is by the node's clock. One far in the future would otherwise hide every new pod."""
+        """Whether the sample's time is too far from now, in either direction.
+
+        The time is by the node's clock. A sample far in the future would otherwise hide every new pod.
+        """
         return abs(now - self.taken) > STALE_SECONDS
 
     def covers(self, pod: Pod) -> bool:
@@ -47,7 +54,7 @@ class NodeSample(Record, frozen=True):
 
 
 def sample_uid(node_name: str) -> str:
-    """The API gives none."""
+    """A UID for a node's sample, since the metrics API gives none."""
     return f"NodeMetrics//{node_name}"
 
 

@@ -13,6 +13,8 @@ ZONE = "topology.kubernetes.io/zone"
 
 
 class Node(Record, frozen=True):
+    """A node, reduced to what scheduling reads."""
+
     labels: Labels
     annotations: Labels
     cordoned: bool

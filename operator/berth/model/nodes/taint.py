@@ -10,6 +10,8 @@ _PLAIN_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(Value, frozen=True):
+    """A taint of a node or a device."""
+
     key: str
     value: str
     effect: str
@@ -19,6 +21,8 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "", NO_SCHEDULE)
 
 
 class Toleration(Value, frozen=True):
+    """A toleration of a pod or of a device request."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -27,7 +31,7 @@ class Toleration(Value, frozen=True):
 
     @property
     def readable(self) -> bool:
-        """False for an operator from a newer Kubernetes, whose meaning Berth must not guess."""
+        """Whether Berth knows the operator. It must not guess the meaning of one from a newer Kubernetes."""
         return self.operator in ("Equal", "Exists", "Gt", "Lt")
 
     def concerns(self, taint: Taint) -> bool:
@@ -40,7 +44,7 @@ class Toleration(Value, frozen=True):
         )
 
     def _bounds(self, taint: Taint) -> bool:
-        """`Gt` is for a taint whose value is greater than the toleration's, and `Lt` for one that is less."""
+        """Whether the taint's value is greater than the toleration's under `Gt`, or less under `Lt`."""
         value, bound = _int64(taint.value), _int64(self.value)
         if value is None or bound is None:
             return False

@@ -26,6 +26,8 @@ ALL_PORTS = 2**16
 
 
 class Measure(NamedTuple):
+    """The size of one part of an object, its limit, and the words for an error about it."""
+
     size: int
     limit: int
     what: str
@@ -33,7 +35,10 @@ class Measure(NamedTuple):
 
 
 def first_excess(measures: Iterable[Measure]) -> str:
-    """Words that can follow "Berth does not implement". Empty if every measure is within its limit."""
+    """Describes the first measure that is over its limit, or is empty if none is.
+
+    The words can follow "Berth does not implement".
+    """
     for size, limit, what, place in measures:
         if size > limit:
             return f"more than {limit:,} {what} (there are {size:,} in {place})"
@@ -77,7 +82,10 @@ def _containers(spec: wire.PodSpec) -> Iterator[Measure]:
 
 
 def _as_one_container(spec: wire.PodSpec) -> wire.PodSpec:
-    """It requests the sum of them all, init containers included, which errs on the safe side."""
+    """The spec with one container that requests the sum of them all.
+
+    The sum includes init containers, which errs on the safe side.
+    """
     containers = spec.init_containers + spec.containers
     asked = [each.resources.requests for each in containers if each.resources and each.resources.requests]
     names = dict.fromkeys((CPU, MEMORY, STORAGE, *islice(chain(*asked), MOST_AMOUNTS)))
@@ -132,7 +140,10 @@ def _pod_terms(terms: Sequence[wire.PodAffinityTerm]) -> Iterator[Measure]:
 
 
 def _with_some_anti_affinity(spec: wire.PodSpec) -> wire.PodSpec:
-    """Required anti-affinity is the only kind that binds other pods, so it keeps as much of that as fits."""
+    """The spec with no pod affinity except as much required anti-affinity as fits the limits.
+
+    That is the only kind that constrains other pods.
+    """
     affinity, kept = spec.affinity or wire.Affinity(), list[wire.PodAffinityTerm]()
     for term in (affinity.pod_anti_affinity or wire.PodAffinity()).required:
         if first_excess(_pod_terms([*kept, term])):
@@ -152,7 +163,7 @@ def _spread(spec: wire.PodSpec) -> Iterator[Measure]:
 def _selectors(
     selectors: Iterable[wire.LabelSelector | None], conditions: int, values: int, place: str
 ) -> Iterator[Measure]:
-    """The numbers that are given are added to those of the selectors."""
+    """Measures the selectors. `conditions` and `values` are added to their own counts."""
     present = [each for each in selectors if each is not None]
     conditions += sum(len(each.match_labels or ()) + len(each.match_expressions) for each in present)
     yield Measure(conditions, MOST_CONDITIONS, "conditions on pods", place)
@@ -165,7 +176,7 @@ def _tolerations(spec: wire.PodSpec) -> Iterator[Measure]:
 
 
 def _tolerating_all(spec: wire.PodSpec) -> wire.PodSpec:
-    """Otherwise Berth might evict the pod for a taint that it does tolerate."""
+    """The spec with one toleration for every taint, so that Berth evicts it for none that it tolerates."""
     return replace(spec, tolerations=(wire.Toleration(operator="Exists"),))
 
 

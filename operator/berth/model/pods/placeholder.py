@@ -12,5 +12,8 @@ TOP_CLASS = "berth"
 
 
 def is_placeholder(pod: Pod, namespace: str) -> bool:
-    """`namespace` is Berth's own. A tenant's pod with the same label is not a placeholder."""
+    """Whether the pod is one of Berth's placeholders.
+
+    `namespace` is Berth's own. A tenant's pod with the same label is not a placeholder.
+    """
     return pod.namespace == namespace and PLACEHOLDER in pod.labels

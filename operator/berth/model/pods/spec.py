@@ -28,6 +28,8 @@ USERS_WITH_HOST_NETWORK = "UserNamespacesHostNetworkSupport"
 
 
 class HostPort(Value, frozen=True):
+    """A port that a pod takes on its node."""
+
     protocol: str
     port: int
     ip: str | None
@@ -35,6 +37,8 @@ class HostPort(Value, frozen=True):
 
 
 class Spec(Value, frozen=True):
+    """The parsed part of a pod's spec that scheduling reads. The pods of one workload share it."""
+
     scheduler_name: str
     priority: int
     may_preempt: bool

@@ -14,6 +14,8 @@ from berth.model.values.selector import Selector
 
 
 class SpreadRule(Value, frozen=True):
+    """One required spread constraint of a running pod, with all that decides which nodes it counts."""
+
     namespace: str
     constraint: Spread
     keys: tuple[str, ...]

@@ -36,6 +36,8 @@ _LONGEST_DURATION = 100
 
 
 class GovernedTaint(Written, frozen=True):
+    """A taint that an EvictionPolicy drains nodes for, and how long it waits first."""
+
     key: Annotated[str, Meta(max_length=317, pattern=LABEL_KEY)]
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: Annotated[str, Meta(max_length=63)] | None = None
@@ -46,6 +48,8 @@ class GovernedTaint(Written, frozen=True):
 
 
 class EvictionSpec(Choosing, frozen=True, kw_only=True):
+    """The spec of an EvictionPolicy."""
+
     taints: Annotated[tuple[GovernedTaint, ...], Meta(min_length=1, max_length=64)]
     respect_disruption_budgets: bool = True
     require_replacement: bool = True
@@ -113,12 +117,15 @@ class Trigger(NamedTuple):
 
 
 def rules_for(pod: Pod, namespace_labels: Mapping[str, str], rules: Iterable[DrainRule]) -> list[DrainRule]:
-    """Those that choose the pod, the winner first."""
+    """The rules that choose the pod, with the winning rule first."""
     return sorted((r for r in rules if r.choice.matches(pod, namespace_labels)), key=lambda r: r.choice.rank)
 
 
 def triggers(pod: Pod, taint: Taint, rules: Iterable[DrainRule]) -> Iterator[Trigger]:
-    """At most one that is real, after any from dry runs that would have taken its place."""
+    """The reasons that this taint gives the pod to leave.
+
+    At most one is real. Before it come those of any dry-run policies that would have taken its place.
+    """
     relevant = [toleration for toleration in pod.spec.tolerations if toleration.concerns(taint)]
     # As for Kubernetes' own controller, the first toleration that matches counts, not the most generous.
     used = next((toleration for toleration in relevant if toleration.tolerates(taint)), None)
@@ -159,7 +166,7 @@ def why_it_stays(pod: Pod, also_evict: AlsoEvict) -> str | None:
 
 
 def reasons_to_stay(pod: Pod) -> tuple[tuple[str, str], ...]:
-    """Each with the name under which `alsoEvict` overrules it."""
+    """The reasons not to evict the pod, each after the name under which `alsoEvict` overrules it."""
     yet_to_start = bool(pod.node_name) and pod.started is None and _protected_seconds(pod) is not None
     reasons = (
         ("Unmanaged", pod.owner is None, "no controller would replace it"),
@@ -200,6 +207,9 @@ def undisturbed_until(pod: Pod, also_evict: AlsoEvict) -> float:
 
 
 def _protected_seconds(pod: Pod) -> float | None:
-    """As for Karpenter, a value that is no positive duration asks for nothing."""
+    """The duration in the pod's `do-not-disrupt` annotation.
+
+    As in Karpenter, a value that is not a positive duration gives None.
+    """
     written = pod.annotations.get(DO_NOT_DISRUPT, "")
     return positive_seconds(written) if 0 < len(written) <= _LONGEST_DURATION else None

@@ -35,7 +35,7 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 
 
 class Written(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
-    pass
+    """The base of the types that a policy's author writes, whose keys are in camel case."""
 
 
 def refuse_repeats(names: Iterable[str], what: str) -> None:
@@ -45,6 +45,8 @@ def refuse_repeats(names: Iterable[str], what: str) -> None:
 
 
 class Expression(Written, frozen=True):
+    """One entry of a policy selector's `matchExpressions`."""
+
     key: Annotated[str, Meta(min_length=1, max_length=317)]
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[_LabelValue, ...] = ()
@@ -55,6 +57,8 @@ class Expression(Written, frozen=True):
 
 
 class LabelSelector(Written, frozen=True):
+    """A label selector in a policy."""
+
     match_labels: Annotated[dict[str, _LabelValue], Meta(max_length=64)] = field(default_factory=dict)
     match_expressions: Annotated[tuple[Expression, ...], Meta(max_length=64)] = ()
 
@@ -75,7 +79,10 @@ class Choosing(Written, frozen=True, kw_only=True):
     priority: Int32 = 0
 
     def check_labels(self) -> None:
-        """No object can have such a label, so it is a typo, and under NotIn it would match everything."""
+        """Raises `BerthError` if a selector has a key or a value that no label can have.
+
+        That is a typo, and under NotIn it would match everything.
+        """
         for member in msgspec.structs.fields(self):
             written = getattr(self, member.name)
             if not isinstance(written, LabelSelector):
@@ -115,6 +122,8 @@ class Choice:
 
 
 class ChoosingByName(Choosing, frozen=True, kw_only=True):
+    """The fields with which a policy chooses its pods, including by their `schedulerName`."""
+
     scheduler_names: (
         Annotated[
             tuple[Annotated[str, Meta(max_length=63, pattern=SCHEDULER_NAME)], ...],
@@ -130,6 +139,8 @@ class ChoosingByName(Choosing, frozen=True, kw_only=True):
 
 
 class PluginChange(Written, frozen=True):
+    """One entry of a SchedulingPolicy's `plugins`. It turns a plugin on or off, or configures it."""
+
     name: _Name
     enabled: bool = True
     weight: Weight | None = None
@@ -137,6 +148,8 @@ class PluginChange(Written, frozen=True):
 
 
 class Rule(Written, frozen=True):
+    """One entry of a SchedulingPolicy's `rules`: a filter or a score in CEL."""
+
     filter: Annotated[str, Meta(max_length=4096)] = ""
     score: Annotated[str, Meta(max_length=4096)] = ""
     message: Annotated[str, Meta(max_length=200)] = ""
@@ -154,15 +167,21 @@ class Rule(Written, frozen=True):
 
 
 class Preemption(Written, frozen=True):
+    """A SchedulingPolicy's `preemption`."""
+
     enabled: bool = True
 
 
 class ManagedResource(Written, frozen=True):
+    """An extended resource that an extender manages."""
+
     name: Annotated[str, Meta(max_length=317, pattern="^[^/]+/[^/]+$")]
     ignored_by_scheduler: bool = False
 
 
 class Extender(Written, frozen=True):
+    """One entry of a SchedulingPolicy's `extenders`: an HTTP service, and the verbs that it serves."""
+
     url_prefix: Annotated[str, Meta(max_length=2048, pattern=r"^https?://[^\s/]\S*$")]
     filter_verb: _Verb = ""
     prioritize_verb: _Verb = ""
@@ -207,6 +226,8 @@ class Extender(Written, frozen=True):
 
 
 class SchedulingSpec(ChoosingByName, frozen=True, kw_only=True):
+    """The spec of a SchedulingPolicy."""
+
     node_selector: LabelSelector | None = None
     plugins: Annotated[tuple[PluginChange, ...], Meta(max_length=64)] = ()
     rules: Annotated[tuple[Rule, ...], Meta(max_length=16)] = ()
@@ -221,6 +242,8 @@ class SchedulingSpec(ChoosingByName, frozen=True, kw_only=True):
 
 
 class LastGood(Written, frozen=True):
+    """The last valid spec of a policy, with its generation, as the policy's status keeps it."""
+
     generation: int
     spec: dict[str, Any]
 
@@ -252,6 +275,8 @@ class StoredPolicy(Record, frozen=True):
 
 
 class WirePolicy(wire.Object):
+    """A policy of any kind as the API server sends it, before its spec is checked."""
+
     spec: dict[str, Any] | None = None
     status: dict[str, Any] | None = None
 

@@ -32,6 +32,8 @@ Exemption = Literal[
 
 
 class RebalanceSpec(Choosing, frozen=True, kw_only=True):
+    """The spec of a RebalancePolicy."""
+
     goals: Annotated[tuple[Goal, ...], Meta(min_length=1)]
     node_selector: LabelSelector | None = None
     min_age_seconds: Seconds = 300
@@ -55,11 +57,11 @@ class RebalanceRule(Record, frozen=True):
 
 
 class Vacated(Record, frozen=True):
-    """Named like a node that is being emptied, or just was."""
+    """Marks a node that is being emptied, or just was. It has the name of the node."""
 
 
 class Refuge(Record, frozen=True):
-    """Named like a node to which a drain has lately sent a pod."""
+    """Marks a node to which a drain has lately sent a pod. It has the name of the node."""
 
     since: float
     """When it sent the last, to the minute."""
@@ -121,7 +123,7 @@ class RecordedMove(Written, frozen=True):
 
 
 def checked_rule(uid: str, name: str, written: object) -> RebalanceRule:
-    """Raises `BerthError`, naming the field that is wrong."""
+    """The rule for a RebalancePolicy's spec. Raises `BerthError`, naming the field that is wrong."""
     spec = strictly(written, RebalanceSpec, "spec")
     spec.check_labels()
     try:

@@ -24,6 +24,8 @@ class Storage(Record, frozen=True):
 
 
 class Claim(Writable, Storage, frozen=True):
+    """A PersistentVolumeClaim, reduced to what scheduling reads."""
+
     owner_uid: str
     class_name: str
     size: int
@@ -42,6 +44,8 @@ class Claim(Writable, Storage, frozen=True):
 
 
 class ClaimRef(Value, frozen=True):
+    """The PersistentVolumeClaim that a volume is bound or promised to."""
+
     namespace: str
     name: str
     uid: str
@@ -58,6 +62,8 @@ class Handle(Value, frozen=True):
 
 
 class PersistentVolume(Writable, Storage, frozen=True):
+    """A PersistentVolume, reduced to what scheduling reads."""
+
     labels: Labels
     class_name: str
     size: int
@@ -77,24 +83,32 @@ class PersistentVolume(Writable, Storage, frozen=True):
 
 
 class StorageClass(Storage, frozen=True):
+    """A StorageClass: who provisions its volumes, when, and for which nodes."""
+
     provisioner: str
     waits_for_consumer: bool
     nodes: NodeConstraint
 
 
 class CSINode(Storage, frozen=True):
+    """The CSI drivers that are installed on one node, and their limits."""
+
     limits: FrozenMap[int]
     """How many volumes each driver can attach, for the drivers that have a limit."""
     drivers: frozenset[str] = frozenset()
 
 
 class CSIDriver(Storage, frozen=True):
+    """What a CSI driver asks of the scheduler."""
+
     reports_capacity: bool
     required: bool = False
     """Whether pods that use it must keep off nodes where it is not installed."""
 
 
 class StorageCapacity(Storage, frozen=True):
+    """A CSIStorageCapacity: the space that a storage class has for some nodes."""
+
     class_name: str
     nodes: NodeConstraint
     largest_volume: int | None
@@ -105,6 +119,8 @@ class StorageCapacity(Storage, frozen=True):
 
 
 class VolumeAttachment(Storage, frozen=True):
+    """A volume that is attached to a node, and so counts toward its driver's limit there."""
+
     driver: str
     node_name: str
     volume_name: str

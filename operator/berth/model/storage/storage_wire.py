@@ -16,10 +16,14 @@ BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class _Phase(wire.Wire):
+    """The status of a PersistentVolumeClaim or a PersistentVolume."""
+
     phase: str = ""
 
 
 class _VolumeTerms(wire.Wire):
+    """The fields that the specs of a claim and of a volume have in common."""
+
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
@@ -27,12 +31,16 @@ class _VolumeTerms(wire.Wire):
 
 
 class _ClaimSpec(_VolumeTerms):
+    """The spec of a PersistentVolumeClaim."""
+
     resources: wire.Requirements = field(default_factory=wire.Requirements)
     selector: wire.LabelSelector | None = None
     volume_name: str = ""
 
 
 class Claim(wire.Object):
+    """A PersistentVolumeClaim as the API server sends it."""
+
     spec: _ClaimSpec = field(default_factory=_ClaimSpec)
     status: _Phase = field(default_factory=_Phase)
 
@@ -59,16 +67,22 @@ def parse_claim(claim: Claim) -> storage.Claim:
 
 
 class Reference(wire.Wire):
+    """A PersistentVolume's `claimRef`."""
+
     namespace: str = ""
     name: str = ""
     uid: str = ""
 
 
 class _Affinity(wire.Wire):
+    """A PersistentVolume's `nodeAffinity`."""
+
     required: wire.NodeSelector | None = None
 
 
 class _Source(wire.Wire):
+    """The fields that identify a volume, over CSI and the in-tree volume types."""
+
     driver: str = ""
     volume_handle: str = ""
     volume_id: str = field(default="", name="volumeID")
@@ -77,6 +91,8 @@ class _Source(wire.Wire):
 
 
 class _VolumeSpec(_VolumeTerms):
+    """The spec of a PersistentVolume."""
+
     capacity: wire.Quantities = None
     claim_ref: Reference | None = None
     node_affinity: _Affinity = field(default_factory=_Affinity)
@@ -89,6 +105,8 @@ class _VolumeSpec(_VolumeTerms):
 
 
 class PersistentVolume(wire.Object):
+    """A PersistentVolume as the API server sends it."""
+
     spec: _VolumeSpec = field(default_factory=_VolumeSpec)
     status: _Phase = field(default_factory=_Phase)
 
@@ -129,10 +147,14 @@ def _handle(spec: _VolumeSpec) -> Handle | None:
 
 
 class _Topology(wire.Wire):
+    """One entry of a StorageClass's `allowedTopologies`."""
+
     match_label_expressions: tuple[wire.Expression, ...] = ()
 
 
 class StorageClass(wire.Object):
+    """A StorageClass as the API server sends it."""
+
     provisioner: str = ""
     volume_binding_mode: str = ""
     allowed_topologies: tuple[_Topology, ...] = ()
@@ -154,18 +176,26 @@ def parse_class(source: StorageClass) -> storage.StorageClass:
 
 
 class _Count(wire.Wire):
+    """How many volumes a driver can attach to a node. None means no limit."""
+
     count: int | None = None
 
 
 class _NodeDriver(wire.Named):
+    """One driver that a CSINode lists."""
+
     allocatable: _Count = field(default_factory=_Count)
 
 
 class _NodeDrivers(wire.Wire):
+    """The spec of a CSINode."""
+
     drivers: tuple[_NodeDriver, ...] | None = None
 
 
 class CSINode(wire.Object):
+    """A CSINode as the API server sends it."""
+
     spec: _NodeDrivers = field(default_factory=_NodeDrivers)
 
 
@@ -178,11 +208,15 @@ def parse_csi_node(source: CSINode) -> storage.CSINode:
 
 
 class _DriverSpec(wire.Wire):
+    """The spec of a CSIDriver."""
+
     storage_capacity: bool = False
     prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(wire.Object):
+    """A CSIDriver as the API server sends it."""
+
     spec: _DriverSpec = field(default_factory=_DriverSpec)
 
 
@@ -195,6 +229,8 @@ def parse_csi_driver(source: CSIDriver) -> storage.CSIDriver:
 
 
 class StorageCapacity(wire.Object):
+    """A CSIStorageCapacity as the API server sends it."""
+
     storage_class_name: str = ""
     node_topology: wire.LabelSelector | None = None
     capacity: Quantity | None = None
@@ -213,16 +249,22 @@ def parse_capacity(source: StorageCapacity) -> storage.StorageCapacity:
 
 
 class _Attached(wire.Wire):
+    """A VolumeAttachment's `source`."""
+
     persistent_volume_name: str = ""
 
 
 class _AttachmentSpec(wire.Wire):
+    """The spec of a VolumeAttachment."""
+
     attacher: str = ""
     node_name: str = ""
     source: _Attached = field(default_factory=_Attached)
 
 
 class VolumeAttachment(wire.Object):
+    """A VolumeAttachment as the API server sends it."""
+
     spec: _AttachmentSpec = field(default_factory=_AttachmentSpec)
 
 

@@ -23,6 +23,8 @@ class Disk(Value, frozen=True):
 
 
 class Volumes(Value, frozen=True):
+    """The claims, disks and other volumes of one pod."""
+
     claims: tuple[ClaimUse, ...] = ()
     disks: tuple[Disk, ...] = ()
     local: bool = False

@@ -9,7 +9,7 @@ _LONGEST = 2**63 / 1e9
 
 
 def positive_seconds(text: str) -> float | None:
-    """None for what Go would not read as a positive duration, such as `1d` or `0s`."""
+    """The seconds in a Go duration, or None if it is not a positive one, such as `1d` or `0s`."""
     if not _WHOLE.fullmatch(text):
         return None
     seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))

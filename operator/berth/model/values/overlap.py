@@ -7,7 +7,10 @@ _UNNAMED = "no label has this value"
 
 
 def satisfiable(selector: Selector) -> bool:
-    """For each key, the only values worth trying are those named, one that is not, and none at all."""
+    """Whether any set of labels matches the selector.
+
+    For each key, it is enough to try the values that are named, one that is not, and no value at all.
+    """
     for key in {requirement.key for requirement in selector.requirements}:
         about = [requirement for requirement in selector.requirements if requirement.key == key]
         values = {None, _UNNAMED}.union(*(requirement.values for requirement in about))

@@ -14,6 +14,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 class Requirement(Value, frozen=True):
+    """One condition of a selector on one label."""
+
     key: str
     operator: str
     values: frozenset[str] = frozenset()
@@ -149,7 +151,7 @@ def parse_node_term(term: wire.NodeSelectorTerm) -> NodeTerm:
 
 
 def parse_node_terms(selector: wire.NodeSelector | None) -> NodeTerms | None:
-    """None stands for no constraint."""
+    """The terms of a node selector. None stands for no constraint."""
     return None if selector is None else tuple(map(parse_node_term, selector.node_selector_terms or ()))
 
 
@@ -162,7 +164,7 @@ class PodMatcher(Value, frozen=True):
 
     @property
     def only_namespace(self) -> str | None:
-        """None if it may match pods in several."""
+        """The one namespace in which it can match pods, or None if there may be several."""
         return min(self.namespaces) if len(self.namespaces) == 1 and self.namespace_selector is None else None
 
     @property

@@ -7,7 +7,7 @@ NOTE_BYTES = 1024
 
 
 def timestamp(moment: float) -> str:
-    """To the second, rounded down."""
+    """The moment in Kubernetes' format, rounded down to the second."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -17,7 +17,7 @@ def capped(text: str, size: int = NOTE_BYTES) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Roughly, as kubectl gives an age."""
+    """A rough length of time, as kubectl gives an age."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{int(seconds // size)}{unit}"

@@ -12,6 +12,8 @@ DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 
 class _Replicated(wire.Wire):
+    """The fields that the specs of all controllers with replicas have in common."""
+
     replicas: int = 1
     min_ready_seconds: int = 0
     template: wire.Template | None = None
@@ -28,6 +30,8 @@ class _Replicated(wire.Wire):
 
 
 class _Troubles(wire.Wire):
+    """The status of a ReplicaSet or a ReplicationController, which says if its pods are refused."""
+
     conditions: tuple[wire.Condition, ...] = ()
 
     def refusal(self) -> str:
@@ -38,37 +42,53 @@ class _Troubles(wire.Wire):
 
 
 class _ByLabels(_Replicated):
+    """The spec of a ReplicationController, whose selector is a plain map of labels."""
+
     selector: dict[str, str] | None = None
 
 
 class WireReplicationController(wire.Object):
+    """A ReplicationController as the API server sends it."""
+
     spec: _ByLabels = field(default_factory=_ByLabels)
     status: _Troubles = field(default_factory=_Troubles)
 
 
 class _BySelector(_Replicated):
+    """The spec of a controller that has a label selector, such as a ReplicaSet."""
+
     selector: wire.LabelSelector | None = None
 
 
 class WireReplicaSet(wire.Object):
+    """A ReplicaSet as the API server sends it."""
+
     spec: _BySelector = field(default_factory=_BySelector)
     status: _Troubles = field(default_factory=_Troubles)
 
 
 class _Rolling(wire.Wire):
+    """A StatefulSet's `updateStrategy.rollingUpdate`."""
+
     partition: int = 0
 
 
 class _Strategy(wire.Wire):
+    """A StatefulSet's `updateStrategy`."""
+
     type: str = ""
     rolling_update: _Rolling | None = None
 
 
 class _Ordinals(wire.Wire):
+    """A StatefulSet's `ordinals`, which gives the number of its first pod."""
+
     start: int = 0
 
 
 class _StatefulSpec(_BySelector):
+    """The spec of a StatefulSet."""
+
     update_strategy: _Strategy | None = None
     pod_management_policy: str = ""
     ordinals: _Ordinals | None = None
@@ -76,6 +96,8 @@ class _StatefulSpec(_BySelector):
 
 
 class _Revisions(wire.Wire):
+    """The status of a StatefulSet, which shows how far its rollout has come."""
+
     observed_generation: int = 0
     replicas: int = 0
     current_revision: str = ""
@@ -85,6 +107,8 @@ class _Revisions(wire.Wire):
 
 
 class WireStatefulSet(wire.Object):
+    """A StatefulSet as the API server sends it."""
+
     spec: _StatefulSpec = field(default_factory=_StatefulSpec)
     status: _Revisions = field(default_factory=_Revisions)
 

@@ -15,6 +15,8 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Namespace(Record, frozen=True):
+    """A namespace and its labels."""
+
     labels: Labels
 
 
@@ -30,10 +32,12 @@ class Selecting(Record, frozen=True):
 
 
 class Service(Selecting, frozen=True):
-    pass
+    """A Service, of which scheduling reads only the selector."""
 
 
 class Controller(Selecting, frozen=True):
+    """The base of the controllers that keep a number of replicas of a pod template."""
+
     packed_template: bytes = b""
     """Packed, since only drains and moves read it."""
     replicas: int = 0
@@ -58,10 +62,12 @@ class Controller(Selecting, frozen=True):
 
 
 class ReplicationController(Controller, frozen=True):
-    pass
+    """A ReplicationController, reduced to what scheduling reads."""
 
 
 class ReplicaSet(Controller, frozen=True):
+    """A ReplicaSet, and the Deployment that it belongs to, if any."""
+
     deployment: str = ""
     """The UID of the Deployment, or the like, of which it is one revision."""
     deployment_replicas: int = 0
@@ -76,6 +82,8 @@ class ReplicaSet(Controller, frozen=True):
 
 
 class StatefulSet(Controller, frozen=True):
+    """A StatefulSet, and the state of its rollout."""
+
     revision: str = ""
     """The template's."""
     first_updated: int = 0
@@ -97,18 +105,26 @@ class StatefulSet(Controller, frozen=True):
 
 
 class _LabelsSpec(wire.Wire):
+    """The spec of a Service, whose selector is a plain map of labels."""
+
     selector: dict[str, str] | None = None
 
 
 class WireService(wire.Object):
+    """A Service as the API server sends it."""
+
     spec: _LabelsSpec = msgspec.field(default_factory=_LabelsSpec)
 
 
 class _SelectorSpec(wire.Wire):
+    """A spec of which only the label selector is read."""
+
     selector: wire.LabelSelector | None = None
 
 
 class WireBySelector(wire.Object):
+    """An object whose spec has a label selector, as the API server sends it."""
+
     spec: _SelectorSpec = msgspec.field(default_factory=_SelectorSpec)
 
 
@@ -126,11 +142,15 @@ class Budget(Selecting, frozen=True):
 
 
 class _BudgetStatus(wire.Wire):
+    """The status of a PodDisruptionBudget."""
+
     disruptions_allowed: int = 0
     disrupted_pods: dict[str, Any] | None = None
 
 
 class WireBudget(WireBySelector):
+    """A PodDisruptionBudget as the API server sends it."""
+
     status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
 
 

@@ -6,22 +6,29 @@ from berth.model import wire
 
 
 class _FailureRule(wire.Wire):
+    """One rule of a Job's `podFailurePolicy`."""
+
     action: str = ""
     on_pod_conditions: tuple[wire.Condition, ...] = ()
 
 
 class _FailurePolicy(wire.Wire):
+    """A Job's `podFailurePolicy`."""
+
     rules: tuple[_FailureRule, ...] = ()
 
 
 class FailureTerms(wire.Wire):
-    """A part of a Job's spec."""
+    """The part of a Job's spec that says what a failed pod means to the Job."""
 
     backoff_limit: int = 6
     pod_failure_policy: _FailurePolicy | None = None
 
     def action_for(self, conditions: Collection[wire.Condition]) -> str:
-        """For a pod that failed with these. No exit code can be foretold, so no rule about one matches."""
+        """The action that the Job takes for a pod that failed with these conditions.
+
+        Exit codes cannot be foretold, so a rule about them never matches.
+        """
         types = {each.type for each in conditions}
         if self.pod_failure_policy is not None:
             for rule in self.pod_failure_policy.rules:

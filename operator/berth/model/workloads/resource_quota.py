@@ -25,7 +25,7 @@ _COMPULSORY = frozenset(f"{side}.{name}" for side in ("requests", "limits") for 
 
 
 class Objects(Protocol):
-    """`cluster.objects`."""
+    """The methods of `cluster.objects` that this module needs."""
 
     @property
     def get(self) -> Lookup: ...
@@ -34,27 +34,37 @@ class Objects(Protocol):
 
 
 class _Scope(wire.Wire):
+    """One condition of a quota's `scopeSelector`."""
+
     scope_name: str = ""
     operator: str = ""
     values: tuple[str, ...] = ()
 
 
 class _ScopeSelector(wire.Wire):
+    """A ResourceQuota's `scopeSelector`."""
+
     match_expressions: tuple[_Scope, ...] = ()
 
 
 class _Spec(wire.Wire):
+    """The spec of a ResourceQuota."""
+
     hard: dict[str, Quantity] = field(default_factory=dict)
     scopes: tuple[str, ...] = ()
     scope_selector: _ScopeSelector | None = None
 
 
 class _Status(wire.Wire):
+    """The status of a ResourceQuota: the limits that are enforced, and how much is used."""
+
     hard: dict[str, Quantity] = field(default_factory=dict)
     used: dict[str, Quantity] = field(default_factory=dict)
 
 
 class WireResourceQuota(wire.Object):
+    """A ResourceQuota as the API server sends it."""
+
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
@@ -63,6 +73,8 @@ class WireResourceQuota(wire.Object):
 
 
 class ResourceQuota(Record, frozen=True):
+    """A ResourceQuota: which pods it counts, and how much it has left."""
+
     scopes: Selector
     spare: FrozenMap[int]
     """In billionths, and below zero where more is used than allowed. `cpu` is spelled `requests.cpu`."""
@@ -181,7 +193,10 @@ def _full_name(name: str) -> str:
 
 
 def _charges(pod: Pod) -> dict[str, int]:
-    """In billionths. Init containers' limits count as if they ran together, which holds for sidecars."""
+    """What the pod adds to a quota's use, in billionths.
+
+    Init containers' limits count as if they ran together, which holds for sidecars.
+    """
     charges = Counter({f"requests.{name}": nanos(spelled(name, n)) for name, n in pod.requests.items()})
     spec = written_spec(pod)
     parts = (
@@ -204,7 +219,7 @@ def _unstated(pod: Pod) -> set[str]:
 
 
 def _scopes_of(pod: Pod) -> dict[str, str]:
-    """As labels, since a quota's scopes select as a label selector does."""
+    """The quota scopes that the pod is in, given as labels so that a label selector can match them."""
     spec, written = pod.spec, written_spec(pod)
     is_best_effort = spec.resource_names.isdisjoint((CPU, MEMORY)) and written.resources is None
     scopes = {

@@ -38,7 +38,7 @@ _TRAINING_JOB = "training.kubeflow.org/job-name"
 
 
 class Lookup(Protocol):
-    """`cluster.objects.get`."""
+    """The type of `cluster.objects.get`."""
 
     def __call__(self, kind: type[R], name: str, namespace: str = "") -> R | None: ...
 
@@ -58,12 +58,15 @@ def is_replica(pod: Pod) -> bool:
 
 
 def lineage(pod: Pod) -> str:
-    """Equal for a pod and its replacement. Most controllers' pods are interchangeable, but not all."""
+    """A key that is equal for a pod and its replacement.
+
+    It is the controller's UID where the pods are interchangeable, and otherwise the pod's own name.
+    """
     return f"{pod.namespace}/{pod.name}" if keeps_its_name(pod) or pod.owner is None else pod.owner.uid
 
 
 def keeps_its_name(pod: Pod) -> bool:
-    """Its replacement can then be made only once it has gone."""
+    """Whether the pod's replacement has the same name, and so can be made only once the pod has gone."""
     return pod.owner is None or pod.owner.kind == "StatefulSet"
 
 
@@ -95,7 +98,9 @@ def replacement_of(pod: Pod, get: Lookup) -> Pod:
 
 
 def successor(pod: Pod, controller: Controller | None) -> Pod:
-    """It is pending, and keeps the pod's name and UID. With no template to go by, it has the pod's spec.
+    """The pod that would replace this one. It is pending, and keeps the pod's name and UID.
+
+    If there is no template to go by, it has the pod's own spec.
 
     It has no ephemeral volumes, since those go with their pod. `with_new_claims` gives it its own.
     """
@@ -144,7 +149,7 @@ def with_new_claims(coming: Pod, pod: Pod, get: Lookup) -> tuple[Pod, list[Claim
 
 
 def with_new_device_claims(coming: Pod, pod: Pod, get: Lookup) -> Pod:
-    """The claims that the pod alone uses are freed with it, so the successor's are allocated afresh."""
+    """The successor with unallocated claims for those that only the pod uses, which go with it."""
 
     def renewed(use: DeviceClaimUse) -> DeviceClaimUse:
         old = get(DeviceClaim, use.name, pod.namespace) if use.name else None
@@ -177,7 +182,10 @@ def _edited(pod: Pod, controller: Controller) -> bool | None:
 
 
 def _take_resources(spec: wire.PodSpec, template: wire.PodSpec, enlarged: bool) -> None:
-    """If admission may have `enlarged` the requests, the pod's count where they are larger."""
+    """Copies the template's resources into the spec.
+
+    If admission may have `enlarged` the requests, the pod's own are kept where they are larger.
+    """
     spec.resources = _resources(spec.resources, template.resources, enlarged)
     spec.containers = tuple(_containers(spec.containers, template.containers, enlarged))
     spec.init_containers = tuple(_containers(spec.init_containers, template.init_containers, enlarged))
@@ -234,7 +242,7 @@ def _take_constraints(
 
 
 def _added_by_kubernetes(spec: wire.PodSpec) -> Iterator[wire.Toleration]:
-    """For sick nodes, and for the taints that are named after an extended resource."""
+    """The tolerations that Kubernetes adds for unhealthy nodes, and for extended resources' taints."""
     asked = {name for each in spec.containers if each.resources for name in each.resources.requests or ()}
     return (t for t in spec.tolerations if t.key.startswith("node.kubernetes.io/") or t.key in asked)
 
@@ -253,7 +261,7 @@ def _with_label_keys(side: wire.PodAffinity | None, labels: dict[str, str]) -> w
 
 
 def merge_label_keys(term: wire.PodAffinityTerm, labels: dict[str, str]) -> None:
-    """As the API server does when it creates a pod."""
+    """Adds `matchLabelKeys` and `mismatchLabelKeys` to the selector, as the API server does for a new pod."""
     if term.label_selector is not None:
         for operator, keys in (("In", term.match_label_keys), ("NotIn", term.mismatch_label_keys)):
             merged = (wire.Expression(key, operator, (labels[key],)) for key in keys if key in labels)
