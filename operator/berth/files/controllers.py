@@ -32,7 +32,10 @@ def identity_of(document: Document, namespace: str) -> Identity:
 
 
 def controllers_of(document: Document, namespace: str) -> Iterator[Identity]:
-    """Also a pod's Deployment, since the ReplicaSet between the two may not be in the files."""
+    """The controllers that own the object.
+
+    They include a pod's Deployment, since the ReplicaSet between the two may not be in the files.
+    """
     _, namespace, _ = identity_of(document, namespace)
     owners = field_at(document.value, "metadata", "ownerReferences")
     if not isinstance(owners, list):
@@ -50,13 +53,13 @@ def controllers_of(document: Document, namespace: str) -> Iterator[Identity]:
 
 
 def may_make_pods(document: Document) -> bool:
-    """Any kind that Berth does not know may have an operator that does."""
+    """Whether the object may lead to pods. An unknown kind may have an operator that makes some."""
     group = str(document.value.get("apiVersion") or "").rpartition("/")[0]
     return group not in _PODLESS_GROUPS and document.kind not in PODLESS_KINDS
 
 
 def counted_by_kind(documents: Iterable[Document]) -> tuple[Counter[str], Counter[str]]:
-    """Those whose spec speaks of pods, and the others."""
+    """Two counts by kind: of the documents whose spec speaks of pods, and of the others."""
     likely, others = Counter[str](), Counter[str]()
     for document in documents:
         (likely if _speaks_of_pods(document.value.get("spec")) else others)[document.kind[:60]] += 1

@@ -50,7 +50,10 @@ class Document(NamedTuple):
 
 
 def read_documents(paths: Iterable[str]) -> Iterator[Document]:
-    """`-` is standard input. A folder gives its YAML and JSON files, at any depth, in order of name."""
+    """The objects in these files. `-` is standard input.
+
+    A folder gives its YAML and JSON files, at any depth, in order of name.
+    """
     allowance = Allowance()
     for path in paths:
         try:
@@ -86,14 +89,14 @@ def documents_in(data: bytes, source: str, allowance: Allowance | None = None) -
 
 
 def without_nulls(value: Any) -> Any:
-    """To the API server, a null field is one that was left out."""
+    """The value with its null fields removed. The API server treats a null field as one that was left out."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 class _Misshapen(BerthError):
-    pass
+    """A document was parsed, but is not a Kubernetes object or a list of them."""
 
 
 def _files(path: Path) -> list[Path]:

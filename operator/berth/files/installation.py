@@ -21,7 +21,10 @@ def definitions() -> list[dict[str, Any]]:
 
 
 def installation(image: str | None = None) -> list[dict[str, Any]]:
-    """In an order that applies. With no `image`, the kustomization's."""
+    """The objects that install Berth, in an order in which they can be applied.
+
+    With no `image`, they use the one that the kustomization names.
+    """
     [named] = _kustomization(_folder())["images"]
     objects = list(_resources(_folder()))
     for deployment in (each for each in objects if each["kind"] == "Deployment"):

@@ -87,7 +87,10 @@ def _group(api_version: str) -> str:
 
 
 def _as_v1(beta: dict[str, Any]) -> dict[str, Any]:
-    """v1beta2 has the shape of v1. v1beta1 nests a device's fields in `basic`, and has no `exactly`."""
+    """Converts a beta object of `resource.k8s.io` to v1.
+
+    v1beta2 has the shape of v1. v1beta1 nests a device's fields in `basic`, and has no `exactly`.
+    """
     value = deepcopy(beta) | {"apiVersion": devices.API_VERSION}
     if beta["apiVersion"].endswith("v1beta1"):
         for device in _mappings_at(value, "spec", "devices"):

@@ -20,6 +20,8 @@ _RAY_AUTOSCALER = {"requests": {"cpu": "500m", "memory": "512Mi"}}
 
 
 class _PodTemplate(wire.Object):
+    """A pod template in an operator's object. Its spec is passed on unread."""
+
     spec: dict[str, Any] = field(default_factory=dict)
 
     def labelled(self, labels: dict[str, str]) -> Manifest:
@@ -28,15 +30,21 @@ class _PodTemplate(wire.Object):
 
 
 class _JobTemplate(wire.Wire):
+    """A Job template in a JobSet."""
+
     spec: dict[str, Any]
 
 
 class _ReplicatedJob(wire.Named, kw_only=True):
+    """One entry of a JobSet's `replicatedJobs`."""
+
     template: _JobTemplate
     replicas: _Groups = 1
 
 
 class _JobSet(wire.Wire):
+    """The spec of a JobSet."""
+
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
 
 
@@ -58,12 +66,16 @@ def _job_set(name: str, written: object) -> Iterator[tuple[str, str, Manifest]]:
 
 
 class _LeaderAndWorkers(wire.Wire):
+    """A LeaderWorkerSet's `leaderWorkerTemplate`, which describes one group."""
+
     worker_template: _PodTemplate
     leader_template: _PodTemplate | None = None
     size: Annotated[int, Meta(ge=1)] = 1
 
 
 class _LeaderWorkerSet(wire.Wire):
+    """The spec of a LeaderWorkerSet."""
+
     leader_worker_template: _LeaderAndWorkers
     replicas: _Groups = 1
 
@@ -84,6 +96,8 @@ def _leader_worker_set(name: str, written: object) -> Iterator[tuple[str, str, M
 
 
 class _RayGroup(wire.Wire):
+    """The head group, or one worker group, of a RayCluster."""
+
     template: _PodTemplate
     group_name: str = ""
     replicas: _Count = 0
@@ -94,10 +108,14 @@ class _RayGroup(wire.Wire):
 
 
 class _RayAutoscaler(wire.Wire):
+    """A RayCluster's `autoscalerOptions`."""
+
     resources: dict[str, Any] | None = None
 
 
 class _RayCluster(wire.Wire):
+    """The spec of a RayCluster."""
+
     head_group_spec: _RayGroup
     worker_group_specs: tuple[_RayGroup, ...] = ()
     enable_in_tree_autoscaling: bool = False
@@ -121,11 +139,15 @@ def _ray_cluster(name: str, written: object) -> Iterator[tuple[str, str, Manifes
 
 
 class _Replicas(wire.Wire):
+    """The pods of one role in a PyTorchJob, such as its workers."""
+
     template: _PodTemplate
     replicas: _Count = 1
 
 
 class _PyTorchJob(wire.Wire):
+    """The spec of a PyTorchJob."""
+
     pytorch_replica_specs: dict[str, _Replicas]
 
 
@@ -147,7 +169,11 @@ _OPERATORS: dict[tuple[str, str], Callable[[str, object], Iterator[tuple[str, st
 def operate(
     documents: Iterable[Document], namespace: str, note: Callable[[str], None]
 ) -> tuple[list[Document], set[Identity]]:
-    """Also returns the objects that it replaced. What their real operators made is dropped."""
+    """Replaces each object that has an operator with the workloads that the operator would make.
+
+    Returns the documents, and the identities of the replaced objects. What their real operators made is
+    dropped.
+    """
     listed = list(documents)
     operated = {identity_of(each, namespace) for each in listed if _type_of(each) in _OPERATORS}
     deployments = {identity_of(each, namespace): each for each in listed if each.kind == "Deployment"}
@@ -182,18 +208,25 @@ def _parts(document: Document, serial: int, note: Callable[[str], None]) -> Iter
 
 
 class _Reference(wire.Named):
+    """An Argo Rollout's `workloadRef`, which names the Deployment whose template it uses."""
+
     kind: str = ""
     scale_down: str = "never"
 
 
 class _Rollout(wire.Wire):
+    """The spec of an Argo Rollout."""
+
     workload_ref: _Reference | None = None
 
 
 def _with_its_template(
     rollout: Document, deployments: dict[Identity, Document], namespace: str
 ) -> list[Document]:
-    """A Rollout may borrow a Deployment's. If it scales that down, the Deployment follows it."""
+    """The Rollout, with the template of the Deployment that it refers to, if any.
+
+    If the Rollout scales that Deployment down, the Deployment is returned too, with no replicas.
+    """
     spec = without_nulls(rollout.value).get("spec", {})
     if (ref := leniently(spec, _Rollout, "spec").workload_ref) is None:
         return [rollout]

@@ -32,6 +32,8 @@ class Source:
 
 
 class PluginSources:
+    """Imports the plugins of installed packages and of some folders, and remembers what it has imported."""
+
     def __init__(self, folders: Iterable[str] = ()) -> None:
         self._folders = [Path(folder) for folder in folders]
         for folder in self._folders:

@@ -22,7 +22,7 @@ _FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
 def is_policy(document: Document) -> bool:
-    """True too for what was clearly meant to be one, so that a typo is reported and not skipped."""
+    """Whether the document is a policy, or was clearly meant to be one, so that a typo is reported."""
     group = str(document.value.get("apiVersion")).partition("/")[0]
     return group == "berth.dev" or ("." not in group and nearest(document.kind, KINDS, 0.9) is not None)
 
@@ -35,7 +35,7 @@ def read_policies(documents: Iterable[Document], paths: list[str], catalog: Cata
 
 
 def labels_of_namespaces(documents: Iterable[Document]) -> dict[str, dict[str, str]]:
-    """By name. A team's Queue often comes in one file with its Namespace."""
+    """The labels of each Namespace, by name. A team's Queue often comes in one file with its Namespace."""
     found = {}
     for document in documents:
         if (document.value.get("apiVersion"), document.kind) == ("v1", "Namespace") and document.name:
@@ -51,7 +51,7 @@ def read_policy(document: Document, catalog: Catalog) -> AnyPolicy:
 
 
 def checked_policy(document: Document, catalog: Catalog) -> AnyPolicy:
-    """Its errors name the field, but not the file."""
+    """The policy in a document, checked and ready for use. Errors name the field, but not the file."""
     written, name = _spec(document), document.name
     if document.kind == "SchedulingPolicy":
         return compile_policy(name, written, catalog)

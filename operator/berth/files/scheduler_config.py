@@ -28,7 +28,7 @@ _ELSEWHERE = {
 
 
 def import_policies(documents: Iterable[Document], source: str) -> tuple[list[dict[str, Any]], list[str]]:
-    """Also returns what could not be carried over, and why."""
+    """Returns the SchedulingPolicies for the configurations, and notes on what could not be carried over."""
     policies: dict[str, dict[str, Any]] = {}
     left_out, outdated = [], None
     for document in _unpacked(documents):
@@ -70,12 +70,16 @@ def _files_in(document: Document) -> Iterator[tuple[str, bytes]]:
 
 
 class _Configuration(Written, frozen=True):
+    """The part of a KubeSchedulerConfiguration that can be imported."""
+
     api_version: str = ""
     profiles: tuple[Profile, ...] = ()
     extenders: tuple[dict[str, Any], ...] = ()
 
 
 class _Import:
+    """Turns one KubeSchedulerConfiguration into policies, and notes what is left out."""
+
     def __init__(self, document: Document) -> None:
         self.left_out: list[str] = []
         with document.blamed():

@@ -28,6 +28,8 @@ _INSTEAD = {
 
 
 class Translation:
+    """Works out a SchedulingPolicy's plugins from one profile, and notes what cannot be carried over."""
+
     def __init__(self, profile: Profile, version: Version, path: str) -> None:
         self.left_out: list[str] = []
         self.spec: dict[str, Any] = {}
@@ -94,7 +96,10 @@ class Translation:
                 yield {"name": name, **change, **({"args": args} if args else {})}
 
     def _fit(self) -> tuple[int, dict[str, Any]]:
-        """Several plugins could score resources at once, where NodeResourcesFit has one strategy."""
+        """The weight and the arguments for NodeResourcesFit.
+
+        A profile could have several plugins that score resources, but NodeResourcesFit has only one strategy.
+        """
         args = self._arguments(FIT)
         running = [name for name in (FIT, *STRATEGIES) if self._weight(name)]
         # Of equal weights, one that was asked for beats one that is on by default.

@@ -21,6 +21,8 @@ POINTS = (
 
 
 class Version(NamedTuple):
+    """The defaults of one version of the KubeSchedulerConfiguration format."""
+
     weights: dict[str, int]
     """The default weights that differ from today's. 0 is a plugin that does not score unless enabled."""
     implies_list: bool = False
@@ -42,12 +44,16 @@ def version_of(api_version: str) -> Version:
 
 
 class Entry(Written, frozen=True):
+    """A plugin that a profile names, with its weight or its arguments."""
+
     name: str
     weight: int = 0
     args: dict[str, Any] = field(default_factory=dict)
 
 
 class Point(Written, frozen=True):
+    """The plugins that a profile enables and disables at one extension point."""
+
     enabled: tuple[Entry, ...] = ()
     disabled: tuple[Entry, ...] = ()
 
@@ -59,6 +65,8 @@ class Point(Written, frozen=True):
 
 
 class Profile(Written, frozen=True):
+    """One entry of a KubeSchedulerConfiguration's `profiles`."""
+
     scheduler_name: str = "default-scheduler"
     plugins: dict[str, Point] = field(default_factory=dict)
     plugin_config: tuple[Entry, ...] = ()

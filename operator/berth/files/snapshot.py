@@ -57,7 +57,7 @@ _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*).*", re.DOTALL)
 
 
 def snapshot_of(world: World, taken: str) -> dict[str, Any]:
-    """Strips the world's objects in place."""
+    """A snapshot of the world, ready to be saved. This strips the world's own objects in place."""
     objects: dict[str, list[wire.Object]] = {}
     named = _annotations_of_rules(world)
     for kind, source in world.sources.items():
@@ -112,7 +112,10 @@ def read_snapshot(value: dict[str, Any], world: World) -> None:
 
 
 def _annotations_of_rules(world: World) -> dict[str, set[str]]:
-    """By kind, the keys that a rule names. Others may be secret, so they go even if one loops over them."""
+    """The annotation keys that rules name, for pods and for nodes.
+
+    Other annotations may be secret, so a snapshot drops them even if a rule loops over them.
+    """
     named: dict[str, set[str]] = {"Pod": set(), "Node": set()}
     for rule in _rules(world):
         for kind, reads in ("Pod", rule.of_pod), ("Node", rule.of_node):

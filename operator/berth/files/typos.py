@@ -19,7 +19,10 @@ _LONGEST_NAME = 253
 
 
 def check_pod_spec(manifest: dict[str, Any], place: tuple[str, ...]) -> None:
-    """Berth knows only the fields that it reads, so it refuses those misplaced, and their near misses."""
+    """Raises `BerthError` for a scheduling field that is misplaced or misspelt.
+
+    Berth knows only the fields that it reads, so it lets other unknown fields pass.
+    """
     # Each replica gets a name made from these.
     for key in ("name", "generateName", "namespace"):
         if len(manifest.get("metadata", {}).get(key, "")) > _LONGEST_NAME:

@@ -9,8 +9,8 @@ from berth.files.documents import Document, read_documents, without_nulls
 from berth.files.object_types import ObjectTypes
 from berth.files.operators import operate
 from berth.files.policy_files import is_policy, read_policy
-from berth.files.typos import check_pod_spec
 from berth.files.snapshot import read_snapshot
+from berth.files.typos import check_pod_spec
 from berth.model import wire
 from berth.model.api.custom import is_custom
 from berth.model.api.kind import Kind, Source, source_of
@@ -54,7 +54,7 @@ _POD_SPEC = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "templ
 
 
 def read_cluster(paths: list[str], kinds: Iterable[Kind] = ()) -> tuple[World, list[Document]]:
-    """Also returns the workloads, whose pods are in the world already."""
+    """Reads a cluster from files. Returns the world, and the workloads whose pods are already in it."""
     world, workloads = World.reading(kinds), []
     has_snapshot = False
     for document in map(ObjectTypes(world).checked, read_documents(paths)):
@@ -195,7 +195,10 @@ def _pods(workloads: list[tuple[Document, Expansion]], most_each: int) -> Iterat
 
 
 def _is(document: Document, api_version: str) -> bool:
-    """Other groups reuse names such as Service and Job. Only Kubernetes' own kinds may name none."""
+    """Whether the document is in the API group of `api_version`.
+
+    Other groups reuse names such as Service and Job. Only Kubernetes' own kinds may leave out `apiVersion`.
+    """
     assumed = "" if "." in api_version else api_version
     group = str(document.value.get("apiVersion") or assumed).rpartition("/")[0]
     return bool(api_version) and group == api_version.rpartition("/")[0]

@@ -33,7 +33,7 @@ _FLOAT = re.compile(r"[-+]?(?=.{1,16}$)(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0
 
 
 class LimitExceeded(BerthError):
-    pass
+    """A file is over a limit on its nesting, or on what its aliases expand to."""
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Allowance:
 
 
 class _Anchored(NamedTuple):
+    """A value that has an anchor, with the size and the depth that each alias of it adds."""
+
     value: Any
     values: int
     characters: int
@@ -98,7 +100,10 @@ def yaml_documents(text: str, allowance: Allowance) -> Iterator[Any]:
 
 
 def _typo(text: str, line: int) -> str:
-    """What copying and pasting may have left. The parser does not name it, and may stop a line late."""
+    """A hint about a stray character or fence that copying and pasting left near this line, or "".
+
+    The parser does not name such a cause, and may stop one line after it.
+    """
     for index, written in islice(enumerate(StringIO(text)), max(line - 1, 0), line + 1):
         for mark, name in _TYPOS.items():
             if re.match(mark, written):
@@ -107,6 +112,8 @@ def _typo(text: str, line: int) -> str:
 
 
 class _Builder:
+    """Builds documents from the parser's events, and enforces the limits as it goes."""
+
     def __init__(self, allowance: Allowance) -> None:
         self.document: Any = None
         self._open: list[_Open] = []
@@ -186,7 +193,10 @@ def _merge(own: dict[str, Any], merged: Any) -> dict[str, Any]:
 
 
 def integer(text: str, base: int = 10) -> int | str:
-    """No field of Kubernetes holds over 64 bits. A larger number stays text, which such a field refuses."""
+    """The number, or the text itself if the number needs over 64 bits.
+
+    No field of Kubernetes holds more, and a numeric field refuses text.
+    """
     return number if len(text) < 30 and -(2**63) <= (number := int(text, base)) < 2**63 else text
 
 

@@ -63,7 +63,7 @@ class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
 
 
 class Plugin:
-    """Subclasses define any of the hooks below. The class's name is the plugin's."""
+    """The base of every plugin. A subclass defines any of these hooks, and its name is the plugin's."""
 
     weight: int = 1
     """What the score is multiplied by, unless a policy says otherwise."""
@@ -101,7 +101,7 @@ class Plugin:
         return pod.uid
 
     def admit(self, pod: Pod, cluster: Cluster) -> str | None:
-        """Text says why the pod may not be tried yet. Autoscalers add no node for such a pod."""
+        """Returns why the pod may not be tried yet, or None. Autoscalers add no node for a pod held here."""
         return None
 
     def precheck(self, pod: Pod, cluster: Cluster) -> str | Rejection | None:
@@ -131,7 +131,10 @@ class Plugin:
         return ()
 
     def may_bind(self, pod: Pod, node: Node, reserved: Sequence[Any], cluster: Cluster) -> bool | str:
-        """Asked after the writes, and as objects change. False waits on, and text says why to give up."""
+        """Whether the pod may be bound now. It is asked after the writes, and again as objects change.
+
+        Return True to bind, False to go on waiting, or a text that says why to give up.
+        """
         return True
 
     def remedy(self, pod: Pod, node: Node, rejection: Rejection, cluster: Cluster) -> str | Fix | None:

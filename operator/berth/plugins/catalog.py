@@ -24,6 +24,8 @@ class PluginUnavailable(BerthError):
 
 @dataclass(frozen=True)
 class Catalog:
+    """The built-in and installed plugins, by name, and the reasons why any are set aside."""
+
     installed: Mapping[str, type[Plugin]] = field(default_factory=dict)
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """Why, by the plugin's name."""
@@ -31,14 +33,14 @@ class Catalog:
 
     @property
     def kinds(self) -> list[Kind]:
-        """Those that the usable plugins read."""
+        """The kinds that the usable plugins read."""
         return kinds_read_by(plugin for name, plugin in self.installed.items() if name not in self.set_aside)
 
     def knows(self, name: str) -> bool:
         return name in BUILT_IN or name in self.installed or name in self.set_aside
 
     def make(self, name: str, args: dict[str, Any] | None, path: str) -> Plugin:
-        """`path` is the place in the policy that asks for it."""
+        """Sets up the named plugin with these arguments. Errors name `path`, the place in the policy."""
         if name not in BUILT_IN and name in self.set_aside:
             raise PluginUnavailable(f"{path}.name: the plugin {name} is set aside: {self.set_aside[name]}")
         kind = BUILT_IN.get(name) or self.installed.get(name)

@@ -19,6 +19,8 @@ class Soon(str):
 
 
 class Fixable(Plugin):
+    """A built-in filter that can say how near a rejected node is to fitting, and what would fix it."""
+
     effort: float = np.inf
     """How large a change its fix is, where freeing some resources is 1."""
 
@@ -29,7 +31,7 @@ class Fixable(Plugin):
     """Whether its filter allows for reservations itself, and so need not be shown their pods."""
 
     def give_back(self, pod: Pod, cluster: Cluster) -> Iterable[Patch]:
-        """For a pod that has failed or fits nowhere: writes that free what an earlier try took."""
+        """The writes that free what an earlier try took, for a pod that has failed or fits nowhere."""
         return ()
 
     def is_contested(self, pod: Pod, node: Node, rivals: Iterable[Pod], cluster: Cluster) -> bool:
@@ -41,11 +43,11 @@ class Fixable(Plugin):
         return np.inf
 
     def distance(self, pod: Pod, rejections: Sequence[Rejection], cluster: Cluster) -> Distance:
-        """The same for each node."""
+        """How large a change each node needs, in the units of `effort`. By default it is the same for all."""
         return self.effort
 
     def obstacle(self, cluster: Cluster) -> Ints | int:
-        """Differs between nodes that need different fixes."""
+        """A number for each node, which differs between nodes that need different fixes."""
         return 0
 
     def typo(self, pod: Pod, cluster: Cluster) -> Fix | None:

@@ -38,7 +38,10 @@ class Allowance:
         self._left -= units
 
     def spend(self, units: int) -> None:
-        """Like `charge`, but may raise. Call it once the work is remembered, so each try gets further."""
+        """Counts the work as `charge` does, and raises `OutOfWork` if the allowance is used up.
+
+        Call it after the result of the work is remembered, so that each try gets further.
+        """
         self._left -= units
         if self._left < 0:
             raise OutOfWork

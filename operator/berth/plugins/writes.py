@@ -12,7 +12,7 @@ class Merge(Patch, frozen=True):
 
 
 class Creation(Patch, frozen=True):
-    """Creates the target from the body, unless it is there already. Its UID is not known yet."""
+    """A write that creates the target from the body, unless it exists. The target's UID is not known yet."""
 
 
 class PodStatus(Writable, frozen=True):

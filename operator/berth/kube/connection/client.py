@@ -44,7 +44,7 @@ def collection_path(api_version: str, plural: str) -> str:
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Connecting can take seconds, so the right to write is checked once more when it is done."""
+    """A connector that checks the right to write once more after connecting, which can take seconds."""
 
     def __init__(self, client: "Client") -> None:
         super().__init__(limit=0, keepalive_timeout=60)
@@ -63,7 +63,10 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class Client:
-    """Use as `async with Client(credentials) as client`. Failures are `ApiError` or `Unreachable`."""
+    """A client for the API server. Failures are `ApiError` or `Unreachable`.
+
+    Use it as `async with Client(credentials) as client`.
+    """
 
     def __init__(self, credentials: Credentials, user_agent: str = "berth") -> None:
         self.credentials = credentials
@@ -193,7 +196,10 @@ class Client:
         return body
 
     def _check_write(self, reply: bytes) -> None:
-        """A gateway may send its own page with a 200, which does not show that the write took effect."""
+        """Raises `Unreachable` if the reply to a write is not a JSON object.
+
+        A gateway may send its own page with a 200, which does not show that the write took effect.
+        """
         if reply and not is_json_object(reply):
             raise Unreachable(f"{self.credentials.server} does not answer like a Kubernetes API server")
 
@@ -242,7 +248,7 @@ class Client:
         raise error
 
     async def reload_credentials(self, wait: bool = True) -> None:
-        """For after a 401."""
+        """Reads the credentials again after a 401, unless that was done a moment ago."""
         # Every request in flight is refused at once, and one reload serves them all.
         if time.monotonic() - self._reloaded > _RELOAD_SECONDS:
             self._renew(self.credentials.reload)
@@ -250,7 +256,7 @@ class Client:
             await asyncio.wait([self._renewal])
 
     def _renew(self, renew: Callable[[], None]) -> None:
-        """In the background, since a plugin may be slow. Requests go on with the present credentials."""
+        """Renews the credentials in the background, so that a slow plugin holds up no request."""
 
         async def attempt() -> None:
             try:

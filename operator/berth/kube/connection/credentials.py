@@ -42,7 +42,7 @@ class Credentials:
 
     @property
     def namespace(self) -> str:
-        """The one that kubectl would use."""
+        """The namespace that kubectl would use."""
         return self._namespace()
 
     def reload(self) -> None:

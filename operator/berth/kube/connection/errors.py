@@ -36,15 +36,21 @@ class Unreachable(BerthError):
 
 
 class _Cause(msgspec.Struct):
+    """One cause in the details of a Status."""
+
     reason: str = ""
     message: str = ""
 
 
 class _Details(msgspec.Struct):
+    """The `details` of a Status."""
+
     causes: list[_Cause] | None = None
 
 
 class _Status(msgspec.Struct):
+    """The Status object with which the API server explains an error."""
+
     details: _Details | None = None
     code: int = 0
     reason: str = ""
@@ -68,7 +74,7 @@ def api_error(body: bytes | msgspec.Raw, status: int = 0, retry_after: str | Non
 
 
 class _AnyObject(msgspec.Struct):
-    pass
+    """Any JSON object. Decoding into it checks the shape, and builds none of the fields."""
 
 
 def is_json_object(body: bytes) -> bool:

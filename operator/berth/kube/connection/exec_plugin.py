@@ -22,6 +22,8 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class _Status(Wire):
+    """The token or the certificate in an ExecCredential, and when it expires."""
+
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -29,11 +31,15 @@ class _Status(Wire):
 
 
 class _Credential(Wire):
+    """The ExecCredential that a plugin prints."""
+
     api_version: str
     status: _Status
 
 
 class ExecPlugin:
+    """Runs a credential plugin with a time limit, and runs it again when its credentials expire."""
+
     def __init__(self, stanza: dict[str, Any], cluster: dict[str, Any], folder: Path) -> None:
         """`folder` holds the kubeconfig that has the stanza."""
         self._stanza, self._cluster, self._folder = stanza, cluster, folder

@@ -67,6 +67,8 @@ def _kopf_can_read(response: aiohttp.ClientResponse, body: bytes) -> bool:
 
 
 class _Event(msgspec.Struct):
+    """A watch event, of which only the type is read."""
+
     type: str
 
 

@@ -18,13 +18,15 @@ _NEXT_ADDRESS_SECONDS = 0.25
 
 
 class Reply(NamedTuple):
+    """An HTTP reply's status, body and `Retry-After` header."""
+
     status: int
     body: bytes
     retry_after: str | None
 
 
 class Connection(asyncio.Protocol):
-    """It has one request at a time. The `on_` methods are the parser's."""
+    """A kept-alive connection that carries one request at a time. The parser calls the `on_` methods."""
 
     def __init__(self, pool: "Pool") -> None:
         self._pool, self._loop = pool, asyncio.get_running_loop()

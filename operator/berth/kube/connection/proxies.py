@@ -7,7 +7,10 @@ from urllib.parse import urlsplit
 
 
 def proxy_for(server: str, configured: str | None) -> str | None:
-    """`configured` is the kubeconfig's `proxy-url`, which wins over the environment."""
+    """The URL of the proxy for this server, or None.
+
+    `configured` is the kubeconfig's `proxy-url`, which wins over the environment.
+    """
     proxy = configured or _from_environment(server)
     if not proxy:
         return None

@@ -32,12 +32,15 @@ def may_have_applied(failure: ApiError | Unreachable) -> bool:
 
 
 def from_admission(error: ApiError) -> bool:
-    """Admission runs before storage, and a webhook that is down shows as a 500."""
+    """Whether an admission webhook caused the error, so that nothing was stored.
+
+    A webhook that is down shows as a 500.
+    """
     return "failed calling webhook" in error.message or "admission webhook" in error.message
 
 
 def namespace_is_going(failure: ApiError | Unreachable) -> bool:
-    """For a refused create."""
+    """Whether a create was refused because its namespace is being deleted, or has gone."""
     return isinstance(failure, ApiError) and (failure.status == 404 or "being terminated" in failure.message)
 
 

@@ -4,7 +4,7 @@ import ssl
 
 
 def client_context(cafile: str | None = None, cadata: str | None = None) -> ssl.SSLContext:
-    """With neither, it trusts the system's authorities."""
+    """A TLS context that trusts the given authorities, or the system's if none are given."""
     context = ssl.create_default_context(cafile=cafile, cadata=cadata)
     # Python 3.13 turns this on, and it refuses hand-made authorities and those of many older clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -17,12 +17,16 @@ _LONGEST_WAIT = 5.0
 
 
 class _Spec(wire.Wire):
+    """The spec of a Lease: who holds it, for how long, and when it was renewed."""
+
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     renew_time: datetime | None = None
 
 
 class _Lease(wire.Object):
+    """A Lease as the API server sends it."""
+
     spec: _Spec = field(default_factory=_Spec)
 
 

@@ -33,12 +33,12 @@ log = structlog.get_logger(__name__)
 
 
 def _clock() -> float:
-    """Unlike the monotonic clock, this one goes on while the machine is suspended."""
+    """Seconds on a clock that, unlike the monotonic one, goes on while the machine is suspended."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class LeaseLost(BerthError):
-    pass
+    """This replica led, and no longer holds the Lease."""
 
 
 def _leases_in(namespace: str) -> str:
@@ -46,7 +46,10 @@ def _leases_in(namespace: str) -> str:
 
 
 async def check_namespace(client: Client, namespace: str) -> None:
-    """Without it nobody could ever lead. Only a write tells a missing namespace from a missing Lease."""
+    """Raises `BerthError` if the Lease's namespace does not exist, since nobody could then lead.
+
+    Only a write can tell a missing namespace from a missing Lease.
+    """
     path = _leases_in(namespace)
     for request in (("GET", f"{path}/{NAME}"), ("POST", f"{path}?dryRun=All", {"metadata": {"name": NAME}})):
         try:
@@ -61,6 +64,8 @@ async def check_namespace(client: Client, namespace: str) -> None:
 
 
 class Elector:
+    """Takes and renews the Lease for this replica, and says whether it may write."""
+
     def __init__(self, client: Client, namespace: str, duration: int) -> None:
         self.identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
         self._signature = f"{self.identity} {version('berth-scheduler')}"
@@ -84,7 +89,10 @@ class Elector:
             await self._renewed.wait()
 
     async def run(self) -> None:
-        """Raises `LeaseLost`. An absent API server is waited out, since then nobody else can win either."""
+        """Keeps trying to take or renew the Lease. Raises `LeaseLost` if this replica loses it.
+
+        It waits for an API server that is away, since nobody else can win in that time either.
+        """
         failing = False
         while True:
             try:
@@ -152,7 +160,7 @@ class Elector:
             return {}
 
     async def _write(self, spec: dict[str, Any]) -> bool:
-        """False if another replica wrote first."""
+        """Writes the Lease. Returns False if another replica wrote it first."""
         metadata = self._lease.get("metadata", {"name": NAME})
         metadata = metadata | {"annotations": metadata.get("annotations", {}) | {LEADER: self._signature}}
         method, path = ("PUT", f"{self._path}/{NAME}") if self._lease else ("POST", self._path)

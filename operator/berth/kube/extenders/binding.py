@@ -12,6 +12,8 @@ from berth.kube.writes.writer import Rank
 
 
 class ExtenderBinding(Binding):
+    """A write that asks an extender to bind the pod."""
+
     rank = Rank.EXTENDER
 
     def __init__(

@@ -34,6 +34,8 @@ log = structlog.get_logger(__name__)
 
 
 class ExtenderError(BerthError):
+    """A call to an extender failed."""
+
     def __init__(self, extender: Extender, verb: str, cause: str, in_doubt: bool = False) -> None:
         super().__init__(f"{extender.label} failed in {verb}: {' '.join(cause.split())[:300]}")
         self.in_doubt = in_doubt
@@ -41,11 +43,16 @@ class ExtenderError(BerthError):
 
 
 class _RawList(msgspec.Struct):
+    """A list whose items are kept as undecoded JSON."""
+
     items: list[msgspec.Raw]
 
 
 class ExtenderCalls:
-    """Shares no session with the API client, so the cluster's credentials cannot reach an extender."""
+    """Makes the HTTP calls to extenders.
+
+    It shares no session with the API client, so the cluster's credentials cannot reach an extender.
+    """
 
     def __init__(self, client: Client, namespace: str) -> None:
         self._client, self._namespace = client, namespace
@@ -200,7 +207,7 @@ class ExtenderCalls:
         return found
 
     async def _nodes(self) -> dict[str, msgspec.Raw]:
-        """From the API server's cache. Berth keeps only the fields that it reads itself."""
+        """Each node's whole JSON, from the API server's cache, since Berth keeps only some fields."""
         body = await self._client.request("GET", "/api/v1/nodes", params={"resourceVersion": 0})
         try:
             items = msgspec.json.decode(body, type=_RawList).items
@@ -238,7 +245,7 @@ _MISSHAPEN = (AttributeError, KeyError, TypeError, msgspec.ValidationError)
 
 
 def _field(reply: dict[str, Any], name: str) -> Any:
-    """Go reads keys in any case, so extenders write them in any case."""
+    """A field of a reply, in upper or lower case. Go ignores the case of keys, so extenders write either."""
     return next((value for key, value in reply.items() if key.lower() == name.lower()), None)
 
 

@@ -29,17 +29,23 @@ _MOST_READ = 50
 
 
 class Workload(NamedTuple):
+    """The kind and the name of a workload that a user asks about."""
+
     kind: str
     name: str
 
 
 class _Event(wire.Object):
+    """An event about a controller."""
+
     involved_object: wire.OwnerReference = field(default_factory=wire.OwnerReference)
     message: str = ""
     last_timestamp: datetime | None = None
 
 
 class _Spec(wire.Wire):
+    """The fields of any controller's spec that say which pods it wants, and how many."""
+
     template: wire.Object = field(default_factory=wire.Object)
     replicas: int = 1
     parallelism: int = 1
@@ -49,6 +55,8 @@ class _Spec(wire.Wire):
 
 
 class _Status(wire.Wire):
+    """The fields of any controller's status that say how many pods it has."""
+
     replicas: int = 0
     ready_replicas: int = 0
     succeeded: int = 0
@@ -57,6 +65,8 @@ class _Status(wire.Wire):
 
 
 class _Controller(wire.Object):
+    """A controller of any kind, such as a ReplicaSet or a Job."""
+
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
@@ -74,7 +84,7 @@ class _Controller(wire.Object):
 
 
 class Refusals:
-    """Of the controllers in one namespace, those of a workload or a gang that are short of pods."""
+    """Finds out why the controllers of a workload or a gang, in one namespace, are short of pods."""
 
     def __init__(self, namespace: str, workload: Workload, gang: str | None) -> None:
         self.found: list[str] = []
@@ -116,7 +126,10 @@ class Refusals:
                 self.unseen.append(f"whether {kind} {name} is suspended, since it could not be read")
 
     async def _judge(self, client: Client, event: _Event, existing: Counter[str]) -> str | None:
-        """An event outlives its cause by an hour, so it counts only while pods are still missing."""
+        """What the event says about pods that cannot be created, or None if it no longer applies.
+
+        An event outlives its cause by an hour, so it counts only while pods are still missing.
+        """
         about = event.involved_object
         cause = event.message.removeprefix("(combined from similar events): ").removeprefix(
             "Error creating: "
@@ -153,7 +166,10 @@ class Refusals:
         return (reference.kind, reference.name) == self._workload
 
     def _may_be_own(self, reference: wire.OwnerReference) -> bool:
-        """A Deployment or a CronJob acts through controllers that are named after it."""
+        """Whether the referenced controller may belong to the workload.
+
+        A Deployment or a CronJob acts through controllers that are named after it.
+        """
         if reference.kind != _CREATES.get(self._workload.kind):
             return self._is_own(reference)
         return reference.name.rpartition("-")[0] == self._workload.name

@@ -18,21 +18,27 @@ S = TypeVar("S", bound=Source)
 
 
 class _Version(msgspec.Struct, rename="camel"):
+    """One served version of an API group."""
+
     group_version: str
 
 
 class _Named(msgspec.Struct):
+    """An API group or a resource in a discovery reply."""
+
     name: str
     versions: list[_Version] | None = None
 
 
 class _Index(msgspec.Struct):
+    """A discovery reply: the server's groups, or the resources of one group version."""
+
     groups: list[_Named] | None = None
     resources: list[_Named] | None = None
 
 
 class Discovery:
-    """Kinds that are asked about at nearly the same time share the requests."""
+    """Asks the server which versions of a kind it serves. Questions close in time share requests."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

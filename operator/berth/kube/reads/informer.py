@@ -43,12 +43,16 @@ class _Identity(msgspec.Struct):
 
 
 class _Event(msgspec.Struct, Generic[T], gc=False):
+    """A watch event: its type and its object."""
+
     type: str
     object: T
 
 
 class Informer(Generic[T]):
-    """`wire` is a msgspec Struct with `metadata.uid` and `metadata.resource_version`.
+    """Lists and watches one kind, and calls its owner for each change.
+
+    `wire` is a msgspec Struct with `metadata.uid` and `metadata.resource_version`.
 
     The server ends each watch after `watch_seconds`, so a longer silence means that the connection is dead.
     """
@@ -147,7 +151,7 @@ class Informer(Generic[T]):
         self.synced.set()
 
     async def _watch_up_to_now(self) -> bool:
-        """False if a list is needed, or is the quicker way."""
+        """Tries to catch up by watching. Returns False if a list is needed, or is the quicker way."""
         reply = await self._client.request("GET", self._path, params={"limit": 1}, seconds=10, attempts=1)
         present = decode(reply, Page[msgspec.Raw]).metadata
         goal = present.resource_version
@@ -267,7 +271,10 @@ class Informer(Generic[T]):
             return Page(page.metadata, [self._read_object(raw) for raw in page.items or ()])
 
     def _read_object(self, raw: msgspec.Raw) -> T | _Identity:
-        """An object that does not fit `wire` fails alone, and its owner keeps the last readable version."""
+        """Decodes one object. If it does not fit `wire`, logs that and returns only its identity.
+
+        The other objects are not affected, and the owner keeps the last readable version.
+        """
         try:
             return msgspec.json.decode(raw, type=self._wire)
         except UNREADABLE as error:
@@ -278,7 +285,7 @@ class Informer(Generic[T]):
 
 
 def _reaches(version: str, goal: str) -> bool:
-    """A server whose versions are not numbers gives no such evidence."""
+    """Whether the resource version is at least the goal. Versions that are not numbers never show that."""
     return version.isdecimal() and goal.isdecimal() and int(version) >= int(goal)
 
 

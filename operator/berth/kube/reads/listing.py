@@ -22,6 +22,8 @@ _TOKEN = re.compile(rb'\{"kind":"\w+","apiVersion":"[^"]+","metadata":\{[^{}]*"c
 
 
 class Metadata(msgspec.Struct, rename="camel"):
+    """The metadata of a list, or the part of an object's metadata that identifies it."""
+
     uid: str = ""
     namespace: str = ""
     name: str = ""
@@ -31,6 +33,8 @@ class Metadata(msgspec.Struct, rename="camel"):
 
 
 class Page(msgspec.Struct, Generic[T]):
+    """One page of a list."""
+
     metadata: Metadata
     items: list[T] | None = None
 
@@ -58,7 +62,7 @@ async def pauses_to_confirm(client: Client, at_stake: bool) -> AsyncGenerator[No
 
 
 async def confirm_absent(client: Client, path: str, at_stake: bool) -> None:
-    """After a 404 for a whole kind, raises unless that was true."""
+    """Checks a 404 for a whole kind by asking again. Raises if the server does have the kind."""
     async for _ in pauses_to_confirm(client, at_stake):
         try:
             await client.request("GET", path, params={"limit": 1}, attempts=1)
@@ -70,6 +74,8 @@ async def confirm_absent(client: Client, path: str, at_stake: bool) -> None:
 
 
 class Listing:
+    """One paged list of a collection."""
+
     def __init__(
         self, client: Client, path: str, params: Mapping[str, str | int], large: int = LARGE
     ) -> None:

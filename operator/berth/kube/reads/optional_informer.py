@@ -26,7 +26,10 @@ log = structlog.get_logger(__name__)
 
 
 class OptionalInformer(Informer[Any]):
-    """`on_doubt` is given the reason why the objects are not known to be current, or None once they are."""
+    """An informer for a kind that the server may not have, or may not let Berth read.
+
+    `on_doubt` is given the reason why the objects are not known to be current, or None once they are.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class OptionalInformer(Informer[Any]):
 
     @property
     def behind(self) -> bool:
-        """A kind that was refused is not worth waiting for again."""
+        """Whether it has yet to catch up. A kind that is refused or not served is not worth waiting for."""
         return super().behind and self._served is not None and not self._refused
 
     def catch_up(self) -> None:

@@ -16,15 +16,19 @@ from berth.model.values.quantity import CPU, MEMORY, exact, rounded
 
 
 class _Container(msgspec.Struct):
+    """The measured use of one container."""
+
     usage: WireUsage
 
 
 class _PodMetrics(msgspec.Struct):
+    """A PodMetrics object as the metrics API sends it."""
+
     containers: list[_Container] | None = None
 
 
 async def read_pod_sample(client: Client, pod: Pod) -> PodSample | None:
-    """None if it has not been measured yet."""
+    """The pod's measured use, or None if it has not been measured yet."""
     path = path_of(NODE_SAMPLES.api_version, "pods", pod.namespace, pod.name)
     total: Counter[str] = Counter()
     try:

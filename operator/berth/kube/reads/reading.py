@@ -28,7 +28,10 @@ _SAMPLES_GRACE = 2.0
 
 
 async def read_world(client: Client, kinds: Iterable[Kind] = ()) -> World:
-    """A kind that may not be listed is noted. One that the server does not have is simply empty."""
+    """Lists every kind into a world.
+
+    A kind that may not be listed gets a note. One that the server does not have is simply empty.
+    """
     world, discovery = World.reading(kinds), Discovery(client)
 
     async def read(source: Source) -> list[Any]:
@@ -94,10 +97,14 @@ async def list_all(client: Client, source: Source, namespace: str = "") -> list[
 
 
 class _Series(wire.Wire):
+    """The `series` of an event that has been repeated."""
+
     last_observed_time: datetime | None = None
 
 
 class _Event(wire.Object):
+    """An event's message, and when it was first and last seen."""
+
     message: str = ""
     event_time: datetime | None = None
     series: _Series | None = None

@@ -44,7 +44,7 @@ async def list_samples(client: Client) -> list[WireSample]:
 
 
 def cause_of(error: Exception) -> str:
-    """The same words for as long as the trouble is the same, since they go into a condition."""
+    """Why samples could not be read. The words go into a condition, so they change only with the cause."""
     if not isinstance(error, ApiError):
         return "the metrics service gave no usable answer in time"
     known = {403: "the role does not allow listing them", 404: NOT_SERVED}
@@ -52,7 +52,10 @@ def cause_of(error: Exception) -> str:
 
 
 class SamplePoller:
-    """After each poll, `on_doubt` is given the reason why it brought nothing, or None."""
+    """Polls the nodes' samples from the metrics API.
+
+    After each poll, `on_doubt` is given the reason why it brought nothing, or None.
+    """
 
     def __init__(
         self,

@@ -9,13 +9,15 @@ from berth.model.errors import BerthError
 
 
 class _Version(wire.Wire):
+    """The API server's reply to `/version`."""
+
     git_version: str = ""
     emulation_major: str = ""
     emulation_minor: str = ""
 
 
 async def read_version(client: Client) -> tuple[int, int]:
-    """A server that emulates an older version, as during a cautious upgrade, behaves as that one."""
+    """The server's major and minor version, or the older version that it emulates during an upgrade."""
     said = decode(await client.request("GET", "/version", seconds=10, attempts=3), _Version)
     emulated = said.emulation_minor and f"{said.emulation_major}.{said.emulation_minor}"
     try:

@@ -16,7 +16,7 @@ _PEM = serialization.Encoding.PEM
 
 
 class KeyPair(NamedTuple):
-    """Both in PEM."""
+    """A certificate and its private key, both in PEM."""
 
     certificate: bytes
     key: bytes
@@ -40,7 +40,7 @@ def issue(host: str, now: datetime) -> KeyPair:
 
 
 def time_left(pair: KeyPair, host: str, now: datetime) -> timedelta:
-    """Zero for a pair that is of no use for the host, whatever is wrong with it."""
+    """How long the pair stays valid for the host. It is zero if the pair is unusable for any reason."""
     try:
         certificate = x509.load_pem_x509_certificate(pair.certificate)
         key = serialization.load_pem_private_key(pair.key, None)

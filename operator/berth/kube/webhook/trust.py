@@ -25,32 +25,45 @@ log = structlog.get_logger(__name__)
 
 
 class _Secret(msgspec.Struct):
+    """The Secret that holds the webhook's certificate."""
+
     metadata: Metadata
     data: dict[str, bytes] = {}
 
 
 class _ClientConfig(msgspec.Struct, rename="camel"):
+    """A webhook's `clientConfig`, with the certificates that the API server trusts."""
+
     ca_bundle: bytes = b""
 
 
 class _Webhook(msgspec.Struct, rename="camel"):
+    """One webhook of a webhook configuration."""
+
     name: str
     client_config: _ClientConfig
 
 
 class _Configuration(msgspec.Struct):
+    """A mutating or a validating webhook configuration."""
+
     metadata: Metadata
     webhooks: list[_Webhook] = []
 
 
 class Shared(NamedTuple):
+    """The key pair that all replicas serve, and the certificate that it replaced."""
+
     pair: KeyPair
     previous: bytes
     """The certificate before it, which is still trusted, since a replica may still serve it."""
 
 
 async def share_certificate(client: Client, namespace: str) -> Shared:
-    """On return, the configurations that exist trust it. Losing a race is an `ApiError` of 409."""
+    """Returns the shared certificate, once every webhook configuration that exists trusts it.
+
+    If another replica wins a race to write, this raises an `ApiError` of 409.
+    """
     # These first: with an older Secret in hand, a replica could take back trust that another just gave.
     configurations = {}
     for path in _CONFIGURATIONS:

@@ -34,7 +34,7 @@ def pod_path(pod: Pod) -> str:
 
 
 async def read_pod(client: Client, pod: Pod) -> wire.Pod | None:
-    """As the API server has it now. None if it has gone, even if another pod has its name."""
+    """The pod as the API server has it now. None if it has gone, even if another pod has its name."""
     try:
         found = msgspec.json.decode(await client.request("GET", pod_path(pod), attempts=1), type=wire.Pod)
     except (ApiError, *UNREADABLE) as error:
@@ -45,7 +45,7 @@ async def read_pod(client: Client, pod: Pod) -> wire.Pod | None:
 
 
 class Binding(Write):
-    """Calls `on_failed` only if the Binding surely did not and will not apply."""
+    """A write that binds a pod. It calls `on_failed` only if it surely did not and will not apply."""
 
     __slots__ = ("_bound", "_doubt_ends", "_node", "_on_bound", "_on_failed", "_on_finished", "_pod")
 

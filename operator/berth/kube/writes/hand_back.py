@@ -36,6 +36,8 @@ _COPIED_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferenc
 
 
 class Outcome(NamedTuple):
+    """What was done about one waiting pod."""
+
     pod: str
     """Its namespace and name."""
     still_waits: bool
@@ -48,13 +50,18 @@ class _MustStay(BerthError):
 
 @dataclass
 class HandBack:
+    """Replaces Berth's waiting pods with pods of the default scheduler."""
+
     client: Client
     scheduler_names: frozenset[str]
     recreates: bool
     """Whether a pod with no controller is deleted and created again."""
 
     async def run(self, namespace: str) -> AsyncIterator[Outcome]:
-        """An empty `namespace` means all. One pod's failure does not stop the others."""
+        """Hands back each waiting pod, and yields the outcome. One failure does not stop the others.
+
+        An empty `namespace` means all namespaces.
+        """
         for pod in filter(self._waits_for_berth, await list_all(self.client, _WAITING_PODS, namespace)):
             name = "{namespace}/{name}".format_map(pod["metadata"])
             try:
@@ -111,7 +118,7 @@ class HandBack:
             raise _MustStay(f"it was deleted, but {error}. Create it from this: {manifest}") from error
 
     async def _delete(self, pod: Manifest) -> None:
-        """Only as it was listed, since a Berth that still runs may have bound it."""
+        """Deletes the pod only if it is unchanged since it was listed. A running Berth may have bound it."""
         metadata = pod["metadata"]
         path = path_of("v1", "pods", metadata["namespace"], metadata["name"])
         unchanged = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}

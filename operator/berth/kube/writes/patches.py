@@ -22,6 +22,8 @@ OnEnd = Callable[[WriteRefused | None], None]
 
 
 class _Request(NamedTuple):
+    """The HTTP request that makes one patch."""
+
     method: str
     path: str
     body: dict[str, Any]
@@ -29,7 +31,10 @@ class _Request(NamedTuple):
 
 
 class Patches(Write):
-    """In order. A plain `Patch` carries the version that it was made on, so it takes nothing twice."""
+    """A write that makes one pod's patches in order.
+
+    A plain `Patch` carries the version that it was made on, so a retry takes nothing twice.
+    """
 
     rank = Rank.BINDING
     attempts = 8

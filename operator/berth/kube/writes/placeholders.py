@@ -20,11 +20,16 @@ OnEnd = Callable[[Failure | None], None]
 
 
 class _Account(msgspec.Struct):
+    """The ServiceAccount that owns the placeholders."""
+
     metadata: wire.Metadata
 
 
 def placeholder_manifest(wanted: AddPlaceholder, namespace: str, owner: wire.Metadata) -> dict[str, Any]:
-    """It meets the `restricted` Pod Security level. It stays gated, so its image is never pulled."""
+    """The pod that stands for a placeholder.
+
+    It meets the `restricted` Pod Security level. It stays gated, so its image is never pulled.
+    """
     amounts = {name: spelled(name, amount) for name, amount in wanted.requests.items()}
     container = {
         "name": "placeholder",
@@ -57,7 +62,7 @@ def placeholder_manifest(wanted: AddPlaceholder, namespace: str, owner: wire.Met
 
 
 class _Creation(Write):
-    """A new pod's status is dropped, so the nomination takes a second request."""
+    """A write that creates a placeholder, and then nominates it, since a new pod's status is dropped."""
 
     rank = Rank.BINDING
     attempts = 4
@@ -80,7 +85,10 @@ class _Creation(Write):
         self._on_end(failure)
 
     async def _owner(self, client: Client) -> wire.Metadata:
-        """Read each time, since the garbage collector would delete a pod that names an earlier UID."""
+        """The metadata of the ServiceAccount that owns the placeholders.
+
+        It is read each time, since the garbage collector would delete a pod that names an earlier UID.
+        """
         accounts = f"/api/v1/namespaces/{self._namespace}/serviceaccounts"
         try:
             body = await client.request_once("GET", f"{accounts}/{ACCOUNT}")
@@ -96,6 +104,8 @@ class _Creation(Write):
 
 
 class _Deletion(Write):
+    """A write that deletes one placeholder."""
+
     rank = Rank.BINDING
     attempts = None
 
@@ -110,7 +120,10 @@ class _Deletion(Write):
 
 
 class _Renewal(Write):
-    """A kube-scheduler that has just started heeds a gated pod's nomination only once the pod changes."""
+    """A write that changes a placeholder, so that kube-scheduler notices it.
+
+    A kube-scheduler that has just started heeds a gated pod's nomination only once the pod changes.
+    """
 
     rank = Rank.CONDITION
     attempts = 1
@@ -127,7 +140,7 @@ class _Renewal(Write):
 
 
 class PlaceholderWriter:
-    """Also lets other writes wait for the placeholders that were asked for before them."""
+    """Creates, renews and deletes placeholders. Other writes can wait for those asked for earlier."""
 
     def __init__(self, writer: Writer, namespace: str) -> None:
         self._writer, self._namespace = writer, namespace

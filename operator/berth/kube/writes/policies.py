@@ -17,11 +17,15 @@ log = structlog.get_logger(__name__)
 
 
 class _List(msgspec.Struct):
+    """A list of policies as the API server sends it."""
+
     metadata: Metadata
     items: list[WirePolicy]
 
 
 class _Seen(NamedTuple):
+    """The newest version of one policy that a list or the watch has shown."""
+
     version: int
     policy: StoredPolicy | None
     """None once it is deleted."""

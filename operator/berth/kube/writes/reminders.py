@@ -12,6 +12,8 @@ PERIOD = 1200.0
 
 
 class Reminders:
+    """Remembers the latest event for each object and reason, and records it again while it is still true."""
+
     def __init__(self, recorder: Recorder, still_true: Mapping[str, Callable[[News], bool]]) -> None:
         """`still_true` has the reasons that are worth repeating, each with its test."""
         self._recorder, self._still_true = recorder, still_true
@@ -26,7 +28,7 @@ class Reminders:
             self._latest.move_to_end(key)
 
     def forget(self, uid: str) -> None:
-        """For an object that has gone."""
+        """Drops the reminders for an object that has gone."""
         self._recorder.forget(uid)
         for reason in self._still_true:
             self._latest.pop((uid, reason), None)

@@ -30,6 +30,8 @@ _MOST_RETRYING = 256
 
 
 class Rank(Enum):
+    """How urgent a write is. The most urgent comes first."""
+
     BINDING = auto()
     """Evictions too."""
     EXTENDER = auto()
@@ -58,6 +60,8 @@ class Write(ABC):
 
 @dataclass
 class _Lane:
+    """The queue and the slots of one rank."""
+
     slots: int
     patience: float
     """Seconds for which a write stands back for higher ranks."""
@@ -69,7 +73,10 @@ class _Lane:
 
 
 class Writer:
-    """Those who submit writes bound their number; `backlog` tells them how many there are."""
+    """Queues writes by rank, runs them concurrently and retries them.
+
+    The queues have no limit. Callers must limit what they submit, and `backlog` gives them the count.
+    """
 
     def __init__(self, client: Client, clock: Callable[[], float] = time.monotonic) -> None:
         self._client = client
@@ -89,7 +96,7 @@ class Writer:
         self._start_what_may()
 
     def backlog(self, rank: Rank) -> int:
-        """Writes that are submitted and not finished."""
+        """How many writes of this rank are submitted and not finished."""
         lane = self._lanes[rank]
         return len(lane.queue) + lane.in_flight + lane.retrying
 

@@ -26,14 +26,19 @@ Timer = Callable[[str], AbstractContextManager[object]]
 
 
 class PluginError(BerthError):
-    """Fails the one pod that was being decided."""
+    """A plugin's fault. It fails only the pod that was being decided."""
 
 
 class Overrun(BaseException):
-    """Not an Exception, so that a plugin's own `except Exception` does not swallow it."""
+    """Raised inside a plugin that has run out of time.
+
+    It is not an Exception, so that a plugin's own `except Exception` does not swallow it.
+    """
 
 
 class Guarded(Plugin):
+    """Wraps a third party's plugin: it times each call, checks each answer and catches each error."""
+
     def __init__(self, inner: Plugin, timer: Timer = nullcontext) -> None:
         if not isinstance(inner.wakes_on, Change):
             raise TypeError("wakes_on must be a Change")
@@ -180,7 +185,10 @@ class Guarded(Plugin):
         return Rejection(nodes.astype(np.bool_), self._signed(rejection.reason), helps, rejection.is_error)
 
     def _signed(self, reason: str) -> str:
-        """An autoscaler cannot see what a plugin wants, so the pod's owner must be told who is asking."""
+        """The reason, followed by the plugin's name.
+
+        An autoscaler cannot see what a plugin wants, so the pod's owner must be told who is asking.
+        """
         return reason[:200] + byline(self)
 
 

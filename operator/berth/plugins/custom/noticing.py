@@ -14,7 +14,7 @@ class KeysRead:
         self.everything = False
 
     def within(self, labels: Labels) -> Hashable:
-        """Equal for labels that differ in nothing that has been read."""
+        """A key that is equal for two sets of labels if they agree on everything that has been read."""
         return labels if self.everything else (bool(labels), *map(labels.get, self.keys))
 
     def noticing(self, labels: Labels) -> Labels:
@@ -24,6 +24,8 @@ class KeysRead:
 
 
 class _Noticing(FrozenMap[str]):
+    """A copy of a pod's labels or annotations that records which keys are read."""
+
     __slots__ = ("read",)
     read: KeysRead
 

@@ -40,6 +40,8 @@ class PodTemplate(Value, frozen=True):
 
 
 class PlainPlugin(Plugin):
+    """The base of the plugins that are a function of one pod and one node, whose answers are cached."""
+
     wakes_on = Change.NODES
     function: ClassVar[Callable[..., Any]]
     takes_args: ClassVar[bool]
@@ -79,12 +81,14 @@ class PlainPlugin(Plugin):
 
 
 class Failure(str):
-    """Stands in a column of answers, and says why there is none."""
+    """The reason why the function gave no answer for a node. It takes the place of that answer."""
 
     __slots__ = ()
 
 
 class PlainFilter(PlainPlugin):
+    """A filter that is made from a function, as by `node_filter`."""
+
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         reasons = self.answers(pod, cluster, _reason)
         distinct = [reason for reason in dict.fromkeys(reasons.tolist()) if reason]
@@ -100,6 +104,8 @@ class PlainFilter(PlainPlugin):
 
 
 class PlainScore(PlainPlugin):
+    """A score that is made from a function, as by `node_score`."""
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Ints:
         answers = np.where(feasible, self.answers(pod, cluster, as_score), 0)
         try:

@@ -11,7 +11,7 @@ _WRONG_READS = "reads must be a tuple of what custom_kind() returns"
 
 
 def kinds_read_by(plugins: Iterable[Plugin | type[Plugin]]) -> list[Kind]:
-    """Raises `TypeError` for a `reads` that is wrong."""
+    """The kinds that the plugins declare in `reads`. Raises `TypeError` for a `reads` that is wrong."""
     return list(dict.fromkeys(kind for plugin in plugins for kind in _declared_by(plugin)))
 
 
@@ -40,5 +40,5 @@ def _declared_by(plugin: Plugin | type[Plugin]) -> Iterator[Kind]:
 
 
 def _same_objects(one: Kind, other: Kind) -> bool:
-    """The cluster holds each object once, so it cannot show it as two types."""
+    """Whether two kinds name the same objects. The cluster holds each object once, as one type."""
     return one.group == other.group and (one.plural == other.plural or one.name == other.name)

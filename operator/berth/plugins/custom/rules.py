@@ -48,6 +48,8 @@ View = tuple[Any, ...]
 
 
 class RulePlugin(PlainPlugin, Preparing):
+    """The base of the plugins that run one CEL rule of a SchedulingPolicy."""
+
     def __init__(self, policy: str, index: int, rule: Rule, expression: "Expression") -> None:
         super().__init__()
         self.policy, self._index, self._expression = policy, index, expression
@@ -130,6 +132,8 @@ class RulePlugin(PlainPlugin, Preparing):
 
 
 class _FilterRule(RulePlugin, PlainFilter):
+    """A rule that accepts or rejects each node."""
+
     def _understood(self, answer: object) -> str:
         if not isinstance(answer, bool):
             raise TypeError(f"it must give true or false, not {answer!r:.60}")
@@ -138,12 +142,14 @@ class _FilterRule(RulePlugin, PlainFilter):
 
 
 class _ScoreRule(RulePlugin, PlainScore):
+    """A rule that scores each node."""
+
     def failed(self, node: Node, why: str) -> Exception:
         return BerthError(f"{self.title} failed in score on {node.name}: {why}")
 
 
 def compile_rule(policy: str, index: int, rule: Rule) -> RulePlugin:
-    """Raises `BerthError`, naming the rule and the place in it."""
+    """The plugin for one rule. Raises `BerthError`, naming the rule and the place in it."""
     # A cluster without rules never loads the library.
     from berth.model.cel.rule import Expression
 
@@ -164,7 +170,7 @@ def _view(subject: Pod | Node, reads: "Reads") -> View:
 
 
 def _fields(view: View, reads: "Reads") -> dict[str, object]:
-    """As CEL takes them. A pod with no owner has no such field."""
+    """The fields that a rule reads, as values that CEL takes. A pod with no owner has no `owner` field."""
     fields: dict[str, object] = {}
     for (field, keys), value in zip(reads.items(), view, strict=True):
         if keys is not None:

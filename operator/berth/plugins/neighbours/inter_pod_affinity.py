@@ -32,6 +32,8 @@ _FEW_TERMS = 16
 
 
 class AffinityArgs(Args, frozen=True):
+    """The arguments of InterPodAffinity."""
+
     hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
     """How strongly a running pod's required affinity draws the pods that it matches."""
     ignore_preferred_terms_of_existing_pods: bool = False

@@ -46,6 +46,8 @@ _CONTROLLERS: dict[tuple[str, str], type[Selecting]] = {
 
 
 class SpreadArgs(Args, frozen=True):
+    """The arguments of PodTopologySpread."""
+
     defaulting_type: Literal["System", "List"] = "System"
     default_constraints: tuple[wire.SpreadConstraint, ...] = ()
     """For pods that have none of their own. The selector comes from the pod's Services and controller."""
@@ -181,7 +183,7 @@ class PodTopologySpread(Fixable, Preparing):
 
 
 def excess(rule: SpreadRule, cluster: Cluster) -> Ints:
-    """By the code of each domain, how many running pods it has beyond the skew."""
+    """How many running pods each domain has beyond the allowed skew, indexed by the domain's code."""
     totals, fewest, _ = _census(rule, rule.namespace, rule.constraint, rule.keys, cluster)
     return (totals - fewest - rule.constraint.max_skew).clip(min=0)
 

@@ -18,7 +18,7 @@ _MOST_MISSING = 3
 
 
 def corrected_label(pod: Pod, cluster: Cluster) -> Fix | None:
-    """For a label that the pod demands and no node has, which is usually a typo."""
+    """Suggests a similar label for one that the pod demands and no node has, which is usually a typo."""
     nodes, required = cluster.nodes, pod.spec.required_nodes
     if np.count_nonzero(nodes.matching(required)):
         return None

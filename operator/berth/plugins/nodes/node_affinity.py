@@ -15,6 +15,8 @@ MISMATCH = "node(s) didn't match Pod's node affinity/selector"
 
 
 class NodeAffinityArgs(Args, frozen=True):
+    """The arguments of NodeAffinity."""
+
     added_affinity: wire.NodeAffinity | None = None
     """Applies to every pod, on top of its own."""
 

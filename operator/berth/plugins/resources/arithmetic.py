@@ -16,7 +16,10 @@ Numbers = Any
 
 
 def pick(column: NDArray[Any], rows: Rows | int) -> Numbers:
-    """As floats, which numpy multiplies and divides several times faster. They are exact to 64 TiB."""
+    """These rows of a column, as floats.
+
+    numpy multiplies and divides floats several times faster, and they are exact up to 64 TiB.
+    """
     return float(column.item(rows)) if isinstance(rows, int) else column[rows].astype(np.float64, copy=False)
 
 
@@ -48,12 +51,12 @@ def smaller(a: Numbers, b: Numbers) -> Numbers:
 
 
 def divisor(a: Numbers) -> Numbers:
-    """For whole numbers as floats. It changes only 0, so that 0 divided by it is 0."""
+    """Makes whole numbers, given as floats, safe to divide by. Only 0 changes, so that 0 / 0 gives 0."""
     return a + 1e-300
 
 
 def whole(a: Numbers) -> Numbers:
-    """As integers, rounded toward zero."""
+    """The numbers as integers, rounded toward zero."""
     return a.astype(np.int64) if type(a) is np.ndarray else int(a)
 
 

@@ -11,6 +11,8 @@ from berth.plugins.resources.node_resources_fit import DEFAULT_RESOURCES, Weight
 
 
 class BalancedArgs(Args, frozen=True):
+    """The arguments of NodeResourcesBalancedAllocation."""
+
     resources: tuple[WeightedResource, ...] = DEFAULT_RESOURCES
 
 

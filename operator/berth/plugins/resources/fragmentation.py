@@ -16,6 +16,8 @@ _ANY_TAINT = (Toleration(operator="Exists"),)
 
 
 class FragmentationArgs(Args, frozen=True):
+    """The arguments of Fragmentation."""
+
     resource: Annotated[str, Meta(pattern="^[^/]+/[^/]+$")] = "nvidia.com/gpu"
     """An extended resource, or `CLASS.deviceclass.resource.k8s.io/devices` for the devices of a class."""
     shapes: Annotated[int, Meta(ge=1, le=1024)] = 64
@@ -81,7 +83,7 @@ class Fragmentation(Plugin):
 
 
 def _ranked(costs: NDArray[np.float64]) -> Ints:
-    """Only the least cost gets the full score, however close the next is."""
+    """Turns costs into scores. Only the least cost gets the full score, however close the next is."""
     lowest, highest = costs.min(), costs.max()
     scaled = (MAX_SCORE - 1) * (highest - costs) / ((highest - lowest) or 1)
     return np.where(costs == lowest, MAX_SCORE, scaled).astype(np.int64)

@@ -9,7 +9,7 @@ from berth.plugins import MAX_SCORE, Args, Cluster, Ints, Mask, Plugin, Pod
 
 
 class Use(NamedTuple):
-    """Each array has a row for each node. The amounts are 0 where there is no fresh sample."""
+    """The estimated use of every node, one row each. The amounts are 0 where there is no fresh sample."""
 
     cpu: Ints
     memory: Ints
@@ -27,11 +27,15 @@ def estimated_use(cluster: Cluster) -> Use:
 
 
 class Measured(Args, frozen=True):
+    """A resource whose measured use NodeLoad scores, with its weight."""
+
     name: Literal["cpu", "memory"]
     weight: Annotated[int, Meta(ge=1, le=100)] = 1
 
 
 class LoadArgs(Args, frozen=True):
+    """The arguments of NodeLoad."""
+
     resources: Annotated[tuple[Measured, ...], Meta(min_length=1)] = (Measured("cpu"), Measured("memory"))
 
     def __post_init__(self) -> None:

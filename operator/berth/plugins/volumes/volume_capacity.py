@@ -30,7 +30,10 @@ def capacity_score(claims: list[Claim], cluster: Cluster) -> Ints:
 
 
 def _mean_share_left(claims: list[Claim], capacities: list[_Bytes], shared: bool) -> Ints:
-    """`shared` capacity is drawn on by all of a class's claims, and so is not summed."""
+    """For each node, the share of capacity that would stay free, averaged over the storage classes.
+
+    If the capacity is `shared`, all of a class's claims draw on the same space, so it is not summed.
+    """
     by_class: dict[str, list[tuple[int, _Bytes]]] = defaultdict(list)
     for claim, capacity in zip(claims, capacities, strict=True):
         by_class[claim.class_name].append((claim.size, capacity))

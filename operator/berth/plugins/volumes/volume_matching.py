@@ -36,7 +36,7 @@ def waits_for_pod(claim: Claim, cluster: Cluster) -> bool:
 
 
 def could_change_volumes(event: Event, pod: Pod, cluster: Cluster) -> bool:
-    """False for news of claims and volumes that are other pods' business."""
+    """Whether the event could affect this pod's volumes. One about other pods' claims and volumes cannot."""
     record = event.new or event.old
     if event.change is not Change.STORAGE:
         return True
@@ -52,7 +52,10 @@ def could_change_volumes(event: Event, pod: Pod, cluster: Cluster) -> bool:
 
 
 class Matching:
-    """Claims take existing volumes, smallest claim first. What is left over must be provisioned."""
+    """Matches a pod's unbound claims to existing volumes on each node, smallest claim first.
+
+    A claim that gets no existing volume must be provisioned.
+    """
 
     def __init__(self, claims: Iterable[Claim], cluster: Cluster, allowance: Allowance | None = None) -> None:
         self._cluster, self._allowance = cluster, allowance or Allowance()
@@ -110,7 +113,10 @@ class Matching:
 
     @cached_property
     def _sizes(self) -> Ints:
-        """For each node and each seeking claim. Only nodes whose offers changed are matched again."""
+        """The size of the volume that each seeking claim gets on each node.
+
+        Only the nodes whose offers changed are matched again.
+        """
         nodes, seeking, done = self._cluster.nodes, self._seeking, count()
         untied = tuple(map(self._cluster.offers.untied, dict.fromkeys(each.class_name for each in seeking)))
         # Every block of nodes is matched with all the untied volumes, so with many of those there is one.
@@ -128,7 +134,10 @@ class Matching:
         return nodes.by_load_resumably(key, sizes, at_once, len(seeking))
 
     def _match(self, rows: Rows) -> tuple[list[PersistentVolume], Ints]:
-        """Some volumes, and for each seeking claim, on each of these nodes, the number of its own or -1."""
+        """Returns a list of volumes, and a table of indexes into it.
+
+        The table has a row for each seeking claim and a column for each of these nodes. -1 means no volume.
+        """
         nodes, hosts = self._cluster.nodes, self._cluster.nodes.at(rows)
         classes = {claim.class_name for claim in self._seeking}
         near = (volume for name in classes for volume in self._cluster.offers.near(name, hosts))
@@ -150,13 +159,13 @@ class Matching:
 
 
 def _ask(claim: Claim) -> Hashable:
-    """Equal for claims that could take the same volumes."""
+    """A key that is equal for claims that could take the same volumes."""
     modes = claim.access_modes, claim.volume_mode
     return claim.class_name, claim.size, modes, claim.attributes_class, claim.selector
 
 
 def _promised(claim: Claim, cluster: Cluster) -> PersistentVolume | None:
-    """A volume that is promised to the claim excludes the rest."""
+    """The suitable volume that is promised to the claim, if any. The claim can then take no other."""
     volumes = (
         [] if claim.selected_node else cluster.objects.find(PersistentVolume, (claim.namespace, claim.name))
     )
