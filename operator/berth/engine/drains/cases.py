@@ -27,6 +27,8 @@ from berth.state.index import Index
 
 
 class State(Enum):
+    """Where a case stands on its way to an eviction, or what holds it up."""
+
     COUNTING = auto()
     IN_LINE = auto()
     PACED = auto()
@@ -77,7 +79,7 @@ class Case:
 
     @property
     def policy(self) -> str:
-        """Empty for the NoExecute contract."""
+        """The name of the case's policy. It is empty for the NoExecute contract."""
         return self.rule.name if self.rule else ""
 
     @property
@@ -94,7 +96,10 @@ class Case:
         return self.rule is not None and self.trigger.taint.effect != NO_EXECUTE
 
     def after(self, seconds: int | None) -> float:
-        """Time in which the pod could not have been evicted, as under a dry run, is not time waited."""
+        """The moment at which the case will have waited so many seconds, or infinity for None.
+
+        Time in which the pod could not have been evicted, as under a dry run, does not count.
+        """
         began = max(self.due, self.exempt_until, self.rule.since if self.rule else self.due)
         return float("inf") if seconds is None else began + seconds
 
@@ -108,6 +113,8 @@ class _Line:
 
 
 class Cases:
+    """All open cases, indexed by pod and by state, with one line of due cases for each policy."""
+
     def __init__(self, timers: Timers, pacing: Pacing) -> None:
         self.on_change: Callable[[Case], None] = lambda case: None
         self._pacing = pacing
@@ -125,7 +132,7 @@ class Cases:
         return len(self._all)
 
     def of(self, uid: str) -> dict[str, Case]:
-        """By the policy's name."""
+        """The pod's cases, by the name of their policy."""
         return dict(self._by_pod.get(uid, ()))
 
     def within(self, state: State) -> list[Case]:
@@ -156,7 +163,7 @@ class Cases:
         self.on_change(case)
 
     def move(self, case: Case, state: State, until: float = float("inf"), subject: str = "") -> None:
-        """By `until`, or when `wake` names the subject, it goes back in line."""
+        """Puts the case in a new state. It goes back in line at `until`, or when `wake` names the subject."""
         self._unfile(case)
         case.state = state
         self._by_state[state][case.key] = case
@@ -177,7 +184,10 @@ class Cases:
         self.on_change(case)
 
     def wake(self, subject: str) -> None:
-        """This workload, budget or namespace may now allow an eviction, or hinder it for another reason."""
+        """Puts the first case that waits for this workload, budget or namespace back in line.
+
+        The subject may now allow an eviction, or hinder it for another reason.
+        """
         if not self._behind:
             return
         for state in _HINDERED:

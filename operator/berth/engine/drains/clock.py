@@ -26,12 +26,14 @@ _LIFTS_REMEMBERED = 8
 
 
 def stamp(moment: float) -> str:
-    """Rounded up, so that a countdown read back from it never ends early."""
+    """The moment as a timestamp, rounded up so that a countdown read back from it never ends early."""
     return timestamp(max(0, min(ceil(moment), _LAST_MOMENT)))
 
 
 @dataclass(frozen=True, slots=True)
 class _Sighting:
+    """When one taint of one node is taken to have begun, and what that is based on."""
+
     start: float
     time_added: float | None
     inherited: bool
@@ -39,6 +41,8 @@ class _Sighting:
 
 
 class TaintClock:
+    """Keeps the time at which each node's taints began, from which the pods' countdowns run."""
+
     def __init__(self) -> None:
         self._nodes: dict[str, dict[Taint, _Sighting]] = {}
         self._lifted: dict[str, list[tuple[Taint, float | None]]] = {}

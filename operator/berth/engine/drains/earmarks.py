@@ -19,6 +19,8 @@ SECONDS_PER_RETRY = 0.005
 
 
 class Earmarks:
+    """Holds room for the replacements of important pods that are due, before lesser pods are evicted."""
+
     def __init__(self, core: Core, room: RoomFinder) -> None:
         self._core, self._cluster, self._room = core, core.cluster, room
         self._unasked: Heap[tuple[int, int], Case] = Heap()
@@ -31,7 +33,7 @@ class Earmarks:
         self._is_making = False
 
     def follow(self, case: Case, is_open: bool) -> None:
-        """Told of every change of a case's state."""
+        """Keeps a case's earmark in step with its state. Call it for every change of that state."""
         if not (is_open and case.state in _DUE and case.rule is not None and not case.dry):
             self._forget(case)
         elif not (case in self._node_of or case in self._roomless or case in self._unasked.entries):
@@ -59,7 +61,7 @@ class Earmarks:
         return False
 
     def give_up(self, case: Case) -> None:
-        """Its own turn has come, and it looks for room afresh."""
+        """Releases the case's earmark when its own turn has come, since it then looks for room afresh."""
         if case in self._node_of:
             self._ask_again(case)
 

@@ -35,6 +35,8 @@ _MOST_RECORDED = 200
 
 
 class Evictor:
+    """Runs drains: it reviews what has changed, gives each due case its turn, and follows the evictions."""
+
     def __init__(
         self, core: Core, serves: Callable[[Pod], bool], profile_of: Callable[[Pod], Profile | None]
     ) -> None:
@@ -61,7 +63,7 @@ class Evictor:
         core.ledger.listeners.append(self._room_changed)
 
     def changed(self, old: Record | None, new: Record | None) -> None:
-        """For what the watch shows."""
+        """Takes in a change that the watch has shown."""
         record = new or old
         if isinstance(record, Pod):
             self._pod_changed(record, new is None)
@@ -111,7 +113,7 @@ class Evictor:
         return worked
 
     def is_wanted(self, evict: Evict, now: float) -> bool:
-        """Asked before each request, since the taint may have been lifted while it was queued."""
+        """Whether the eviction should still be sent. The taint may have been lifted while it was queued."""
         self._timers.now = now
         if evict.pod.node_name in self._stale_nodes:
             self._review_node(evict.pod.node_name)
@@ -121,7 +123,7 @@ class Evictor:
         return case is not None and self.cases.is_open(case) and case.state is State.EVICTING
 
     def awaited(self, policy: str) -> list[RecordedMove]:
-        """For the policy's status."""
+        """The replacements that the policy is waiting for, to be recorded in its status."""
         if not self._resumed:
             return self.recorded.get(policy, [])
         return self._core.replacements.to_record(policy, _MOST_RECORDED)
@@ -181,7 +183,7 @@ class Evictor:
         return True
 
     def _keep_room(self, case: Case, rule: DrainRule) -> None:
-        """Raises `BerthError` to say why there is none."""
+        """Holds room for the pod's replacement. Raises `BerthError` to say why there is none."""
         if case.dry:
             self._room.release(case.pod.uid, Purpose.REHEARSED)
             self._room.hold_tentatively(case.pod, Purpose.REHEARSED)
@@ -203,7 +205,11 @@ class Evictor:
         self._core.removals.request(Evict(case.pod, case.trigger.taint, case.policy, message, asks_budgets))
 
     def _ended(self, evict: Evict, refusal: str | None, in_doubt: bool) -> None:
-        """An empty refusal is not worth an event. One `in_doubt` may have evicted the pod all the same."""
+        """Takes in the result of an eviction request.
+
+        An empty refusal is not worth an event. A request that is `in_doubt` may have evicted the pod all the
+        same.
+        """
         case, now = self._in_flight.pop(evict.pod.uid), self._timers.now
         pod = self._cluster.get(evict.pod.uid)
         stays_anyway = isinstance(pod, Pod) and not pod.terminating and not self.cases.is_open(case)

@@ -54,7 +54,10 @@ class Summaries:
         """By node."""
 
     def soon(self, node: str) -> None:
-        """The first comes at once, so that a script does not read the last drain's `Drained` for long."""
+        """Schedules a summary for the node.
+
+        The first comes at once, so that a script does not read the last drain's `Drained` for long.
+        """
         timers = self._core.timers
         delay = _SUMMARY_DELAY if node in self.told else 0.0
         timers.no_later((self, node), timers.now + delay, partial(self._tell, node))

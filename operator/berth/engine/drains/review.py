@@ -28,6 +28,8 @@ _PUT_BACK = "its controller put it on this node after another was evicted, and w
 
 
 class Review:
+    """Opens, updates and closes cases as taints, pods and policies change, and tells the pods by events."""
+
     def __init__(self, core: Core, cases: Cases, room: RoomFinder, serves: Callable[[Pod], bool]) -> None:
         self._core, self._cluster = core, core.cluster
         self._cases, self._room, self._serves = cases, room, serves
@@ -67,7 +69,7 @@ class Review:
         self._written.pop(uid, None)
 
     def tell(self, case: Case, reason: str, text: str) -> None:
-        """An event on the pod, unless it would only repeat the last."""
+        """Records an event on the pod, unless it would only repeat the last."""
         message = f"Dry run: {text}" if case.dry else text
         if message != case.told:
             case.told = message

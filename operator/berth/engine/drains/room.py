@@ -48,6 +48,8 @@ class StillPreparing(Exception):
 
 
 class RoomFinder:
+    """Chooses a node for a drained pod's replacement, allowing for the room that is held for others."""
+
     def __init__(self, core: Core, profile_of: Callable[[Pod], Profile | None]) -> None:
         self._profile_of = profile_of
         self._core, self._cluster, self._random = core, core.cluster, Random(core.settings.seed)
@@ -138,7 +140,10 @@ class RoomFinder:
             transaction.stand_in(row.pod, profile)
 
     def sent(self, pod: Pod, node: str) -> None:
-        """Consolidate then leaves the node alone for a while, or it would move the pod once more."""
+        """Notes that a drain has sent the pod to this node.
+
+        Consolidate then leaves the node alone for a while, or it would move the pod once more.
+        """
         core, now = self._core, self._core.timers.now
         core.moved_load.add(pod, node)
         if packing_rule(pod, self._cluster):
@@ -146,7 +151,9 @@ class RoomFinder:
             core.timers.at(refuge.uid, now + _REFUGE_SECONDS, partial(core.ledger.delete, refuge.uid))
 
     def _away_from_the_next_drain(self, pod: Pod, coming: Pod, profile: Profile, feasible: Mask) -> Mask:
-        """Under Consolidate a pod would join a node in use, which in a rolling drain is the next to go.
+        """Narrows the feasible nodes to those that are unlikely to be drained next, if there are any.
+
+        Under Consolidate a pod would join a node in use, which in a rolling drain is the next to go.
 
         So it goes to a node that was empty when the drains began, if one suits it as well.
         """
@@ -178,7 +185,10 @@ class RoomFinder:
         )
 
     def _rows_that_were_lost(self) -> Iterator[Reservation]:
-        """A replacement that could not be bound at once has lost its nomination, but needs that room."""
+        """Reservations for the replacements that could not be bound at once.
+
+        They have lost their nominations, but still need that room.
+        """
         for replacement in self._core.replacements.pending():
             waiting, target = self._core.queue.get(replacement.uid), replacement.record.target
             if waiting is not None and target and self._cluster.reservations.get(replacement.uid) is None:

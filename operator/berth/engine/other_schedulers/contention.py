@@ -222,7 +222,10 @@ class Contention:
         return [each for each in self._placeholders.on(node.name) if each.pod is not None]
 
     def _has_room(self, node: Node, requests: Mapping[str, int], kept: Iterable[Placeholder] = ()) -> bool:
-        """A resource that the node does not list may come from a DeviceClass, so the filters judge that."""
+        """Whether the node has room for the requests, beside what is kept there.
+
+        A resource that the node does not list may come from a DeviceClass, so the filters judge that.
+        """
         return all(
             amount <= self._free(node, name, kept)
             for name, amount in requests.items()

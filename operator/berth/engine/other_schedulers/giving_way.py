@@ -55,7 +55,7 @@ class GivingWay:
         return self.holds_back_one_of([(waiting, node)]) is not None
 
     def holds_back_one_of(self, places: Places) -> Waiting | None:
-        """The same for pods that are bound together. Returns the one that backs off for them all."""
+        """Like `holds_back`, for pods that are bound together. Returns the one that backs off for all."""
         if not self._core.settings.contention_wait:
             return None
         by_node: dict[str, Places] = {}
@@ -71,7 +71,10 @@ class GivingWay:
         return None
 
     def may_yet_clash(self, waiting: Waiting, node: Node, waited: float) -> bool:
-        """For a pod whose claims are written. A rejected pod that wants a device wakes when one is freed."""
+        """Whether another scheduler may still take the devices of a pod whose claims are already written.
+
+        That includes its rejected pods, since one that wants a device wakes when a device is freed.
+        """
         if not self._others.by_name or waited >= self._core.settings.contention_wait:
             return False
         return self._contests_devices(waiting, node, self._others.choosing_devices(waited < _SETTLE))
@@ -101,7 +104,7 @@ class GivingWay:
         return rivals_of(pod, self._core.cluster, self._others, self._placeholders)
 
     def _must_wait(self, together: list[Waiting], node: Node, places: Places, since: float) -> bool:
-        """`together` are those of the `places` that are to go to this node."""
+        """Whether the pods must give way. `together` are those of `places` that go to this node."""
         pods, first = [waiting.pod for waiting in together], together[0]
         waits = (self._timers.now - since) / self._core.settings.contention_wait
         if waits >= _LONGEST:
@@ -131,7 +134,10 @@ class GivingWay:
         return can_show and self._waits_for_placeholders(together, node, places)
 
     def _waits_for_placeholders(self, together: list[Waiting], node: Node, places: Places) -> bool:
-        """For room that is not contested now, but may be while the Bindings are on their way."""
+        """Whether the pods must wait until their placeholders stand.
+
+        This protects room that is not contested now, but may be while the Bindings are on their way.
+        """
         pods = [waiting.pod for waiting in together]
         own = (self._placeholders.by_holder.get(pod.uid) for pod in pods)
         if all(each and each.pod and each.room.node == node.name for each in own):
@@ -166,7 +172,7 @@ class GivingWay:
         core.queue.move(waiting, PodState.BACKING_OFF, self._next_look(since))
 
     def _next_look(self, since: float) -> float:
-        """The more pods are held, the less often each looks again."""
+        """When a held pod looks again. The more pods are held, the less often each one looks."""
         core, now = self._core, self._timers.now
         again = now + min(max(now - since, 0.02), 0.1) + 0.002 * core.queue.counts[PodState.BACKING_OFF]
         patience_ends = since + core.settings.contention_wait
@@ -177,7 +183,10 @@ class GivingWay:
         return any(plugin.is_contested(waiting.pod, node, theirs, self._core.cluster) for plugin in takers)
 
     def _lets_its_betters_go_first(self, waiting: Waiting, since: float) -> bool:
-        """A pod whose wait is over must not overtake more important ones that began theirs later."""
+        """Wakes the held pods that outrank this one, and returns whether there were any.
+
+        A pod whose wait is over must not overtake more important pods that began their wait later.
+        """
         if self._highest_held is None or not outranks(self._highest_held, waiting.pod):
             return False
         betters = [

@@ -159,7 +159,7 @@ class OtherSchedulers:
             self._leave(entry, dealt_with=_is_fresh(entry.pod) and not _is_fresh(pod))
 
     def remove(self, uid: str, bound: Pod | None = None) -> None:
-        """`bound` is the pod on its node, if that is why it is no longer pending."""
+        """Forgets a pod that is no longer pending. If it was bound, `bound` is the pod on its node."""
         if not self.pending or (pod := self.pending.pop(uid, None)) is None:
             return
         self._claiming.pop(uid, None)
@@ -175,7 +175,7 @@ class OtherSchedulers:
             self._leave(entry, dealt_with=bound is not None)
 
     def running(self) -> list[OtherScheduler]:
-        """Those that have pods, but for any that seems to be absent."""
+        """The schedulers that have pods, except for any that seems to be absent."""
         self._expire()
         now = self._timers.now
         return [
@@ -219,7 +219,7 @@ class OtherSchedulers:
         )
 
     def _wake_nominees(self, node: str) -> None:
-        """Another scheduler's nominee may have counted on the same victims as they."""
+        """Wakes Berth's nominees on the node, since another scheduler's may count on the same victims."""
         table = self._core.cluster.reservations
         for holder in table.kept_on(node):
             if holder.gang is None and table.node_of(holder.uid, Purpose.NOMINATION):
@@ -291,7 +291,10 @@ class OtherSchedulers:
         self._core.ledger.expire_at(pod.uid, due, partial(self._lapse, pod))
 
     def _lapse(self, pod: Pod) -> None:
-        """If a nominee's room has stood free for so long, its scheduler must be gone."""
+        """Releases the room of another scheduler's nominee, unless a pod on its node is still stopping.
+
+        If the room has stood free for this long, that scheduler must be gone.
+        """
         if any(other.terminating for other in self._core.cluster.pods.on(pod.nominated_node)):
             self._lapse_later(pod)
         elif pod.uid in self.pending:
@@ -308,6 +311,6 @@ def _state(pod: Pod) -> tuple[bool, bool]:
 
 
 def _is_fresh(pod: Pod) -> bool:
-    """Its scheduler has yet to choose a node for it, or to find that it does not fit."""
+    """Whether the pod's scheduler has yet to choose a node for it, or to find that it does not fit."""
     condition = pod.scheduled
     return not pod.nominated_node and (condition is None or condition.reason == "SchedulingGated")

@@ -38,7 +38,7 @@ _REVIEW_GAP = 0.05
 
 @dataclass(slots=True, eq=False)
 class Placeholder:
-    """One that Berth has asked for, or has found."""
+    """A placeholder pod that Berth has asked for, or has found in the cluster."""
 
     name: str
     room: Room
@@ -128,7 +128,7 @@ class Placeholders:
         self._core.outbox[:0] = filter(None, asked)
 
     def put(self, pod: Pod) -> None:
-        """For a placeholder in the watch. One that this process did not ask for is spare."""
+        """Takes in a placeholder that the watch shows. One that this process did not ask for is spare."""
         is_new, self._names[pod.uid] = pod.uid not in self._names, pod.name
         known = self.by_name.get(pod.name)
         stands = bool(pod.nominated_node) and not pod.terminating
@@ -151,7 +151,7 @@ class Placeholders:
             self._lose(known, _RETRY_LOST, exists=False)
 
     def refused(self, name: str) -> None:
-        """If the pod was created all the same, the watch shows it, and it is deleted."""
+        """Notes that a creation failed. If the watch shows the pod all the same, it is deleted."""
         if known := self.by_name.get(name):
             self._lose(known, _RETRY_REFUSED, exists=name in self._names.values())
 

@@ -16,7 +16,7 @@ from berth.state.store import Store
 
 
 class Rivals(NamedTuple):
-    """Other schedulers' nominees whose room on its own nominated node a pod may not take."""
+    """The other schedulers' nominees on a pod's nominated node, whose room the pod may not take."""
 
     pods: list[Pod]
     yielding: list[Pod]

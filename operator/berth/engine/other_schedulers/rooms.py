@@ -31,7 +31,7 @@ class Room(NamedTuple):
 
 
 class Rooms:
-    """Works both out from the pods that kube-scheduler has, running or pending."""
+    """Decides which nodes need placeholders and how large, from kube-scheduler's running and pending pods."""
 
     def __init__(self, core: Core, others: OtherSchedulers, expected: ExpectedPods) -> None:
         self._core, self._cluster, self._others, self._expected = core, core.cluster, others, expected

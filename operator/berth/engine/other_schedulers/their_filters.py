@@ -46,7 +46,10 @@ class TheirFilters:
         others.on_changed = self._forget_all
 
     def begin_a_look(self) -> None:
-        """The answers are remembered, so the next look gets further if this one runs out of time."""
+        """Starts the time limit for one round of questions.
+
+        The answers are remembered, so the next round gets further if this one runs out of time.
+        """
         self._look_ends = self._core.stopwatch() + _SECONDS_FOR_A_LOOK
 
     def last_change_for(self, spec: Spec) -> float:
@@ -57,7 +60,10 @@ class TheirFilters:
         return self._changed_at
 
     def accept_any(self, entries: dict[str, Entry], node: Node) -> bool:
-        """`entries` are pods of one shape. Unless they have claims, the first stands for them all."""
+        """Whether the filters accept any of these pods on the node.
+
+        `entries` are pods of one shape. Unless they have claims, the first stands for them all.
+        """
         row, first = self._cluster.nodes.row(node.name), next(iter(entries.values()))
         assert row is not None
         if not (first.pod.volumes.claims or first.pod.device_claims):
@@ -97,7 +103,7 @@ class TheirFilters:
         return knows_reservations or plugin.helped_by(event, entry.pod, self._cluster)
 
     def _rejections(self, entry: Entry) -> list[tuple[Plugin, Mask]] | None:
-        """None if there is no time to find out."""
+        """The nodes that each filter rejects for the pod, or None if there is no time to find out."""
         cluster, pod = self._cluster, entry.pod
         # Berth cannot judge such a pod, but kube-scheduler can.
         if pod.spec.unsupported or CrowdedTerms().admit(pod, cluster):
