@@ -64,9 +64,18 @@ def _options(
             envvar="BERTH_GANG_WAIT",
             metavar="SECONDS",
             min=0,
-            help="When a waiting gang begins to keep freed room.",
+            help="When the first job in each Queue's line, a pod or a gang, begins to keep freed room.",
         ),
     ] = Settings.gang_wait,
+    gang_repair_wait: Annotated[
+        float,
+        typer.Option(
+            envvar="BERTH_GANG_REPAIR_WAIT",
+            metavar="SECONDS",
+            min=0,
+            help="How long a gang may run without its quorum before it is restarted whole.",
+        ),
+    ] = Settings.gang_repair_wait,
     max_qps: Annotated[
         float,
         typer.Option(envvar="BERTH_MAX_QPS", min=0, help="The most API requests a second. 0 is no limit."),
@@ -114,6 +123,7 @@ def _options(
             contention_wait=contention_wait,
             placeholder_namespace="" if dry_run else system_namespace,
             gang_wait=gang_wait,
+            gang_repair_wait=gang_repair_wait,
         ),
         http_address=parse_address(http_address),
         webhook_address=webhook,
