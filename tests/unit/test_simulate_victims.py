@@ -6,6 +6,7 @@ import pytest
 
 from berth.testing import node, pod
 from tests.support.forecasts import simulate_on_a_snapshot
+from tests.support.jobs import on_disruption
 from tests.support.moves import running
 from tests.support.parts import sized_job, team
 
@@ -25,12 +26,6 @@ def forecast(tmp_path):
 def job(failed=0, **spec):
     made = sized_job("train", 1, None, **spec)
     return made | {"metadata": {"name": "train", "uid": "train"}, "status": {"failed": failed}}
-
-
-def on_disruption(action):
-    return {
-        "rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
-    }
 
 
 @pytest.mark.parametrize(
@@ -64,6 +59,20 @@ def test_a_job_that_fails_makes_no_pod_that_preempts_in_turn(forecast, owner, su
         assert fates == {"worker": "Its replacement would run on b.", "lesser": "It would not be replaced."}
     else:
         assert fates == {"worker": JOB_FAILS}
+
+
+@pytest.mark.parametrize(
+    ("owner", "fate"),
+    [
+        (job(backoffLimit=0), "Its replacement would be pending."),
+        (job(backoffLimit=0, podFailurePolicy=on_disruption("Count")), JOB_FAILS),
+    ],
+)
+def test_a_reclaim_fails_a_job_only_if_its_own_policy_says_so(forecast, owner, fate):
+    teams = *team("default", {"cpu": 0}), *team("b", {"cpu": 4})
+    worker = running(pod("worker", cpu=4, on="a"), "train", "Job")
+    data = forecast([node("a"), *teams, owner, worker], pod("owed", cpu=4, namespace="b"))
+    assert [each["message"] for each in data["preempted"]] == [fate]
 
 
 def test_a_drain_that_takes_more_pods_than_the_backoff_limit_fails_the_whole_job(forecast):

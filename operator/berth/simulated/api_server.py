@@ -28,6 +28,8 @@ class ApiServer:
         """Each may change a new pod, or refuse it with None."""
         self.on_deletion: list[Callable[[Pod], None]] = []
         """Told of each pod that `delete_pod` is about to delete."""
+        self.untracked: set[str] = set()
+        """The UIDs of the pods that have lost their Job's finalizer. The Job does not count their end."""
         self.active_at = clock.now
         """When a pod last came, went, got a node, or became ready or not."""
         self._by_name: dict[tuple[type[Record], str, str], Record] = {}
@@ -71,6 +73,7 @@ class ApiServer:
         else:
             self._by_name.pop((type(old), old.namespace, old.name), None)
         self._tell(old, None)
+        self.untracked.discard(uid)
 
     def create_pod(self, pod: Pod) -> Pod | None:
         """Returns the pod as it is stored, or None if admission refuses it."""

@@ -24,6 +24,7 @@ from berth.simulated.api_server import ApiServer, with_condition
 from berth.simulated.controllers.budgets import Budgets
 from berth.simulated.controllers.device_claims import DeviceClaims
 from berth.simulated.controllers.volumes import Volumes
+from berth.simulated.spared_losses import is_spared
 
 _TOP_PRIORITY = 1_000_000_000
 """That of the PriorityClass `TOP_CLASS`."""
@@ -156,6 +157,8 @@ class Writes:
             if pod is not None and refusal is None and not pod.terminating:
                 for listener in self.on_removal:
                     listener(removal, pod)
+                if is_spared(removal, pod, self.scheduler.cluster.objects):
+                    self._api.untracked.add(pod.uid)
                 self._api.delete_pod(pod.uid, reason)
 
     def _record_moves(self, _: asked.MovesChanged) -> None:

@@ -18,6 +18,7 @@ from berth.model.api.kind import Source
 from berth.model.errors import BerthError
 from berth.model.pods.admission import ADOPTED, DEFAULT_SCHEDULER
 from berth.model.pods.adoption import LABEL, adopter
+from berth.model.workloads.job_failures import JOB_TRACKING
 
 Manifest = dict[str, Any]
 
@@ -30,8 +31,6 @@ _CONTROLLERS = {
     ("v1", "ReplicationController"): "replicationcontrollers",
 }
 """The plural of each kind that replaces a deleted pod."""
-_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
-"""A Job counts a deleted pod as a failure only if the pod has this finalizer."""
 _COPIED_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
@@ -122,10 +121,10 @@ class HandBack:
         metadata = pod["metadata"]
         path = path_of("v1", "pods", metadata["namespace"], metadata["name"])
         unchanged = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}
-        is_tracked = _JOB_TRACKING in metadata.get("finalizers", ())
+        is_tracked = JOB_TRACKING in metadata.get("finalizers", ())
         try:
             if is_tracked:
-                untrack = {"metadata": unchanged | {"$deleteFromPrimitiveList/finalizers": [_JOB_TRACKING]}}
+                untrack = {"metadata": unchanged | {"$deleteFromPrimitiveList/finalizers": [JOB_TRACKING]}}
                 patched = decode(await self.client.request("PATCH", path, untrack, attempts=1), Manifest)
                 unchanged["resourceVersion"] = patched["metadata"]["resourceVersion"]
             await self.client.request("DELETE", path, {"preconditions": unchanged})
@@ -135,7 +134,7 @@ class HandBack:
                 return
             if is_tracked:
                 # Without it, the Job would not count the pod's success either.
-                track = {"metadata": {"uid": metadata["uid"], "finalizers": [_JOB_TRACKING]}}
+                track = {"metadata": {"uid": metadata["uid"], "finalizers": [JOB_TRACKING]}}
                 await self.client.request("PATCH", path, track)
             if status == 409:
                 raise _MustStay("it changed meanwhile. Run this again") from error

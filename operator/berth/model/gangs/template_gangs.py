@@ -79,6 +79,8 @@ class Job(Record, frozen=True):
     scheduler_name: str = ""
     """The one that its template names."""
     is_over: bool = False
+    has_disruption_rule: bool = False
+    """Whether its `podFailurePolicy` says what to do about a pod that was preempted or evicted."""
 
     def lookups(self) -> tuple[Hashable, ...]:
         return (self.gang,) if self.gang else ()
@@ -119,10 +121,11 @@ def parse_job(job: WireJob) -> Job:
         )
     )
     over = any(each.type in ("Complete", "Failed") and each.status == "True" for each in status.conditions)
-    scheduler_name = job.spec.template.spec.scheduler_name
+    scheduler_name, has_rule = job.spec.template.spec.scheduler_name, job.spec.has_disruption_rule
     # A PodGroup can be used again, and a Job that is over was an earlier run.
     if gang is None or (over and gang.by == "volcano"):
-        return Job(own.uid, own.namespace, own.name, None, 0, scheduler_name, over)
+        return Job(own.uid, own.namespace, own.name, None, 0, scheduler_name, over, has_rule)
     spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", status.failed_indexes)
     given_up = sum(int(last or first) - int(first) + 1 for first, last in spans)
-    return Job(own.uid, own.namespace, own.name, gang, status.succeeded + given_up, scheduler_name, over)
+    finished = status.succeeded + given_up
+    return Job(own.uid, own.namespace, own.name, gang, finished, scheduler_name, over, has_rule)

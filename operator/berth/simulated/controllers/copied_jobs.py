@@ -32,6 +32,8 @@ class CopiedJobs:
     def count_loss(self, pod: Pod) -> None:
         if pod.owner is None or self.has_failed(pod) or (job := self._jobs.get(uid := pod.owner.uid)) is None:
             return
+        if pod.uid in self._api.untracked:
+            return
         action = job.spec.action_for(pod.conditions)
         self._losses[uid] += action != "Ignore"
         if action == "FailJob" or job.status.failed + self._losses[uid] > job.spec.backoff_limit:

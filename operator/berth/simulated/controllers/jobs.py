@@ -50,7 +50,7 @@ class Job(Workload):
         if new and new.phase == "Succeeded":
             self.succeeded += 1
             self._failures_in_a_row, self._backs_off_until = 0, 0.0
-        elif not self.is_deleted:
+        elif not self.is_deleted and old.uid not in self._api.untracked:
             self._note_failure(new or old)
 
     def sync(self) -> None:
@@ -80,7 +80,7 @@ class Job(Workload):
         return not pod.finished and (not pod.terminating or self._spec.waits_for_pods_to_stop)
 
     def _note_failure(self, pod: Pod) -> None:
-        """Even a failure that the policy ignores makes the controller back off."""
+        """Even a failure that the policy ignores makes the controller back off. An untracked pod does not."""
         backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(self._failures_in_a_row, 10)
         self._failures_in_a_row += 1
         self._backs_off_until = self._api.clock.now + min(backoff, _LONGEST_BACKOFF_SECONDS)
