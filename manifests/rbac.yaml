@@ -46,7 +46,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
-  # For the PodScheduled and DisruptionTarget conditions, and nominations.
+  # For the PodScheduled and DisruptionTarget conditions, nominations, and a Job's tracking finalizer.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

@@ -9,7 +9,7 @@ import pytest
 from berth.engine.decisions import Evict
 from berth.kube.connection.client import Client
 from berth.kube.connection.credentials import load_credentials
-from berth.kube.writes.removal import RemovalWrite
+from berth.kube.writes.removal import RemovalWrite, Victim
 from berth.kube.writes.writer import Writer
 from berth.model.api.kinds import parse_object
 from berth.testing import node, pod, policy
@@ -26,7 +26,8 @@ def in_doubt(cluster, kubeconfig, respects_budgets=True):
     async def scenario():
         async with Client(load_credentials(kubeconfig)) as client:
             writer = Writer(client)
-            writer.submit(RemovalWrite(evict, evict.pod, lambda: True, lambda *end: ends.append(end)))
+            victim = Victim(evict.pod, evict.message)
+            writer.submit(RemovalWrite(writer, evict, victim, lambda: True, lambda *end: ends.append(end)))
             await writer.drain()
 
     asyncio.run(scenario())

@@ -19,7 +19,8 @@ def test_a_victim_is_marked_and_told_and_the_nomination_survives_a_crash(cluster
     operator = berth()
     uid = cluster.create(pod("urgent", cpu=4, priority=10))["metadata"]["uid"]
     event = cluster.wait_event("victim", "Preempted")
-    assert (event["note"], event["reportingController"]) == (f"Preempted by pod {uid} on node a", "berth")
+    note = f"Preempted by pod {uid} on node a, to make room for pod urgent, which has a higher priority"
+    assert (event["note"], event["reportingController"]) == (note, "berth")
     mark = cluster.condition("Pod", "victim", "DisruptionTarget")
     assert (mark["status"], mark["reason"]) == ("True", "PreemptionByScheduler")
     assert cluster.wait_for(lambda: nomination(cluster, "urgent")) == "a"

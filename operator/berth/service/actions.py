@@ -19,6 +19,7 @@ from berth.engine.decisions import (
     EvictionNews,
     Fault,
     GiveBack,
+    Ground,
     HeldBack,
     KeepClock,
     MoveOut,
@@ -33,6 +34,7 @@ from berth.engine.decisions import (
     RemovePlaceholder,
     Report,
     ResizeWaits,
+    RestartGang,
     VictimAdvice,
     WriteRefused,
 )
@@ -41,20 +43,29 @@ from berth.engine.scheduler import Scheduler
 from berth.kube.connection.errors import ApiError, Unreachable
 from berth.kube.extenders.binding import ExtenderBinding
 from berth.kube.extenders.calls import ExtenderCalls
-from berth.kube.writes.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder, Subject, Topic
+from berth.kube.writes.events import (
+    FAILED_SCHEDULING,
+    GANG_RESTARTED,
+    PREEMPTED,
+    SCHEDULED,
+    Recorder,
+    Subject,
+    Topic,
+)
 from berth.kube.writes.patches import PatchWriter
 from berth.kube.writes.pods import PodWriter
-from berth.kube.writes.removal import OnEnd, RemovalWriter
+from berth.kube.writes.removal import OnEnd, RemovalWriter, Victim
 from berth.kube.writes.taint_clock import ClockWrite
 from berth.kube.writes.writer import Writer
 from berth.model.errors import BerthError
 from berth.model.pods.pod import Pod
 from berth.model.values.quantity import spelled
-from berth.service.dry_run import about_preemption, log_instead
+from berth.service.dry_run import about_preemption, about_restart, log_instead
 from berth.service.feed import Feed
 from berth.service.metrics import Metrics
 from berth.service.placeholders import PlaceholderPods
-from berth.whatif.queue_use import is_reclaimed, named
+from berth.service.preemption_notes import notes_for
+from berth.simulated.spared_losses import is_spared
 
 log = structlog.get_logger(__name__)
 
@@ -89,6 +100,7 @@ class Actions:
             Report: self._report,
             Nominate: lambda nominee: pods.nominate(nominee.pod, nominee.node),
             Preempt: self._preempt,
+            RestartGang: self._restart_gang,
             PreBind: self._pre_bind,
             GiveBack: self._give_back,
             AskAboutNodes: self._ask,
@@ -147,33 +159,47 @@ class Actions:
         self._pods.mark_waiting(pod, report.reason, report.message, report.nominated_node)
         self._events.on_pod(pod, FAILED_SCHEDULING, report.message)
 
-    def _remove(self, removal: Removal, pod: Pod, is_wanted: Callable[[], bool], on_end: OnEnd) -> None:
+    def _remove(
+        self, removal: Removal, pod: Pod, message: str, is_wanted: Callable[[], bool], on_end: OnEnd
+    ) -> None:
         """kube-scheduler must learn whose room it is before it learns that the room is free."""
-        self.placeholders.after_creations(partial(self._removals.submit, removal, pod, is_wanted, on_end))
+        victim = Victim(pod, message, is_spared(removal, pod, self._feed.scheduler.cluster.objects))
+        self.placeholders.after_creations(partial(self._removals.submit, removal, victim, is_wanted, on_end))
 
     def _preempt(self, preempt: Preempt) -> None:
-        pod, cluster = preempt.pod, self._feed.scheduler.cluster
+        cluster = self._feed.scheduler.cluster
         log.info("Preempting", **about_preemption(preempt, cluster))
         for victim in preempt.victims:
-            reclaim = ""
-            if preempt.reclaims and is_reclaimed(victim, pod, cluster):
-                taker, borrower = (named(cluster.quotas.queue_of(each)) for each in (pod, victim))
-                reclaim = f", to reclaim for {taker} what {borrower} borrowed"
-            ended = partial(self._preempted, preempt, victim, reclaim)
-            self._remove(preempt, victim, lambda: True, ended)
+            notes = notes_for(victim, preempt, cluster)
+            ended = partial(self._preempted, preempt, victim, notes.event)
+            self._remove(preempt, victim, notes.condition, lambda: True, ended)
 
     def _preempted(
-        self, preempt: Preempt, victim: Pod, reclaim: str, refusal: str | None, in_doubt: bool
+        self, preempt: Preempt, victim: Pod, note: str, refusal: str | None, in_doubt: bool
     ) -> None:
         pod = preempt.pod
         if refusal is None:
-            note = f"Preempted by pod {pod.uid} on node {preempt.node}{reclaim}"
             self._events.on_pod(victim, PREEMPTED, note, pod.spec.scheduler_name)
-            self._metrics.reclaimed.inc(bool(reclaim))
+            if preempt.grounds.get(victim.uid) is Ground.RECLAIM:
+                self._metrics.reclaimed.inc()
             self.on_preempted(victim)
         elif refusal:
             log.warning("Cannot preempt", pod=f"{pod.namespace}/{pod.name}", node=preempt.node, error=refusal)
         self._feed.tell(Scheduler.removal_ended, preempt, victim.uid, refusal, in_doubt)
+
+    def _restart_gang(self, restart: RestartGang) -> None:
+        log.info("Restarting a gang", **about_restart(restart))
+        for victim in restart.victims:
+            ended = partial(self._restarted, restart, victim)
+            self._remove(restart, victim, restart.message, lambda: True, ended)
+
+    def _restarted(self, restart: RestartGang, victim: Pod, refusal: str | None, in_doubt: bool) -> None:
+        if refusal is None:
+            self._events.on_pod(victim, GANG_RESTARTED, restart.message)
+            self.on_preempted(victim)
+        elif refusal:
+            log.warning("Cannot restart a gang", pod=f"{victim.namespace}/{victim.name}", error=refusal)
+        self._feed.tell(Scheduler.removal_ended, restart, victim.uid, refusal, in_doubt)
 
     def _pre_bind(self, writes: PreBind) -> None:
         self._patches.submit(
@@ -226,7 +252,7 @@ class Actions:
             self._feed.tell(Scheduler.removal_ended, evict, evict.pod.uid, refusal, in_doubt)
 
         evictor = self._feed.scheduler.evictor
-        self._remove(evict, evict.pod, lambda: evictor.is_wanted(evict, time.time()), ended)
+        self._remove(evict, evict.pod, evict.message, lambda: evictor.is_wanted(evict, time.time()), ended)
 
     def _move_out(self, move: MoveOut) -> None:
         def ended(refusal: str | None, in_doubt: bool) -> None:
@@ -236,7 +262,7 @@ class Actions:
             self._feed.tell(Scheduler.removal_ended, move, move.pod.uid, refusal, in_doubt)
 
         mover = self._feed.scheduler.rebalancer.mover
-        self._remove(move, move.pod, partial(mover.is_wanted, move), ended)
+        self._remove(move, move.pod, move.message, partial(mover.is_wanted, move), ended)
 
     def _eviction_news(self, news: EvictionNews) -> None:
         kind = "Warning" if news.reason in ("EvictionBlocked", "EvictionSkipped") else "Normal"

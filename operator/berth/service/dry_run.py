@@ -3,7 +3,17 @@
 import msgspec
 import structlog
 
-from berth.engine.decisions import Bind, Decision, Evict, EvictionNews, MovesChanged, PreBind, Preempt, Report
+from berth.engine.decisions import (
+    Bind,
+    Decision,
+    Evict,
+    EvictionNews,
+    MovesChanged,
+    PreBind,
+    Preempt,
+    Report,
+    RestartGang,
+)
 from berth.engine.scheduler import Scheduler
 from berth.model.pods.pod import Pod
 from berth.plugins import Cluster
@@ -25,6 +35,10 @@ def log_instead(decision: Decision, feed: Feed) -> None:
             )
         case Preempt():
             log.info("Would preempt", **about_preemption(decision, feed.scheduler.cluster))
+        case RestartGang():
+            log.info("Would restart a gang", **about_restart(decision))
+            for victim in decision.victims:
+                feed.tell(Scheduler.removal_ended, decision, victim.uid, None, False)
         case Evict():
             log.info("Would evict", pod=_name(decision.pod), why=decision.message)
             feed.tell(Scheduler.removal_ended, decision, decision.pod.uid, None, False)
@@ -45,6 +59,11 @@ def about_preemption(preempt: Preempt, cluster: Cluster) -> dict[str, object]:
     if preempt.reclaims:
         fields |= {"reclaims": True, "queue": cluster.quotas.queue_of(preempt.pod).name}
     return fields
+
+
+def about_restart(restart: RestartGang) -> dict[str, object]:
+    """The fields of its log line, in a dry run or not."""
+    return {"victims": [_name(victim) for victim in restart.victims], "why": restart.message}
 
 
 def _name(pod: Pod) -> str:

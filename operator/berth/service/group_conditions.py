@@ -92,7 +92,7 @@ class GroupConditions:
         is_final = group.version != "v1alpha2"
         scheduled = "PodGroupInitiallyScheduled" if is_final else "PodGroupScheduled"
         if group.uid in self._preempted and _DISRUPTED not in true:
-            yield Condition(_DISRUPTED, "True", PREEMPTED, "Preempted for a pod of higher priority.")
+            yield Condition(_DISRUPTED, "True", PREEMPTED, "Berth removed its pods. Their events say why.")
             return
         self._preempted.discard(group.uid)
         if scheduled in true and _DISRUPTED not in true and (is_final or complaint is None):

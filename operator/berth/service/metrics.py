@@ -17,7 +17,16 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from berth.engine.decisions import Bind, Decision, Evict, HeldBack, Overcommitted, Preempt, Report
+from berth.engine.decisions import (
+    Bind,
+    Decision,
+    Evict,
+    HeldBack,
+    Overcommitted,
+    Preempt,
+    Report,
+    RestartGang,
+)
 from berth.engine.drains.cases import State
 from berth.engine.reasons import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED, WAITING_FOR_GANG
 from berth.kube.connection.client import Client
@@ -66,6 +75,9 @@ class Metrics:
         )
         self.reclaimed = Counter(
             "berth_reclaimed_pods", "Pods removed because their Queue borrowed.", registry=registry
+        )
+        self._gang_restarts = Counter(
+            "berth_gang_restarts", "Restarts begun of gangs that had lost their quorum.", registry=registry
         )
         self._evictions = Counter(
             "berth_evictions", "Evictions for taints.", ["cause", "result"], registry=registry
@@ -116,6 +128,8 @@ class Metrics:
         elif isinstance(decision, Preempt):
             self._preemptions.inc()
             self._victims.observe(len(decision.victims))
+        elif isinstance(decision, RestartGang):
+            self._gang_restarts.inc()
         elif isinstance(decision, HeldBack):
             self._held.inc()
         elif isinstance(decision, Overcommitted):

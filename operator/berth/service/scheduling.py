@@ -15,6 +15,7 @@ from berth.kube.connection.errors import ApiError, Unreachable
 from berth.kube.election.lease import NAME, Elector, LeaseLost
 from berth.kube.extenders.calls import ExtenderCalls
 from berth.kube.writes.events import Recorder
+from berth.kube.writes.job_tracking import track_again
 from berth.kube.writes.pods import PodWriter
 from berth.kube.writes.writer import Rank, Writer
 from berth.model.api.server import server
@@ -149,10 +150,16 @@ class Scheduling:
             self._also_run("the gangs' events", announce_waiting_gangs(self._scheduler, self._events))
             self._also_run("the placeholders", self._actions.placeholders.keep_renewing())
             self._also_run("the reminders", self._reminders.run())
+            self._also_run("the Jobs' finalizers", self._mend_finalizers())
             for reconciler in self._reconcilers:
                 reconciler.start_publishing()
         log.info("Scheduling", sync_seconds=round(time.monotonic() - started, 2), **counts)
         await self._drive()
+
+    async def _mend_finalizers(self) -> None:
+        await track_again(self._client, self._writer, self._scheduler.settings.covers)
+        # Once is enough, but a loop that ends would stop the process.
+        await asyncio.Event().wait()
 
     async def _stand_for_election(self) -> bool:
         """Returns whether this replica won at once. Its first lists then follow its predecessor's writes."""

@@ -48,9 +48,10 @@ class Removals:
             self._lost.append((at, pod))
 
     def judge_preemptor(self, event):
-        """A Preempted event says: Preempted by pod UID on node NAME."""
+        """A Preempted event says: Preempted by pod UID on node NAME. It may end with the pod's own node."""
         words = event["message"].partition(",")[0].split()
-        born, node = self._past.created[words[3]], self._view.all["Node"][words[6]]
+        target = event["message"].partition("The preemptor goes to node ")[2] or words[6]
+        born, node = self._past.created[words[3]], self._view.all["Node"][target]
         victim = self._past.created[event["involvedObject"]["uid"]].object
         if not self._may_displace(born.object, victim):
             yield Check.PREEMPTOR_RANK

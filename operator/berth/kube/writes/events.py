@@ -35,6 +35,7 @@ class Topic(NamedTuple):
 SCHEDULED = Topic("Normal", "Scheduled", "Binding", repeats=False)
 FAILED_SCHEDULING = Topic("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = Topic("Normal", "Preempted", "Preempting", repeats=False)
+GANG_RESTARTED = Topic("Normal", "GangRestarted", "Restarting", repeats=False)
 
 
 class Subject(NamedTuple):

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,6 +14,7 @@ from berth.kube.connection.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.connection.replies import is_gone, may_have_applied
 from berth.kube.connection.retry import asked_wait
 from berth.kube.writes.binding import pod_path
+from berth.kube.writes.job_tracking import Preconditions, UncountedRemoval
 from berth.kube.writes.writer import Failure, Rank, Write, Writer
 from berth.model import wire
 from berth.model.nodes.node import parse_node
@@ -23,6 +26,14 @@ OnEnd = Callable[[str | None, bool], None]
 """Gets why the pod was not removed, or None, and whether that is in doubt. Empty text: it was gone."""
 
 
+class Victim(NamedTuple):
+    pod: Pod
+    message: str
+    """For its `DisruptionTarget`. The Eviction API writes its own."""
+    is_spared: bool = False
+    """Whether its Job must not count the loss."""
+
+
 class _Nodes(msgspec.Struct):
     items: list[wire.Node]
 
@@ -32,20 +43,38 @@ class RemovalWrite(Write):
 
     rank = Rank.BINDING
 
-    def __init__(self, removal: Removal, pod: Pod, is_wanted: Callable[[], bool], on_end: OnEnd) -> None:
-        self._removal, self._pod, self._is_wanted, self._on_end = removal, pod, is_wanted, on_end
-        # The evictor chooses for itself when to try again.
-        self.attempts = 8 if isinstance(removal, Preempt) else 1
+    def __init__(
+        self, writer: Writer, removal: Removal, victim: Victim, is_wanted: Callable[[], bool], on_end: OnEnd
+    ) -> None:
+        self._removal, self._is_wanted, self._on_end = removal, is_wanted, on_end
+        self._pod, self._message = victim.pod, victim.message
+        self._uncounted: UncountedRemoval | None = None
+        if victim.is_spared:
+            self._uncounted = UncountedRemoval(victim.pod, writer, is_optional=isinstance(removal, MoveOut))
+        # Drains and moves choose for themselves when to try again.
+        self.attempts = 8 if isinstance(removal, Preempt | RestartGang) else 1
         self._marked = self._sent = False
         """Whether the request that removes the pod was made. Those before it leave no doubt."""
         self.asked_wait = 0.0
 
     async def attempt(self, client: Client) -> None:
-        pod, removal = self._pod, self._removal
         if not (await self._stands(client) and self._is_wanted()):
-            raise _withdrawal(removal)
-        options = {"preconditions": {"uid": pod.uid}}
-        if isinstance(removal, MoveOut) or (isinstance(removal, Evict) and removal.respects_budgets):
+            raise _withdrawal(self._removal)
+        if not _is_eviction(self._removal):
+            await self._mark(client)
+        if self._uncounted is None:
+            await self._remove(client, {"uid": self._pod.uid})
+        else:
+            await self._uncounted.attempt(client, partial(self._remove, client))
+
+    async def _remove(self, client: Client, preconditions: Preconditions) -> None:
+        # A busy server can take seconds over the earlier requests. Kubernetes resets a mark that no
+        # deletion follows.
+        if not self._is_wanted():
+            raise _withdrawal(self._removal)
+        pod, options = self._pod, {"preconditions": preconditions}
+        self._sent = True
+        if _is_eviction(self._removal):
             metadata = {"namespace": pod.namespace, "name": pod.name}
             body = {
                 "apiVersion": "policy/v1",
@@ -53,17 +82,13 @@ class RemovalWrite(Write):
                 "metadata": metadata,
                 "deleteOptions": options,
             }
-            self._sent = True
             await client.request_once("POST", f"{pod_path(pod)}/eviction", body)
         else:
-            await self._mark(client)
-            # A busy server can take seconds over the mark. Kubernetes resets one that no deletion follows.
-            if not self._is_wanted():
-                raise _withdrawal(removal)
-            self._sent = True
             await client.request_once("DELETE", pod_path(pod), options)
 
     def finished(self, failure: Failure | None) -> None:
+        if failure is not None and self._uncounted is not None:
+            self._uncounted.undo()
         if failure is None:
             self._on_end(None, False)
         elif is_gone(failure):
@@ -76,12 +101,11 @@ class RemovalWrite(Write):
     async def _mark(self, client: Client) -> None:
         if self._marked:
             return
-        reason, message = _cause(self._removal)
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
-            "reason": reason,
-            "message": message,
+            "reason": _reason(self._removal),
+            "message": self._message,
             "observedGeneration": self._pod.generation,
             "lastTransitionTime": timestamp(time.time()),
         }
@@ -111,12 +135,14 @@ def _withdrawal(removal: Removal) -> ApiError:
     return ApiError(400, "Withdrawn", f"the {cause}, the pod or the policy has just changed")
 
 
-def _cause(removal: Removal) -> tuple[str, str]:
+def _is_eviction(removal: Removal) -> bool:
+    return isinstance(removal, MoveOut) or (isinstance(removal, Evict) and removal.respects_budgets)
+
+
+def _reason(removal: Removal) -> str:
     if isinstance(removal, Evict):
-        return "DeletionByEvictionPolicy" if removal.policy else "DeletionByTaintManager", removal.message
-    if isinstance(removal, RestartGang):
-        return PREEMPTED, removal.message
-    return PREEMPTED, f"{removal.pod.spec.scheduler_name}: preempting to accommodate a higher priority pod"
+        return "DeletionByEvictionPolicy" if removal.policy else "DeletionByTaintManager"
+    return PREEMPTED
 
 
 class RemovalWriter:
@@ -127,16 +153,18 @@ class RemovalWriter:
         self._paused: dict[str, list[RemovalWrite]] = {}
         """For each pod whose `Retry-After` has not passed, what to submit when it has."""
 
-    def submit(self, removal: Removal, pod: Pod, is_wanted: Callable[[], bool], on_end: OnEnd) -> None:
+    def submit(self, removal: Removal, victim: Victim, is_wanted: Callable[[], bool], on_end: OnEnd) -> None:
+        pod = victim.pod
+
         def ended(refusal: str | None, in_doubt: bool) -> None:
             if write.asked_wait:
                 self._paused.setdefault(pod.uid, [])
                 asyncio.get_running_loop().call_later(write.asked_wait, self._resume, pod.uid)
             on_end(refusal, in_doubt)
 
-        write = RemovalWrite(removal, pod, is_wanted, ended)
+        write = RemovalWrite(self._writer, removal, victim, is_wanted, ended)
         # A budget that holds up an eviction has no say in a deletion.
-        if pod.uid in self._paused and not isinstance(removal, Preempt):
+        if pod.uid in self._paused and not isinstance(removal, Preempt | RestartGang):
             self._paused[pod.uid].append(write)
         else:
             self._writer.submit(write)
