@@ -1,0 +1,26 @@
+"""A gang that cannot get a lost member back gives up its room, and starts again whole."""
+
+from berth.testing import node, pod
+from tests.support.parts import workload
+
+RACK = "example.com/rack"
+
+
+def test_a_gang_that_must_keep_to_a_rack_loses_a_node_and_restarts_whole_in_another(cluster, berth):
+    """A StatefulSet makes the lost member again at once, where a Job would back off for ten seconds."""
+    member = pod("member", cpu=4, annotations={"berth.dev/gang-size": "2", "berth.dev/topology-key": RACK})
+    cluster.add(*(node(name, labels={RACK: "a"}) for name in ("a1", "a2")))
+    operator = berth("--gang-repair-wait", "1")
+    cluster.add(workload("StatefulSet", "train", 2, member, podManagementPolicy="Parallel"))
+    cluster.wait_for(lambda: len(cluster.list("Pod", fields="status.phase=Running")) == 2, "the gang to run")
+    members = {on: name for name, on in cluster.placements().items()}
+    cluster.add(*(node(name, labels={RACK: "b"}) for name in ("b1", "b2")))
+
+    cluster.delete("Node", "a2")
+    # Kubernetes would do this itself, but only after 40 seconds or more.
+    cluster.delete("Pod", members["a2"], grace=0)
+    cluster.wait_event(members["a1"], "GangRestarted")
+    cluster.wait_for(
+        lambda: sorted(cluster.placements().values()) == ["b1", "b2"], "the gang to be in rack b"
+    )
+    assert operator.metric("berth_gang_restarts_total") == 1
