@@ -91,7 +91,7 @@ def simulate(
     pods = [stage.adopted(as_admitted(pod, stage)) for pod in pods]
     rollouts = manifests.rollouts(pods, replaced)
     pods = updates.in_their_places(pods, replaced)
-    plan = simulation.Plan(
+    scenario = simulation.Scenario(
         [*own, *pods],
         drain or (),
         added,
@@ -104,13 +104,13 @@ def simulate(
         undisturbed=manifests.undisturbed(pods, replaced),
     )
     may_move = bool(rules) and origin.world.is_exported
-    leaving = (pod for pod in stage.cluster.pods if may_move or pod.node_name in plan.drained)
-    unknown = note_gaps(origin.world, [*plan.pods, *daemons], filterfalse(belongs_to_node, leaving))
+    leaving = (pod for pod in stage.cluster.pods if may_move or pod.node_name in scenario.drained)
+    unknown = note_gaps(origin.world, [*scenario.pods, *daemons], filterfalse(belongs_to_node, leaving))
     with progress_bar() as progress:
         if sized is None:
-            outcome = simulation.simulate(plan, stage, time.time(), progress)
+            outcome = simulation.simulate(scenario, stage, time.time(), progress)
         else:
-            outcome = fewest_nodes(plan, sized, stage, time.time(), progress)
+            outcome = fewest_nodes(scenario, sized, stage, time.time(), progress)
     if output is Format.TEXT:
         unread = [f"the cluster's {origin.world.sources[kind].resource}" for kind in origin.world.unread]
         gaps = [f"any {', '.join(unknown)} that the cluster has"] if unknown else []

@@ -15,7 +15,7 @@ from berth.model.policies.rebalance import RebalanceRule
 from berth.model.workloads.groupings import Namespace
 from berth.whatif.queue_preview import QueuePreview, preview_queues
 from berth.whatif.run import Progress
-from berth.whatif.simulation import Outcome, Plan, simulate, unplaced
+from berth.whatif.simulation import Outcome, Scenario, simulate, unplaced
 from berth.whatif.world import AnyPolicy, Stage
 
 
@@ -75,7 +75,7 @@ def preview(
     affected = sorted([*chosen, *released], key=lambda pod: (not pod.node_name, pod.created or 0))
     pods, running = [unplaced(pod) for pod in affected], [pod for pod in affected if pod.node_name]
     before, after = (
-        simulate(Plan(pods, removed=running, policies=policies, preempts=False), stage, now, progress)
+        simulate(Scenario(pods, removed=running, policies=policies, preempts=False), stage, now, progress)
         for policies in (stage.policies, new)
     )
     drains = [policy for policy in applied if isinstance(policy, DrainRule)]
@@ -88,7 +88,7 @@ def preview(
         moves += _moves(stage.pending, result.queues.before, result.queues.after)
     if rules := [policy for policy in applied if isinstance(policy, RebalanceRule)]:
         result.rebalanced = simulate(
-            Plan(stage.pending, policies=new, rebalancing=rules), stage, now, progress
+            Scenario(stage.pending, policies=new, rebalancing=rules), stage, now, progress
         )
     result.moves = moves
     result.evicted = [

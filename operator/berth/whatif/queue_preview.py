@@ -15,7 +15,7 @@ from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster
 from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.run import Progress
-from berth.whatif.simulation import Outcome, Plan, simulate
+from berth.whatif.simulation import Outcome, Scenario, simulate
 from berth.whatif.world import Stage
 
 
@@ -45,13 +45,13 @@ def preview_queues(
     cluster, served = stage.cluster, stage.scheduler(policies=policies).policies.served
     pending = [pod for pod in stage.pending if pod.spec.scheduler_name in served]
     pods = [*(p for p in cluster.pods if p.spec.scheduler_name in served and not p.terminating), *pending]
-    before = simulate(Plan(pending), stage, now, progress)
+    before = simulate(Scenario(pending), stage, now, progress)
     were = [cluster.quotas.queue_of(pod).name for pod in pods]
     with cluster.restored_afterwards():
         stage.apply(applied)
         for namespace in namespaces:
             cluster.put(namespace)
-        after = simulate(Plan(pending, policies=policies), stage, now, progress)
+        after = simulate(Scenario(pending, policies=policies), stage, now, progress)
         moves = [(pod, was, cluster.quotas.queue_of(pod).name) for pod, was in zip(pods, were, strict=True)]
         warnings = list(_guarantees_out_of_reach(applied, cluster))
     anyway = {pod.uid for pod in before.reclaimed}

@@ -6,7 +6,7 @@ from berth.engine import decisions, reasons
 from berth.engine.pending.line import place_in_line
 from berth.model.pods.pod import Pod
 from berth.whatif.queue_use import QueueUse, is_reclaimed, use_of
-from berth.whatif.simulation import Plan, simulate
+from berth.whatif.simulation import Scenario, simulate
 from berth.whatif.world import Stage
 
 
@@ -31,7 +31,7 @@ def standing_of(pod: Pod, preemption: decisions.Plan | None, stage: Stage, now: 
         standing.place = place_in_line(pod, waiting, cluster)
         if pod.gang is not None:
             peers = [each for each in waiting if each.gang == pod.gang and each.name != pod.name]
-            outcome = simulate(Plan([pod, *peers]), stage, now)
+            outcome = simulate(Scenario([pod, *peers]), stage, now)
             victims = outcome.reclaimed
             if outcome.reasons.get(pod.uid) == reasons.OVER_QUOTA:
                 standing.held = next((why for each, why in outcome.pending if each.uid == pod.uid), None)

@@ -1,4 +1,4 @@
-"""Makes the changes of a plan to a copy of the cluster, lets that run, and says what came of it."""
+"""Makes the changes of a scenario to a copy of the cluster, lets that run, and says what came of it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -50,7 +50,9 @@ class Usage(NamedTuple):
 
 
 @dataclass
-class Plan:
+class Scenario:
+    """What a what-if supposes: the pods to place, and the changes to the cluster around them."""
+
     pods: Sequence[Pod]
     drained: Sequence[str] = ()
     added: Sequence[tuple[int, str]] = ()
@@ -96,54 +98,56 @@ class Outcome:
     """The waiting pods that got a node, and that nobody asked about."""
 
 
-def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *_: None) -> Outcome:
+def simulate(scenario: Scenario, stage: Stage, now: float, progress: Progress = lambda *_: None) -> Outcome:
     store = stage.cluster
     # A scheduler tells the cluster whose pods count toward Queues.
-    stage.scheduler(policies=plan.policies)
+    stage.scheduler(policies=scenario.policies)
     before = usage(store)
-    rollouts = [each for each in plan.rollouts if each.is_certain]
+    rollouts = [each for each in scenario.rollouts if each.is_certain]
     in_rollouts = {pod.uid for each in rollouts for pod in (*each.old, *each.new)}
     with store.restored_afterwards():
-        taken_off = [pod for pod in plan.removed if pod.uid not in in_rollouts]
-        taken_off += superseded(plan.daemons, store)
+        taken_off = [pod for pod in scenario.removed if pod.uid not in in_rollouts]
+        taken_off += superseded(scenario.daemons, store)
         _take_off(taken_off, store)
         capacities = _capacities(stage)
         added = [
             name
-            for number, like in plan.added
+            for number, like in scenario.added
             for name in add_copies(number, node_named(like, store), stage, capacities)
         ]
-        nodes = [node_named(name, store) for name in dict.fromkeys(plan.drained)]
+        nodes = [node_named(name, store) for name in dict.fromkeys(scenario.drained)]
         on_those_nodes = pods_to_drain(nodes, store)
         drained = [pod for pod in on_those_nodes if not pod.terminating]
-        daemons = _daemons(plan, stage)
-        rules = making_room(stage, plan.rebalancing) if plan.preempts else []
+        daemons = _daemons(scenario, stage)
+        rules = making_room(stage, scenario.rebalancing) if scenario.preempts else []
         for rule in rules:
             store.put(rule)
-        guests = _scheduler_names(plan, drained, stage)
-        run = Run(stage, stage.scheduler(guests, plan.policies, plan.preempts), capacities, now)
-        run.show_progress(progress, expected=len(daemons) + len(drained) + len(plan.pods))
+        guests = _scheduler_names(scenario, drained, stage)
+        run = Run(stage, stage.scheduler(guests, scenario.policies, scenario.preempts), capacities, now)
+        run.show_progress(progress, expected=len(daemons) + len(drained) + len(scenario.pods))
         if rules:
-            serve_metrics(run.cluster, stage, plan.rebalancing)
+            serve_metrics(run.cluster, stage, scenario.rebalancing)
         left = list(staying(drained, stage, run.cluster.scheduler.policies.served, now))
         daemons = [run.cluster.volumes.with_own_ephemeral_volumes(pod, like=pod) for pod in daemons]
-        others = [pod for pod in plan.pods if pod.uid not in in_rollouts]
-        undisturbed = [pod for pod in others if pod.uid in plan.undisturbed]
-        run.quotas.begin([*taken_off, *plan.withdrawn], undisturbed, existing=[*stage.pending, *taken_off])
+        others = [pod for pod in scenario.pods if pod.uid not in in_rollouts]
+        undisturbed = [pod for pod in others if pod.uid in scenario.undisturbed]
+        run.quotas.begin(
+            [*taken_off, *scenario.withdrawn], undisturbed, existing=[*stage.pending, *taken_off]
+        )
         run.cordon(nodes)
         run.submit(daemons)
-        if plan.waiting:
+        if scenario.waiting:
             run.submit(undisturbed)
-            run.let_in(plan.waiting)
+            run.let_in(scenario.waiting)
         run.drain(on_those_nodes)
         run.submit(others)
         run.roll_out(rollouts)
-        _note_possible_rollouts(plan, run.cluster.scheduler, stage)
-        if plan.rebalancing:
-            run.rebalance(in_earnest(plan.rebalancing))
+        _note_possible_rollouts(scenario, run.cluster.scheduler, stage)
+        if scenario.rebalancing:
+            run.rebalance(in_earnest(scenario.rebalancing))
         placed, pending = run.results()
         _note_later_reclaims([pod for pod, _ in pending], stage, run.cluster.now)
-        if (pending or plan.rebalancing) and run.cluster.scheduler.rebalancer.may_move_more_later:
+        if (pending or scenario.rebalancing) and run.cluster.scheduler.rebalancer.may_move_more_later:
             stage.world.note("any move of a pod that is still too young, or protected for a time")
         return Outcome(
             before=before,
@@ -156,10 +160,10 @@ def simulate(plan: Plan, stage: Stage, now: float, progress: Progress = lambda *
             reclaimed=run.reclaimed,
             reasons=run.reasons,
             moved=run.moved,
-            replaced=plan.removed,
+            replaced=scenario.removed,
             moving_seconds=run.moving_seconds,
             fates={pod.uid: run.fate_of(pod) for pod in run.preempted},
-            started=run.started(plan.waiting),
+            started=run.started(scenario.waiting),
         )
 
 
@@ -176,16 +180,16 @@ def _capacities(stage: Stage) -> Capacities:
     return Capacities(stage.cluster, {each.metadata.uid: whole(each.capacity) for each in reports})
 
 
-def _scheduler_names(plan: Plan, drained: Sequence[Pod], stage: Stage) -> set[str]:
+def _scheduler_names(scenario: Scenario, drained: Sequence[Pod], stage: Stage) -> set[str]:
     """Of every pod that may need a node, since the engine stands in for all other schedulers."""
     successors = (replacement_of(pod, stage.cluster.objects.get) for pod in drained)
-    pods = (*stage.cluster.pods, *successors, *plan.daemons, *plan.pods, *plan.waiting)
+    pods = (*stage.cluster.pods, *successors, *scenario.daemons, *scenario.pods, *scenario.waiting)
     return {DEFAULT_SCHEDULER, *(pod.spec.scheduler_name for pod in pods)}
 
 
-def _note_possible_rollouts(plan: Plan, scheduler: Scheduler, stage: Stage) -> None:
+def _note_possible_rollouts(scenario: Scenario, scheduler: Scheduler, stage: Stage) -> None:
     """Notes each workload that looks unchanged, and whose rollout could not start if it had changed."""
-    for rollout in plan.rollouts:
+    for rollout in scenario.rollouts:
         if rollout.is_certain or rollout.pace.unavailable:
             continue
         extra, cluster = replace(rollout.new[0], uid="one more", nominated_node=""), scheduler.cluster
@@ -226,8 +230,8 @@ def usage(cluster: Cluster) -> Usage:
     return Usage(totals, shares, in_use, uses(cluster))
 
 
-def _daemons(plan: Plan, stage: Stage) -> list[Pod]:
-    pods = (pod for pattern in plan.daemons for pod in daemon_pods(pattern, stage))
+def _daemons(scenario: Scenario, stage: Stage) -> list[Pod]:
+    pods = (pod for pattern in scenario.daemons for pod in daemon_pods(pattern, stage))
     made = list(islice(pods, MOST_PODS + 1))
     if len(made) > MOST_PODS:
         raise BerthError(f"the DaemonSets' pods add up to more than the limit of {MOST_PODS:,}")
