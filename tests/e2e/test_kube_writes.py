@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from berth.engine.reasons import Stated, WaitReason, stated
+from berth.engine.stored_reasons import last_wait
 from berth.kube.connection.client import ApiError, Client
 from berth.kube.connection.credentials import load_credentials
 from berth.kube.writes.events import FAILED_SCHEDULING, Recorder
@@ -85,7 +87,7 @@ def test_no_write_touches_a_new_pod_of_the_same_name(cluster):
 
     async def scenario():
         async with writing(cluster) as w:
-            w.pods.mark_waiting(old, "Unschedulable", "no room", None)
+            w.pods.mark_waiting(old, stated("Unschedulable", "no room"), None)
             await w.drain()
             w.bind(old, "a")
         assert w.outcomes == []
@@ -100,7 +102,7 @@ def test_a_condition_in_flight_or_queued_never_lands_after_the_binding(cluster):
     async def scenario():
         async with writing(cluster) as w:
             for record in records:
-                w.pods.mark_waiting(record, "Unschedulable", "no room", None)
+                w.pods.mark_waiting(record, stated("Unschedulable", "no room"), None)
             await asyncio.sleep(0)  # Some are now in flight, and the rest queued.
             for record in records:
                 w.bind(record, "a")
@@ -119,7 +121,7 @@ def test_a_deposed_leaders_condition_does_not_land_on_a_pod_that_the_next_has_bo
             successor.bind(web, "a")
         async with writing(cluster) as deposed:
             deposed.pods.saw(web.uid, version)
-            deposed.pods.mark_waiting(web, "Unschedulable", "no room", "b")
+            deposed.pods.mark_waiting(web, stated("Unschedulable", "no room"), "b")
 
     asyncio.run(scenario())
     assert cluster.condition("Pod", "web", "PodScheduled")["status"] == "True"
@@ -135,7 +137,7 @@ def test_a_condition_lands_on_a_pending_pod_that_has_changed_unseen(cluster):
         async with writing(cluster) as w:
             w.pods.saw(web.uid, version)
             for message in ("one", "two"):
-                w.pods.mark_waiting(web, "Unschedulable", message, None)
+                w.pods.mark_waiting(web, stated("Unschedulable", message), None)
                 await w.drain()
                 assert cluster.condition("Pod", "web", "PodScheduled")["message"] == message
             # The second write goes by the reply to the first.
@@ -151,11 +153,29 @@ def test_a_condition_keeps_its_transition_time_and_a_nomination_is_set_kept_and_
     async def scenario():
         async with writing(cluster) as w:
             for message, asked, expected in [("one", "a", "a"), ("two", None, "a"), ("three", "", None)]:
-                w.pods.mark_waiting(web, "Unschedulable", message, asked)
+                w.pods.mark_waiting(web, stated("Unschedulable", message), asked)
                 await w.drain()
                 status = cluster.get("Pod", "web")["status"]
                 assert status.get("nominatedNodeName") == expected
                 assert status["conditions"][0].items() >= (before | {"message": message}).items()
+
+    asyncio.run(scenario())
+
+
+def test_the_stored_reason_comes_and_goes_in_the_same_request_as_the_condition(cluster):
+    web, plain = created(cluster, "web"), stated("Unschedulable", "No room.")
+    typed = WaitReason("Unschedulable", (Stated("No room."),), room_kept_on="a")
+
+    async def scenario():
+        async with writing(cluster) as w:
+            w.pods.saw(web.uid, cluster.get("Pod", "web")["metadata"]["resourceVersion"])
+            for why, conditions in [(plain, 1), (typed, 2), (typed, 2), (plain, 1)]:
+                w.pods.mark_waiting(web, why, None)
+                await w.drain()
+                stored = cluster.get("Pod", "web")
+                assert last_wait(parse_object(stored)) == why
+                assert len(stored["status"]["conditions"]) == conditions
+            assert w.client.outcomes == {("PATCH", 200): 3}
 
     asyncio.run(scenario())
 

@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 
 from berth.engine.disruption.exemptions import GROUP_SIZE
+from berth.engine.stored_reasons import LAST_WAIT
 from berth.model import wire
 from berth.model.api.custom import WireCustom, is_custom
 from berth.model.api.server import parse_version, spelled_version
@@ -51,7 +52,7 @@ _ANNOTATIONS = (
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
 )
-_CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending", "Ready")
+_CONDITIONS = ("DisruptionTarget", "PodResizePending", "Ready")
 _PROGRESS = ("waiting", "blocked", "unreplaced", "planned", "moved", "moves")
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*).*", re.DOTALL)
 
@@ -145,11 +146,7 @@ def _stripped(item: wire.Object, named: Collection[str] = ()) -> wire.Object:
         k: v for k, v in (metadata.annotations or {}).items() if k.startswith(_ANNOTATIONS) or k in named
     } or None
     if isinstance(item, wire.Pod):
-        item.status.conditions = tuple(
-            condition if condition.type == "PodScheduled" else msgspec.structs.replace(condition, message="")
-            for condition in item.status.conditions
-            if condition.type in _CONDITIONS
-        )
+        item.status.conditions = tuple(_pod_conditions(item))
         for container in item.spec.init_containers + item.spec.containers:
             container.volume_mounts = tuple(m for m in container.volume_mounts if m.bind_mount_options)
         for volume in item.spec.volumes:
@@ -173,6 +170,15 @@ def _stripped(item: wire.Object, named: Collection[str] = ()) -> wire.Object:
                     # It may hold a password or a token.
                     extender["urlPrefix"] = _URL.sub(r"\1\2", str(extender.get("urlPrefix")))
     return item
+
+
+def _pod_conditions(pod: wire.Pod) -> Iterator[wire.Condition]:
+    """Only those that say why the pod waits keep their message."""
+    for condition in pod.status.conditions:
+        if condition.type == "PodScheduled" or (condition.type == LAST_WAIT and not pod.spec.node_name):
+            yield condition
+        elif condition.type in _CONDITIONS:
+            yield msgspec.structs.replace(condition, message="")
 
 
 def _policy_status(stored: StoredPolicy) -> dict[str, Any]:

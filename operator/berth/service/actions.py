@@ -156,7 +156,7 @@ class Actions:
                 pod=f"{pod.namespace}/{pod.name}",
                 name=name,
             )
-        self._pods.mark_waiting(pod, report.reason, report.message, report.nominated_node)
+        self._pods.mark_waiting(pod, report.why, report.nominated_node)
         self._events.on_pod(pod, FAILED_SCHEDULING, report.message)
 
     def _remove(

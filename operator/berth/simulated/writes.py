@@ -10,6 +10,7 @@ from berth.engine import decisions as asked
 from berth.engine.decisions import Decision, Removal, WriteRefused
 from berth.engine.drains.clock import CONDITION as TAINT_CLOCK
 from berth.engine.scheduler import Scheduler
+from berth.engine.stored_reasons import LAST_WAIT, conditions_for
 from berth.model import wire
 from berth.model.api.custom import CustomObject
 from berth.model.devices.device_claims import DeviceClaim
@@ -99,7 +100,8 @@ class Writes:
 
     def _report(self, report: asked.Report) -> None:
         if pod := self._pending(report.pod.uid):
-            told = with_condition(pod, wire.Condition("PodScheduled", "False", report.reason, report.message))
+            others = (each for each in pod.conditions if each.type not in ("PodScheduled", LAST_WAIT))
+            told = replace(pod, conditions=(*others, *conditions_for(report.why)))
             if report.nominated_node is not None:
                 told = replace(told, nominated_node=report.nominated_node)
             if told != pod:

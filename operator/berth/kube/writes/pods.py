@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import msgspec
 import structlog
 
+from berth.engine.reasons import WaitReason
+from berth.engine.stored_reasons import LAST_WAIT, encoded
 from berth.kube.connection.client import Client
 from berth.kube.connection.errors import UNREADABLE, ApiError, Unreachable
 from berth.kube.connection.replies import is_gone
@@ -39,6 +41,8 @@ class Waiting(NamedTuple):
     """None leaves the nomination as it is."""
     since: str | None
     """None keeps the condition's present transition time."""
+    last_wait: str = ""
+    """The message of the condition `berth.dev/LastWait`. Empty removes that condition."""
 
 
 def next_status(pod: Pod, wanted: Waiting, last: Waiting | None) -> Waiting | None:
@@ -50,7 +54,9 @@ def next_status(pod: Pod, wanted: Waiting, last: Waiting | None) -> Waiting | No
         return None if merged == last else merged
     if seen is None or seen.status != "False":
         return wanted
-    same = (seen.reason, seen.message) == (wanted.reason, wanted.message)
+    stored = pod.condition(LAST_WAIT)
+    shown = seen.reason, seen.message, stored.message if stored else ""
+    same = shown == (wanted.reason, wanted.message, wanted.last_wait)
     return (
         None if same and wanted.nominated_node in (None, pod.nominated_node) else wanted._replace(since=None)
     )
@@ -66,11 +72,18 @@ def status_patch(uid: str, version: str, waiting: Waiting) -> dict[str, Any]:
     }
     if waiting.since:
         condition["lastTransitionTime"] = waiting.since
-    status: dict[str, Any] = {"conditions": [condition]} if waiting.reason else {}
+    status: dict[str, Any] = {"conditions": [condition, _last_wait_patch(waiting)]} if waiting.reason else {}
     if waiting.nominated_node is not None:
         status["nominatedNodeName"] = waiting.nominated_node or None
     # A UID cannot change, so the server refuses this patch on a new pod of the same name.
     return {"metadata": {"uid": uid, "resourceVersion": version}, "status": status}
+
+
+def _last_wait_patch(waiting: Waiting) -> dict[str, str]:
+    if not waiting.last_wait:
+        # The pod may have one that the watch has yet to show. Deleting one that is not there does no harm.
+        return {"type": LAST_WAIT, "$patch": "delete"}
+    return {"type": LAST_WAIT, "status": "True", "reason": waiting.reason, "message": waiting.last_wait}
 
 
 class _Reply(msgspec.Struct):
@@ -174,11 +187,11 @@ class PodWriter:
         if status := self._statuses.get(uid):
             status.version = version
 
-    def mark_waiting(self, pod: Pod, reason: str, message: str, nominated_node: str | None) -> None:
-        """Sets `PodScheduled=False`, unless the pod says just this already."""
+    def mark_waiting(self, pod: Pod, why: WaitReason, nominated_node: str | None) -> None:
+        """Sets `PodScheduled=False` and the stored reason, unless the pod says just this already."""
         status = self._statuses.get(pod.uid)
         now = timestamp(time.time())
-        wanted = Waiting(reason, message, pod.generation, nominated_node, now)
+        wanted = Waiting(why.code, why.message, pod.generation, nominated_node, now, encoded(why))
         if waiting := next_status(pod, wanted, status.wanted if status else None):
             self._want(pod, waiting)
 
