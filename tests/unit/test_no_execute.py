@@ -108,6 +108,36 @@ def test_a_restart_keeps_the_countdown(before, after, deadline):
     }
 
 
+def test_a_countdown_is_stored_as_json():
+    cluster = make_cluster(tainted("x", added=0), resident(tolerating("x", 30)))
+    [note] = (d.message for d in cluster.run() if isinstance(d, KeepClock))
+    assert note == f'[{{"key":"x","effect":"NoExecute","since":"{stamp(0)}"}}]'
+
+
+@pytest.mark.parametrize(
+    ("note", "on_node", "deadline"),
+    [
+        (f"x:NoExecute since {stamp(0)}", tainted("x"), 30),
+        (f"x:NoExecute since {stamp(5)}; y:NoExecute since {stamp(0)}", tainted("x", "y"), 30),
+        (f"x:NoExecute since {stamp(5)} (timeAdded {stamp(0)})", tainted("x", added=0), 35),
+    ],
+)
+def test_a_countdown_that_the_last_release_wrote_goes_on_and_is_not_rewritten(note, on_node, deadline):
+    cluster = make_cluster()
+    cluster.now = 20
+    cluster.put(resident(tolerating("", 30), conditions=[{"type": CONDITION, "message": note}]), on_node)
+    assert not [d for d in cluster.run() if isinstance(d, KeepClock)]
+    assert evictions(cluster) == {"p": deadline}
+
+
+@pytest.mark.parametrize("note", ["[", "[1]", '[{"key":"x","effect":"NoExecute","since":"soon"}]'])
+def test_a_countdown_that_cannot_be_read_starts_afresh(note):
+    cluster = make_cluster()
+    cluster.now = 20
+    cluster.put(resident(tolerating("", 30), conditions=[{"type": CONDITION, "message": note}]), tainted("x"))
+    assert evictions(cluster) == {"p": 50}
+
+
 def test_a_swap_between_not_ready_and_unreachable_keeps_the_countdown_across_a_restart_too():
     tolerations = [tolerating("", 30)]
     cluster = make_cluster(tainted(NOT_READY, added=0), resident(*tolerations))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from berth.engine.drains.countdown_notes import countdowns_in
 from berth.sandbox import Sandbox
 from berth.testing import node, pod
 from tests.support.harness import Cluster
@@ -77,7 +78,7 @@ def hand_over(folder: Path, killed: bool) -> History:
 
 
 def countdown_start(condition: dict) -> float:
-    return datetime.fromisoformat(condition["message"].rpartition(" ")[2]).timestamp()
+    return datetime.fromisoformat(countdowns_in(condition["message"])[0].since).timestamp()
 
 
 def _in(pool: str) -> dict:

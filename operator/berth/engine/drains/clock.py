@@ -4,12 +4,12 @@ A taint's own `timeAdded` says so if it has one. Otherwise Berth notes when it s
 that in a condition of each pod that is counting down, which is what it reads after a restart.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
 
+from berth.engine.drains.countdown_notes import Countdown, countdowns_in, note_of
 from berth.model.nodes.node import Node
 from berth.model.nodes.taint import Taint
 from berth.model.pods.pod import Pod
@@ -19,8 +19,6 @@ CONDITION = "berth.dev/Tainted"
 
 # A sick node goes back and forth between these, and its pods' countdown goes on.
 _SICK = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-_MOMENT = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"
-_NOTE = re.compile(rf"([^\s:]+):(\w+) since ({_MOMENT})(?: \(timeAdded ({_MOMENT})\))?")
 _LAST_MOMENT = 253402300799
 _LIFTS_REMEMBERED = 8
 
@@ -81,15 +79,16 @@ class TaintClock:
         return max(seen.start, _bound_at(pod))
 
     def note(self, pod: Pod, taints: Iterable[Taint]) -> str:
-        """The message of the pod's condition. It names no taint's value."""
-        notes = []
+        """The message of the pod's condition. One that is still right stays, even in the earlier form."""
+        countdowns = []
         for taint in taints:
             start, added = stamp(self.start(pod, taint)), self._nodes[pod.node_name][taint].time_added
-            note = f"{taint.key}:{taint.effect} since {start}"
-            if added is not None and stamp(added) != start:
-                note += f" (timeAdded {stamp(added)})"
-            notes.append(note)
-        return "; ".join(notes)
+            time_added = "" if added is None or stamp(added) == start else stamp(added)
+            countdowns.append(Countdown(taint.key, taint.effect, start, time_added))
+        present = pod.condition(CONDITION)
+        if countdowns and present and countdowns_in(present.message) == countdowns:
+            return present.message
+        return note_of(countdowns)
 
 
 def _swapped(taint: Taint, key: str, effect: str) -> bool:
@@ -99,16 +98,17 @@ def _swapped(taint: Taint, key: str, effect: str) -> bool:
 def _noted(pod: Pod, taint: Taint, seen: _Sighting) -> float | None:
     """The start that the pod's condition gives, unless it is about an earlier taint of that name."""
     condition = pod.condition(CONDITION)
-    if not condition:
+    if condition is None:
         return None
-    for key, effect, since, added in _NOTE.findall(condition.message):
+    for countdown in countdowns_in(condition.message):
+        key, effect, since = countdown.key, countdown.effect, countdown.since
         same = (key, effect) == (taint.key, taint.effect)
         if _swapped(taint, key, effect) or (
-            same and (seen.time_added is None or stamp(seen.time_added) == (added or since))
+            same and (seen.time_added is None or stamp(seen.time_added) == (countdown.time_added or since))
         ):
             try:
                 start = datetime.fromisoformat(since).timestamp()
-            except ValueError:
+            except (ValueError, OverflowError):
                 continue
             # A swap after the countdown would have ended is more likely a new illness.
             seconds = next((t.seconds for t in pod.spec.tolerations if t.tolerates(taint)), None) or 0
