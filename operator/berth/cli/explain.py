@@ -42,6 +42,7 @@ def explain(
     from berth.whatif import explanation
     from berth.whatif.adoption import as_admitted
     from berth.whatif.gaps import note_gaps
+    from berth.whatif.running_workload import running_workload
 
     one_standard_input(filename, cluster)
     catalog = common.load_catalog(plugin_dir)
@@ -50,9 +51,9 @@ def explain(
     if target is not None and origin.blind_to:
         raise typer.Exit(_show_recorded(origin, target, namespace, output))
     if target is None:
-        pod, peers, is_new = subjects.file_subject(filename or [], origin, namespace, catalog)
+        pod, peers, is_new, running = subjects.file_subject(filename or [], origin, namespace, catalog)
     else:
-        pod, peers, is_new = subjects.existing_subject(origin, target, namespace, catalog)
+        pod, peers, is_new, running = subjects.existing_subject(origin, target, namespace, catalog)
     stage = origin.stage(catalog, Settings(common.parse_names(scheduler_name)), [pod])
     if is_new:
         pod, peers = as_admitted(pod, stage), tuple(as_admitted(peer, stage) for peer in peers)
@@ -61,26 +62,35 @@ def explain(
     if peers and not any(other.gang == pod.gang for other in (*stage.pending, *stage.cluster.pods)):
         stage.pending += map(stage.adopted, peers)
     result = explanation.explain(pod if target else stage.adopted(pod), stage, node, time.time())
-    fits = result.node is not None
+    workload = None
+    if target is not None and running:
+        workload = running_workload(" ".join(subjects.parse_target(target)), running, pod, stage)
+    is_broken = workload is not None and workload.broken is not None
+    fits = result.node is not None and not is_broken
     warnings = inquiry.about_scheduler(origin, pod, stage, system_namespace, fits)
     if target is not None:
         warnings += inquiry.about_controllers(origin, target, namespace, None if fits else pod)
     if output is Format.TEXT:
-        explain_report.show(result, node, warnings)
+        explain_report.show(result, node, warnings, workload)
     else:
-        data = explain_report.as_data(result, warnings, origin.world.left_out())
+        data = explain_report.as_data(result, warnings, origin.world.left_out(), workload)
         if node is not None:
             data["nodes"] = [n | {"reasons": result.every_reason} for n in data["nodes"] if n["name"] == node]
         dump(data, output)
     origin.say_what_was_left_out()
+    if workload is not None and not is_new and node is None:
+        # The question was whether the workload runs, and not where one of its pods could go instead.
+        raise typer.Exit(int(is_broken))
     raise typer.Exit(int(result.node is None or bool(result.every_reason)))
 
 
 def _show_recorded(origin: "Origin", target: str, namespace: str, output: Format) -> int:
     """What the operator last wrote on the pod. It is never a fresh verdict, so it never says "fits"."""
     from berth.cli import inquiry
-    from berth.cli.explain_report import identity
+    from berth.cli.explain_report import identity, no_reclaim_data
     from berth.cli.subjects import parse_target, pod_among, visible_pods
+    from berth.engine.reasons import NoReclaim
+    from berth.engine.stored_reasons import last_wait
     from berth.kube.reads.reading import last_reported
 
     pods = visible_pods(origin, namespace)
@@ -107,15 +117,17 @@ def _show_recorded(origin: "Origin", target: str, namespace: str, output: Format
         print(printable(f"{pod.namespace}/{pod.name} waits. The scheduler recorded this {when}:"))
         print(printable(f"  {condition.message}"))
     else:
-        _, _, remedy = condition.message.partition(" Nearest: ")
+        why = last_wait(pod)
+        remedy, facts = (why.remedy, why.facts) if why else (None, ())
         data: dict[str, object] = {
             "pod": identity(pod),
             "node": None,
             "message": condition.message,
+            "noReclaim": next((no_reclaim_data(each) for each in facts if isinstance(each, NoReclaim)), None),
             "nodes": [],
             "warnings": warnings,
         }
-        remedies = [{"node": None, "message": remedy.removesuffix(".")}] if remedy else []
+        remedies = [{"node": remedy.node, "message": remedy.message}] if remedy else []
         dump(
             data
             | {"remedies": remedies, "recorded": {"ageSeconds": age}, "leftOut": origin.world.left_out()},

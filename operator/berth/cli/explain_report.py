@@ -4,9 +4,11 @@ from typing import Any
 
 from berth.cli.drawing import Page, counted
 from berth.cli.queue_report import show_uses, use_data
+from berth.engine.reasons import NoReclaim
 from berth.model.pods.pod import Pod
 from berth.whatif.explanation import Explanation, NodeResult
 from berth.whatif.queue_standing import QueueStanding
+from berth.whatif.running_workload import RunningWorkload
 
 _BEST_NODES = 4
 
@@ -15,7 +17,9 @@ def identity(pod: Pod) -> dict[str, str]:
     return {"namespace": pod.namespace, "name": pod.name}
 
 
-def as_data(explanation: Explanation, warnings: list[str], left_out: list[str]) -> dict[str, Any]:
+def as_data(
+    explanation: Explanation, warnings: list[str], left_out: list[str], workload: RunningWorkload | None
+) -> dict[str, Any]:
     plan = explanation.preemption
     return {
         "pod": identity(explanation.pod),
@@ -24,6 +28,8 @@ def as_data(explanation: Explanation, warnings: list[str], left_out: list[str]) 
         "message": explanation.message,
         "gang": explanation.gang,
         "queue": explanation.queue and _queue_data(explanation.queue),
+        "noReclaim": explanation.no_reclaim and no_reclaim_data(explanation.no_reclaim),
+        "workload": workload and {"running": workload.pods, "message": workload.message},
         "filters": [step._asdict() for step in explanation.steps],
         "nodes": [node._asdict() for node in explanation.nodes],
         "preemption": plan and {"node": plan.node, "victims": [identity(victim) for victim in plan.victims]},
@@ -33,20 +39,30 @@ def as_data(explanation: Explanation, warnings: list[str], left_out: list[str]) 
     }
 
 
-def show(explanation: Explanation, about: str | None, warnings: list[str]) -> None:
+def no_reclaim_data(refusal: NoReclaim) -> dict[str, Any]:
+    return {
+        "obstacle": refusal.obstacle,
+        "amounts": refusal.amounts,
+        "readyAt": refusal.ready_at or None,
+        "message": str(refusal),
+    }
+
+
+def show(
+    explanation: Explanation, about: str | None, warnings: list[str], workload: RunningWorkload | None
+) -> None:
     page, pod = Page(), explanation.pod
     for warning in warnings:
         page.line(warning, "bold yellow")
-    name = f"{pod.namespace}/{pod.name}"
-    if pod.node_name:
-        again = f"would go to {explanation.node}" if explanation.node else "would fit no node"
-        page.line(f"{name} runs on {pod.node_name}. Placed again now, it {again}.", "bold")
-    elif explanation.node:
-        page.line(f"{name} would go to {explanation.node}.", "bold green")
-    elif explanation.steps and not any(node.feasible for node in explanation.nodes):
-        page.line(f"{name} fits none of {counted(len(explanation.nodes), 'node')}.", "bold red")
+    if workload is not None:
+        page.line(workload.message, "bold red" if workload.broken else "bold green")
+    if workload is not None and not pod.node_name:
+        where = f"go to {explanation.node}." if explanation.node else f"wait. {explanation.message}"
+        page.line(f"One more pod would {where}", "bold")
     else:
-        page.line(f"{name} cannot be placed. {explanation.message}", "bold red")
+        _show_verdict(page, explanation)
+    if explanation.no_reclaim is not None:
+        page.line(str(explanation.no_reclaim), "bold yellow")
     policy = f"SchedulingPolicy {explanation.policy}" if explanation.policy else "none, so the defaults apply"
     foreign = "" if explanation.served else f" (its scheduler, {pod.spec.scheduler_name}, is not Berth)"
     page.line(f"Policy: {policy}{foreign}")
@@ -82,6 +98,20 @@ def show(explanation: Explanation, about: str | None, warnings: list[str]) -> No
     if explanation.remedies:
         page.heading("Remedies, nearest first")
         page.some(f"{number}. {remedy.message}" for number, remedy in enumerate(explanation.remedies, 1))
+
+
+def _show_verdict(page: Page, explanation: Explanation) -> None:
+    pod = explanation.pod
+    name = f"{pod.namespace}/{pod.name}"
+    if pod.node_name:
+        again = f"would go to {explanation.node}" if explanation.node else "would fit no node"
+        page.line(f"{name} runs on {pod.node_name}. Placed again now, it {again}.", "bold")
+    elif explanation.node:
+        page.line(f"{name} would go to {explanation.node}.", "bold green")
+    elif explanation.steps and not any(node.feasible for node in explanation.nodes):
+        page.line(f"{name} fits none of {counted(len(explanation.nodes), 'node')}.", "bold red")
+    else:
+        page.line(f"{name} cannot be placed. {explanation.message}", "bold red")
 
 
 def _queue_data(standing: QueueStanding) -> dict[str, Any]:

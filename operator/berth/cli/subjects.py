@@ -33,6 +33,8 @@ _SHORT = {
 _KINDS = _SHORT | {
     kind.lower() + s: kind for kind in (*WORKLOADS, "DaemonSet", "JobSet", "PodGroup") for s in ("", "s")
 }
+_SCALED = ("Deployment", "ReplicaSet")
+"""The kinds for which it is worth asking whether one more pod, just like the others, would fit."""
 
 
 class Subject(NamedTuple):
@@ -41,6 +43,8 @@ class Subject(NamedTuple):
     """The members of its gang that would be submitted with it."""
     is_new: bool = False
     """True if the pod does not exist yet, and so has yet to pass admission."""
+    running: int = 0
+    """If a workload was named and none of its pods waits, how many of them have a node."""
 
 
 def parse_target(target: str) -> tuple[str, str]:
@@ -52,23 +56,34 @@ def parse_target(target: str) -> tuple[str, str]:
 
 
 def pod_among(pods: Iterable[wire.Pod], kind: str, name: str, namespace: str) -> Pod | None:
-    """Of a workload's pods, one that waits if any does, and else the newest."""
+    return _representative(_pods_of(pods, kind, name, namespace))
+
+
+def _pods_of(pods: Iterable[wire.Pod], kind: str, name: str, namespace: str) -> list[Pod]:
     own = [parse_pod(p) for p in pods if p.metadata.namespace == namespace and _belongs(p, kind, name)]
-    own = [pod for pod in own if kind == "Pod" or not (pod.finished or pod.terminating)]
-    return max(own, key=lambda pod: (not pod.node_name, pod.created or 0), default=None)
+    return [pod for pod in own if kind == "Pod" or not (pod.finished or pod.terminating)]
+
+
+def _representative(pods: list[Pod]) -> Pod | None:
+    """The first in line of the pods that wait, or else the newest."""
+    if waiting := [pod for pod in pods if not pod.node_name]:
+        return min(waiting, key=lambda pod: (pod.gated, -pod.priority, pod.created or 0))
+    return max(pods, key=lambda pod: pod.created or 0, default=None)
 
 
 def existing_subject(origin: Origin, target: str, namespace: str, catalog: Catalog) -> Subject:
     kind, name = parse_target(target)
-    pod = pod_among(origin.world.all("Pod"), kind, name, namespace)
+    own = _pods_of(origin.world.all("Pod"), kind, name, namespace)
+    pod = _representative(own)
     if pod is not None and (kind in ("Pod", "DaemonSet") or not pod.node_name):
         return Subject(pod)
-    if pod is not None and kind not in ("StatefulSet", "PodGroup", "JobSet"):
+    if pod is not None and kind in _SCALED and pod.gang is None:
         note(f"No pod of {kind} {name} waits, so this is about one more like {pod.name}.")
-        return Subject(replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next"), is_new=True)
+        one_more = replace(unplaced(pod), uid=f"new/{pod.uid}", name=f"{name}-next")
+        return Subject(one_more, is_new=True, running=len(own))
     if pod is not None:
         note(f"No pod of {kind} {name} waits, so this is about {pod.name}, and not about one more.")
-        return Subject(pod)
+        return Subject(pod, running=len(own))
     if kind in ("PodGroup", "JobSet"):
         raise BerthError(f"found no unfinished pod of {kind} {name!r} in the namespace {namespace}")
     if kind != "Pod" and (document := _workload(origin, kind, name, namespace)):

@@ -12,11 +12,13 @@ from berth.engine.decisions import Plan
 from berth.engine.gangs.attempt import Attempt, still_needed
 from berth.engine.gangs.room import Member
 from berth.engine.hooks.filtering import Verdict, assess
-from berth.engine.hooks.remedies import KEPT_FOR, Remedy, find_remedies, remedy_on
+from berth.engine.hooks.remedies import Remedy, find_remedies, remedy_on
 from berth.engine.hooks.scoring import Ranking
 from berth.engine.policies.profile import Profile
 from berth.engine.preemption.search import VictimSearch, may_preempt
+from berth.engine.reasons import NoReclaim
 from berth.engine.scheduler import Scheduler
+from berth.engine.stored_reasons import last_wait
 from berth.model.errors import BerthError
 from berth.model.gangs.gang import Gang
 from berth.model.gangs.upstream_gangs import objection
@@ -64,6 +66,8 @@ class Explanation:
     """All that the filters hold against the one node that was asked about."""
     queue: QueueStanding | None = None
     """None if there are no Queues, or the pod is another scheduler's."""
+    no_reclaim: NoReclaim | None = None
+    """Why a pod that lacks room cannot take any back from borrowers."""
 
 
 def explain(pod: Pod, stage: Stage, about: str | None, now: float) -> Explanation:
@@ -132,13 +136,12 @@ def _judge(explanation: Explanation, profile: Profile, scheduler: Scheduler, abo
 
 def _heed_the_operator(explanation: Explanation) -> None:
     """Room for a replacement, or for a pod that waits for its volume, is known to the operator alone."""
-    pod = explanation.pod
-    told = pod.scheduled.message if pod.scheduled and not pod.node_name else ""
-    reasons, _, remedy = told.partition(" Nearest: ")
-    node, is_kept, _ = remedy.partition(KEPT_FOR)
-    if is_kept and any(each.name == node and each.feasible for each in explanation.nodes):
-        explanation.node, explanation.message = None, f"Berth last found that {reasons}"
-        explanation.remedies = [Remedy(node, remedy.removesuffix("."))]
+    why = None if explanation.pod.node_name else last_wait(explanation.pod)
+    if why is None or (remedy := why.remedy) is None or not remedy.is_kept_room:
+        return
+    if any(each.name == remedy.node and each.feasible for each in explanation.nodes):
+        explanation.node, explanation.message = None, f"Berth last found that {why.obstacles}"
+        explanation.remedies = [Remedy(remedy.node, remedy.message)]
 
 
 def _judge_gang(explanation: Explanation, gang: Gang, profile: Profile, stage: Stage) -> None:

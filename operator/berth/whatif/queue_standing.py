@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from berth.engine import decisions, reasons
-from berth.engine.pending.line import place_in_line
 from berth.model.pods.pod import Pod
+from berth.whatif.line import place_in_line
 from berth.whatif.queue_use import QueueUse, is_reclaimed, use_of
 from berth.whatif.simulation import Scenario, simulate
 from berth.whatif.world import Stage

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from berth.engine.decisions import Bind, Decision, Fault, MoveOut, Preempt, Removal, Report
-from berth.engine.pending.line import PLACE_IN_LINE
 from berth.engine.scheduler import Scheduler
+from berth.engine.stored_reasons import last_wait
 from berth.model.nodes.load import NodeSample
 from berth.model.nodes.node import Node
 from berth.model.pods.pod import Pod
@@ -207,10 +207,10 @@ class Run:
 def _why_it_waits(pod: Pod | None) -> str:
     if pod is None:
         return "It was placed, and then preempted."
-    if pod.gated or pod.scheduled is None:
+    if pod.gated or (why := last_wait(pod)) is None:
         return "It waits for its scheduling gates to be lifted."
     # The line here may lack some of the cluster's own pending pods, so a place in it could mislead.
-    return pod.scheduled.message.partition(f" {PLACE_IN_LINE}")[0]
+    return replace(why, place=None).message
 
 
 def _raise_unless_a_pod_is_told(fault: Fault) -> None:
