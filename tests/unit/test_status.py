@@ -1,12 +1,17 @@
 """`berth status`, on a snapshot."""
 
+import time
+
 import pytest
 
+from berth.engine.reasons import MakingRoom, OverLimit, PlaceInLine, Remedy, Stated, WaitReason, stated
 from berth.model.policies.queue import OF_A_CLASS
+from berth.model.values.text import timestamp
 from berth.testing import node, pod, policy
 from tests.support import devices
 from tests.support.command import berth_command, listed
-from tests.support.parts import drain, owned, rebalancing, team
+from tests.support.parts import drain, members, near, owned, pod_group, rebalancing, team, term
+from tests.support.waits import created, told
 
 
 @pytest.fixture
@@ -17,11 +22,6 @@ def status(tmp_path):
         return berth_command("status", "--cluster", snapshot, *args)
 
     return run
-
-
-def told(name, reason, message, **fields):
-    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
-    return pod(name, status={"conditions": [condition]}, **fields)
 
 
 def judged(made, ready="True", **status):
@@ -63,9 +63,12 @@ def test_devices_are_counted_by_class_in_the_pools_that_have_them(status):
 
 def test_waiting_pods_are_grouped_by_what_they_were_told_with_trouble_first(status):
     full = "0/1 nodes are available: 1 Insufficient cpu."
-    big = [told(f"big{i}", "Unschedulable", f"{full} Nearest: a needs 1 more cpu.") for i in range(2)]
-    line = "Over the limit. It is number {} in the line of Queue a."
-    held = [told(f"held{i}", "OverQuota", line.format(i), namespace="a") for i in range(3)]
+    no_room = WaitReason("Unschedulable", (Stated(full),), Remedy("a", "a needs 1 more cpu"))
+    big = [told(pod(f"big{i}"), no_room) for i in range(2)]
+    over = [
+        WaitReason("OverQuota", (Stated("Over the limit."),), place=PlaceInLine("a", i)) for i in range(3)
+    ]
+    held = [told(pod(f"held{i}", namespace="a"), why) for i, why in enumerate(over)]
     gated = pod("gated", spec={"schedulingGates": [{"name": "later"}]})
     calm = [node("a"), *team("a", {"cpu": 1}), *held, gated]
     assert status(calm).status == 0
@@ -137,3 +140,109 @@ def test_ages_count_to_when_a_snapshot_was_taken():
         "status", "--cluster", "-", stdin=listed(snapshot | {"taken": "2020-01-01T00:00:05Z"})
     )
     assert (result.status, "default/new, for 5s" in result.out) == (0, True)
+
+
+NO_ROOM = stated("Unschedulable", "No room.")
+BUSY_QUEUE = [
+    node("n"),
+    node("m"),
+    *team("a", {"cpu": 8}),
+    *(pod(n, cpu=4, on=n, namespace="a") for n in "nm"),
+]
+
+
+def attention(result):
+    assert result.status == bool(result.json["attention"])
+    return result.json["attention"]
+
+
+def waiting_gang(name, *cpus, why=NO_ROOM):
+    group = pod_group(name, len(cpus))
+    group["metadata"]["namespace"] = "a"
+    return [group, *(created(told(each, why)) for each in members(name, *cpus, namespace="a"))]
+
+
+def test_a_backlog_in_a_queue_needs_no_attention_and_a_pod_that_no_node_could_take_does(status):
+    sweep = [created(told(pod(f"p{i}", cpu=2, namespace="a"), NO_ROOM)) for i in range(40)]
+    calm = status([*BUSY_QUEUE, *sweep, *waiting_gang("g", 4, 4)])
+    assert (calm.status, "stuck" in calm.out) == (0, False)
+    result = status([*BUSY_QUEUE, *sweep, told(pod("huge", cpu=5, namespace="a"), NO_ROOM)], "-ojson")
+    assert attention(result) == ["1 pod is stuck"]
+    assert [(each["count"], each["needsAttention"]) for each in result.json["waiting"]] == [
+        (1, True),
+        (40, False),
+    ]
+    assert result.json["queues"][0]["used"] == {"cpu": 8000}
+
+
+@pytest.mark.parametrize("code", ["Unschedulable", "OverQuota"])
+def test_a_pod_in_a_queue_whose_selector_matches_no_node_is_stuck(status, code):
+    lost = pod("p", namespace="a", spec={"nodeSelector": {"pool": "none"}})
+    assert attention(status([*BUSY_QUEUE, told(lost, stated(code, "No."))], "-ojson")) == ["1 pod is stuck"]
+
+
+def test_a_gang_that_is_larger_than_the_cluster_is_stuck_though_each_member_would_fit(status):
+    gangs = [*waiting_gang("g", 4, 4, 4), *waiting_gang("h", 4, 4, 4), *waiting_gang("small", 4, 4)]
+    assert attention(status([*BUSY_QUEUE, *gangs], "-ojson")) == ["6 pods are stuck"]
+
+
+@pytest.mark.parametrize(
+    ("cpus", "said"), [((2, 2), []), ((2, 2, 2), ["3 pods can never run under the limit of Queue a"])]
+)
+def test_a_job_over_its_limit_needs_attention_only_if_it_can_never_run(status, cpus, said):
+    asked = {"cpu": 1000 * sum(cpus)}
+    why = WaitReason("OverQuota", (OverLimit("a", {"cpu": 4000}, asked, asked, is_gang=True),))
+    objects = [node("n", cpu=16), *team("a", limit={"cpu": 4}), pod("runs", cpu=4, on="n", namespace="a")]
+    assert attention(status([*objects, *waiting_gang("g", *cpus, why=why)], "-ojson")) == said
+
+
+def test_a_gang_that_is_too_large_for_its_limit_is_found_without_a_stored_reason_too(status):
+    gang = waiting_gang("g", 2, 2, 2, why=stated("OverQuota", "Over."))
+    objects = [node("n", cpu=16), *team("a", limit={"cpu": 4}), *gang]
+    assert attention(status(objects, "-ojson")) == ["3 pods are stuck"]
+
+
+@pytest.mark.parametrize(
+    ("running", "waiting", "stuck"), [("Job", "Job", 0), ("ReplicaSet", "Job", 1), ("Job", "ReplicaSet", 1)]
+)
+def test_outside_queues_only_a_job_behind_jobs_is_an_ordinary_backlog(status, running, waiting, stuck):
+    pods = owned(pod("old", cpu=4, on="n"), kind=running), owned(pod("new", cpu=4), "other", waiting)
+    assert status([node("n"), pods[0], told(pods[1], NO_ROOM)]).status == stuck
+
+
+def test_a_pod_that_must_run_beside_another_waits_for_the_rest_to_end(status):
+    leader = pod("leader", on="n", namespace="a", labels={"app": "leader"})
+    follower = pod("follower", cpu=1, namespace="a", spec=near(term({"app": "leader"})))
+    assert status([*BUSY_QUEUE, leader, told(follower, NO_ROOM)]).status == 0
+
+
+def test_a_pod_for_which_room_is_being_made_is_not_stuck(status):
+    why = WaitReason("Unschedulable", (Stated("No room."), MakingRoom()))
+    assert status([node("n"), pod("old", cpu=4, on="n"), told(pod("new", cpu=4), why)]).status == 0
+
+
+def broken_gang(*others, quorum=3):
+    running = [created(each) for each in members("g", 1, 1, on="n")]
+    return [node("n"), pod_group("g", quorum), *running, *others]
+
+
+def test_a_broken_gang_that_holds_room_needs_attention(status):
+    result = status(broken_gang(), "-ojson")
+    assert attention(result) == ["PodGroup g in default holds room without its quorum"]
+    assert result.json["brokenGangs"] == [{"namespace": "default", "name": "g", "running": 2, "missing": 1}]
+    assert "default: PodGroup g runs only 2 of the 3 members that it needs." in status(broken_gang()).out
+    assert status(broken_gang(quorum=2)).status == 0
+
+
+def test_a_gang_is_not_called_broken_while_its_replacement_is_new_or_nominated(status):
+    replacement = told(members("g", 1, 1, 1)[2], NO_ROOM)
+    assert status(broken_gang(created(replacement))).status == 1
+    assert status(broken_gang(created(replacement, timestamp(time.time())))).status == 0
+    replacement["status"]["nominatedNodeName"] = "n"
+    assert status(broken_gang(created(replacement))).status == 0
+
+
+def test_a_gang_whose_other_members_have_finished_is_not_broken(status):
+    objects = broken_gang()
+    objects[1]["status"] = {"phase": "Running", "running": 2, "succeeded": 1}
+    assert status(objects).status == 0

@@ -27,7 +27,13 @@ def overview_data(seen: Overview, left_out: list[str]) -> dict[str, Any]:
         "waiting": [
             cause.told._asdict()
             | {"count": len(cause.pods), "pods": list(map(identity, cause.pods[:_MOST_NAMED]))}
+            | {"needsAttention": cause.is_trouble}
             for cause in seen.waiting
+        ],
+        "brokenGangs": [
+            {"namespace": each.gang.namespace, "name": each.gang.name}
+            | {"running": each.running, "missing": each.missing}
+            for each in seen.broken_gangs
         ],
         "queues": [use_data(use) | {"waiting": seen.waiting_by_queue[use.queue.name]} for use in seen.queues],
         "drains": [each._asdict() for each in seen.drains],
@@ -66,6 +72,7 @@ def show_overview(seen: Overview, now: float, afresh: bool) -> None:
     if seen.leadership:
         page.line(_leader(seen.leadership))
     _section(page, "Not ready", (f"{each.kind} {each.name}: {each.message}" for each in seen.not_ready))
+    _section(page, "Broken gangs", (f"{each.gang.namespace}: {each.message}" for each in seen.broken_gangs))
     _show_waiting(page, seen.waiting, now)
     show_uses(page, seen.queues)
     if queued := [f"{n:,} in {name}" for name, n in seen.waiting_by_queue.most_common() if name]:

@@ -10,8 +10,9 @@ from berth.model.policies.eviction import DrainRule
 from berth.model.policies.policy import StoredPolicy, parse_policy
 from berth.model.policies.queue import TeamQueue
 from berth.model.policies.rebalance import RecordedMove, recorded_moves
-from berth.whatif.attendance import Leadership
+from berth.whatif.attendance import PATIENCE, Leadership
 from berth.whatif.backlog import Cause, backlog
+from berth.whatif.broken_gangs import BrokenGang, broken_gangs
 from berth.whatif.pools import Pool, pool_label, pools
 from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.world import Stage
@@ -50,6 +51,8 @@ class Overview:
     """None for a file."""
     not_ready: list[NotReady]
     waiting: list[Cause]
+    broken_gangs: list[BrokenGang]
+    """Only those that have been broken for a while, and are not about to be mended."""
     queues: list[QueueUse]
     waiting_by_queue: Counter[str]
     drains: list[Draining]
@@ -61,13 +64,27 @@ class Overview:
         if self.leadership and self.leadership.readable and not self.leadership.held:
             yield "no Berth leads"
         yield from (f"{each.kind} {each.name} is not ready" for each in self.not_ready)
-        if stuck := sum(len(cause.pods) for cause in self.waiting if cause.is_trouble):
+        for queue, pods in self._too_large().items():
+            yield f"{pods:,} pod{'' if pods == 1 else 's'} can never run under the limit of Queue {queue}"
+        for gang in (each.gang for each in self.broken_gangs):
+            yield f"{gang.title} in {gang.namespace} holds room without its quorum"
+        if stuck := sum(
+            len(each.pods) for each in self.waiting if each.is_trouble and not each.too_large_for
+        ):
             yield f"{stuck:,} pod{' is' if stuck == 1 else 's are'} stuck"
         for each in self.drains:
             if each.blocked:
                 yield f"EvictionPolicy {each.policy} is blocked"
             if each.unreplaced:
                 yield f"EvictionPolicy {each.policy} has evicted a pod that is not replaced"
+
+    def _too_large(self) -> Counter[str]:
+        """By Queue, how many pods ask for more than its whole limit, alone or with their gang."""
+        pods = Counter[str]()
+        for cause in self.waiting:
+            if cause.is_trouble and cause.too_large_for:
+                pods[cause.too_large_for] += len(cause.pods)
+        return pods
 
 
 def overview(stage: Stage, leadership: Leadership | None, label: str | None, now: float) -> Overview:
@@ -78,6 +95,7 @@ def overview(stage: Stage, leadership: Leadership | None, label: str | None, now
         leadership,
         list(_not_ready(stage)),
         waiting,
+        [each for each in broken_gangs(stage) if _stays_broken(each, now)],
         uses(cluster),
         Counter(cluster.quotas.queue_of(pod).name for pod in queued),
         [each for each in _drains(stage) if each.nodes or each.waiting or each.blocked or each.unreplaced],
@@ -85,6 +103,10 @@ def overview(stage: Stage, leadership: Leadership | None, label: str | None, now
         label,
         pools(cluster, label),
     )
+
+
+def _stays_broken(gang: BrokenGang, now: float) -> bool:
+    return not gang.is_being_mended and gang.since is not None and now - gang.since > PATIENCE
 
 
 def _stored(stage: Stage, kind: str) -> dict[str, StoredPolicy]:

@@ -108,7 +108,7 @@ def simulate(scenario: Scenario, stage: Stage, now: float, progress: Progress = 
     with store.restored_afterwards():
         taken_off = [pod for pod in scenario.removed if pod.uid not in in_rollouts]
         taken_off += superseded(scenario.daemons, store)
-        _take_off(taken_off, store)
+        take_off(taken_off, store)
         capacities = _capacities(stage)
         added = [
             name
@@ -167,7 +167,7 @@ def simulate(scenario: Scenario, stage: Stage, now: float, progress: Progress = 
         )
 
 
-def _take_off(pods: Sequence[Pod], store: Store) -> None:
+def take_off(pods: Sequence[Pod], store: Store) -> None:
     """Before the cluster runs, so that no controller replaces them."""
     for pod in pods:
         store.delete(pod.uid)
