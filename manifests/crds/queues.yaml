@@ -154,7 +154,8 @@ spec:
                     Ready says whether the Queue is in force, and if not, why. Shadowed says whether a Queue
                     that outranks this one can take its pods. Unmatched says whether it names namespaces or
                     resources that the cluster lacks. Overpromised says whether the guarantees of all Queues
-                    add up to more than the cluster has of a resource that this one is guaranteed.
+                    add up to more than the ready, uncordoned nodes have of a resource that this one is
+                    guaranteed.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

@@ -28,6 +28,8 @@ def test_the_conditions_say_what_is_wrong_until_it_is_mended(cluster, berth):
     cluster.wait_event("speech", "InvalidPolicy", "Its pods wait", namespace="default")
 
     condition(cluster, "vision", "Overpromised", "False")
+    cluster.patch("Node", "a", {"spec": {"unschedulable": True}})
+    assert "ready and not cordoned" in condition(cluster, "vision", "Overpromised")["message"]
     cluster.patch("Queue", "speech", {"spec": {"limit": None, "guaranteed": {"cpu": 3}}})
     condition(cluster, "speech", "Ready")
     cluster.wait_event("vision", "Overpromised", "add up to 5 cpu", namespace="default")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from berth.model.policies.queue import OF_A_CLASS
 from berth.service.queue_metrics import MOST_QUEUES, MOST_RESOURCES, queue_metrics
 from berth.testing import make_cluster, node, pod
+from tests.support import devices
 from tests.support.command import berth_command, listed
 from tests.support.parts import members, pod_group, team
 
@@ -65,6 +67,38 @@ def test_check_skips_the_queues_of_other_projects():
 def test_check_warns_of_what_the_cluster_cannot_give(ask, queue, warning):
     [result] = ask(LENT, "policy", "check", "-", "-o", "json", given=queue).json["policies"]
     assert [warning in each for each in result["warnings"]] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("command", ["check", "diff"])
+@pytest.mark.parametrize(
+    ("state", "warns"),
+    [
+        ({"cordoned": True}, True),
+        ({"taints": ["node.kubernetes.io/not-ready:NoSchedule"]}, True),
+        ({"taints": ["node.kubernetes.io/unreachable:NoExecute"]}, True),
+        ({"taints": ["dedicated:NoSchedule"]}, False),
+    ],
+)
+def test_nodes_that_take_no_pods_do_not_count_toward_a_guarantee(ask, command, state, warns):
+    nodes = [node("n"), *(node(name, **state) for name in "xyz")]
+    result = ask(nodes, "policy", command, "-", given=team("a", {"cpu": 8}))
+    assert ("more than the nodes that are ready and not cordoned have" in result.err) == warns
+
+
+@pytest.mark.parametrize(("guarantee", "warns"), [(2, False), (3, True)])
+def test_nor_do_their_devices(ask, guarantee, warns):
+    objects = [node("n"), node("x", cordoned=True), devices.device_class("gpu")]
+    objects += (devices.resource_slice(name, devices.gpus(2)) for name in "nx")
+    result = ask(objects, "policy", "check", "-", given=team("a", {f"gpu{OF_A_CLASS}": guarantee}))
+    assert ("ready and not cordoned" in result.err) == warns
+
+
+@pytest.mark.parametrize("scheduler", ["berth", "default-scheduler"])
+@pytest.mark.parametrize(("on", "warns"), [("n", True), ("x", False)])
+def test_pods_in_no_queue_are_in_a_guarantees_way_only_on_usable_nodes(ask, scheduler, on, warns):
+    objects = [node("n"), node("x", cordoned=True), pod("service", cpu=3, on=on, scheduler=scheduler)]
+    result = ask(objects, "policy", "diff", "-", given=team("a", {"cpu": 2}))
+    assert ("That leaves 1 for guarantees of 2." in result.err) == warns
 
 
 def test_explain_gives_the_place_in_line_and_what_would_let_the_pod_in(ask):

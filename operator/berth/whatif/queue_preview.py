@@ -13,6 +13,7 @@ from berth.model.policies.queue import NO_QUEUE, TeamQueue
 from berth.model.values.quantity import spelled
 from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster
+from berth.whatif.capacity import is_usable, usable_capacity
 from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.run import Progress
 from berth.whatif.simulation import Outcome, Scenario, simulate
@@ -76,8 +77,8 @@ def _guarantees_out_of_reach(applied: Sequence[TeamQueue], cluster: Cluster) -> 
     queues = [use for use in uses(cluster) if use.queue.name]
     for resource in sorted({name for queue in applied for name, n in queue.guaranteed.items() if n}):
         promised = sum(use.queue.guaranteed.get(resource, 0) for use in queues)
-        capacity, held = cluster.quotas.capacity(resource), _held_outside_queues(resource, cluster)
-        # Guarantees that exceed the whole cluster have a warning of their own.
+        capacity, held = usable_capacity(resource, cluster), _held_outside_queues(resource, cluster)
+        # Guarantees that exceed all the usable nodes have a warning of their own.
         if capacity - held < promised <= capacity:
             yield (
                 f"Pods in no Queue hold {spelled(resource, held)} {resource}, and are never reclaimed. "
@@ -87,9 +88,17 @@ def _guarantees_out_of_reach(applied: Sequence[TeamQueue], cluster: Cluster) -> 
 
 
 def _held_outside_queues(resource: str, cluster: Cluster) -> int:
+    """On the usable nodes."""
     quotas = cluster.quotas
-    foreign = (pod for pod in cluster.pods if not (quotas.serves(pod) or pod.terminating))
-    return quotas.used(NO_QUEUE.name).get(resource, 0) + sum(pod.takes(resource) for pod in foreign)
+    held = quotas.used(NO_QUEUE.name).get(resource, 0)
+    for node in cluster.nodes:
+        pods = [pod for pod in cluster.pods.on(node.name) if not pod.terminating]
+        if is_usable(node):
+            held += sum(pod.takes(resource) for pod in pods if not quotas.serves(pod))
+        else:
+            outside = (pod for pod in pods if quotas.serves(pod) and quotas.queue_of(pod) is NO_QUEUE)
+            held -= sum(pod.takes(resource) for pod in outside)
+    return held
 
 
 def _excess(use: QueueUse) -> dict[str, int]:

@@ -25,6 +25,7 @@ from berth.plugins.nodes.node_affinity import NodeAffinity
 from berth.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.plugins.resources.fragmentation import Fragmentation
 from berth.plugins.resources.node_resources_fit import NodeResourcesFit
+from berth.whatif.capacity import usable_capacity
 from berth.whatif.world import AnyPolicy
 
 _MOST_COMPARED = 300
@@ -70,12 +71,19 @@ class Survey:
         promised = Counter[str]()
         for queue in queues:
             promised.update(queue.guaranteed)
-        return {
-            name: f"The Queues' guarantees add up to {spelled(name, total)} {name}, which is more than the "
-            "cluster has, so they cannot all be met at once."
-            for name, total in sorted(promised.items())
-            if total > self._cluster.quotas.capacity(name)
-        }
+        short = {}
+        for name, total in sorted(promised.items()):
+            if total > self._cluster.quotas.capacity(name):
+                supply = "the cluster has"
+            elif total > usable_capacity(name, self._cluster):
+                supply = "the nodes that are ready and not cordoned have"
+            else:
+                continue
+            short[name] = (
+                f"The Queues' guarantees add up to {spelled(name, total)} {name}, which is more than "
+                f"{supply}, so they cannot all be met at once."
+            )
+        return short
 
     def _of_resources(self, queue: TeamQueue) -> Iterator[str]:
         for name in sorted({*queue.guaranteed, *queue.limit}):
