@@ -20,11 +20,11 @@ spec:
       subresources:
         status: {}
       additionalPrinterColumns:
-        - {name: Guaranteed, type: string, jsonPath: .spec.guaranteed}
-        - {name: Limit, type: string, priority: 1, jsonPath: .spec.limit}
+        - {name: Guaranteed, type: string, jsonPath: .status.summary.guaranteed}
+        - {name: Limit, type: string, priority: 1, jsonPath: .status.summary.limit}
         - {name: Weight, type: integer, priority: 1, jsonPath: .spec.weight}
-        - {name: Used, type: string, jsonPath: .status.used}
-        - {name: Borrowed, type: string, jsonPath: .status.borrowed}
+        - {name: Used, type: string, jsonPath: .status.summary.used}
+        - {name: Borrowed, type: string, jsonPath: .status.summary.borrowed}
         - {name: Waiting, type: integer, jsonPath: .status.waiting}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - name: Message
@@ -146,6 +146,14 @@ spec:
                   description: The part of that which is beyond its guarantee.
                   type: object
                   additionalProperties: {type: string}
+                summary:
+                  description: The amounts as text for kubectl's columns, such as cpu=8,memory=32Gi or <none>.
+                  type: object
+                  properties:
+                    guaranteed: {description: What spec.guaranteed has., type: string}
+                    limit: {description: What spec.limit has., type: string}
+                    used: {description: What status.used has., type: string}
+                    borrowed: {description: What status.borrowed has., type: string}
                 waiting:
                   description: Its pods that wait for a node.
                   type: integer

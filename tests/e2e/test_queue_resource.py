@@ -92,8 +92,9 @@ def test_the_example_shares_a_cluster_between_three_teams(cluster, berth):
     cluster.wait_for(lambda: {name: status(name) for name in expected} == expected)
     heading, row = cluster.kubectl("get", "queues.berth.dev", "vision").splitlines()
     cells = dict(zip(heading.split(), row.split(), strict=True))
-    shown = [cells[column] for column in ("USED", "BORROWED", "WAITING", "READY")]
-    assert shown == [f'{{"{GPU}":"24"}}', f'{{"{GPU}":"8"}}', "0", "True"]
+    shown = [cells[column] for column in ("GUARANTEED", "USED", "BORROWED", "WAITING", "READY")]
+    assert shown == [f"{GPU}=16", f"{GPU}=24", f"{GPU}=8", "0", "True"]
+    assert cluster.get("Queue", "speech")["status"]["summary"]["borrowed"] == "<none>"
     metrics = {
         "berth_reclaimed_pods_total": 1,
         'berth_queue_waiting_pods{queue="research"}': 1,

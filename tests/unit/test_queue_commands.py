@@ -184,6 +184,48 @@ def test_diff_shows_what_new_queues_would_reclaim_and_let_start(ask):
     assert "Reclaimed for pods that wait" in text
 
 
+@pytest.mark.parametrize(
+    ("waiting", "outcome"),
+    [
+        ([], "Nothing more would be reclaimed now, but what is borrowed can be when others need it."),
+        ([pod("new", cpu=2, namespace="b")], "2 running pods would be reclaimed now."),
+    ],
+)
+def test_diff_for_a_cut_in_a_guarantee_leads_with_what_changes(ask, waiting, outcome):
+    objects, cut = (
+        [*team("a", {"cpu": 4}), *team("b", {"cpu": 2}), *filled_by("a"), *waiting],
+        team("a", {"cpu": 1}),
+    )
+    text = ask(objects, "policy", "diff", "-", given=cut).out
+    assert text.splitlines()[:3] == [
+        "Queue a: its guarantee of cpu would go from 4 to 1.",
+        "Queue a would borrow 3 cpu, where it now borrows 0.",
+        outcome,
+    ]
+    assert "0 pods" not in text
+    assert ask(objects, "policy", "diff", "-", "-ojson", given=cut).json["queues"]["changes"] == [
+        {"queue": "a", "field": "guaranteed", "resource": "cpu", "before": 4000, "after": 1000},
+        {"queue": "a", "field": "borrowed", "resource": "cpu", "before": 0, "after": 3000},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "first"),
+    [
+        (team("a", {"cpu": 2}, {"cpu": 9}), "Queue a: its limit of cpu would go from none to 9."),
+        (team("a", {"cpu": 2}, weight=3), "Queue a: its weight would go from 1 to 3."),
+        (
+            team("a", {"cpu": 2}, minRuntimeSeconds=60),
+            "Queue a: its minRuntimeSeconds would go from 0 to 60.",
+        ),
+        (team("a", {"cpu": 2}), "It would change no Queue's terms, and no pod's Queue."),
+        (team("c"), "It would create 1 Queue."),
+    ],
+)
+def test_diff_leads_with_any_other_change_to_a_queue(ask, given, first):
+    assert ask(LENT, "policy", "diff", "-", given=given).out.splitlines()[0] == first
+
+
 @pytest.mark.parametrize(("old", "new", "status"), [(9, 4, 0), (9, 3, 1), (2, 3, 0), (3, 2, 1)])
 def test_diff_fails_only_for_a_limit_that_takes_a_queue_further_over(ask, old, new, status):
     objects = [*team("a", limit={"cpu": old}), *filled_by("a")]

@@ -5,6 +5,7 @@ from typing import Any
 
 from berth.cli.drawing import Page
 from berth.model.values.quantity import spelled
+from berth.whatif.queue_changes import QueueChange
 from berth.whatif.queue_use import QueueUse
 
 _MOST_ROWS = 20
@@ -14,6 +15,23 @@ def use_data(use: QueueUse) -> dict[str, Any]:
     amounts = {"guaranteed": use.queue.guaranteed, "limit": use.queue.limit, "used": use.used}
     amounts["borrowed"] = use.borrowed
     return {"name": use.queue.name or None} | {key: dict(each) for key, each in amounts.items()}
+
+
+def change_text(change: QueueChange) -> str:
+    queue, resource = change.queue, change.resource
+    before, after = (_amount(resource, each) for each in (change.before, change.after))
+    if change.field == "borrowed":
+        return f"Queue {queue} would borrow {after} {resource}, where it now borrows {before}."
+    what: str = "guarantee" if change.field == "guaranteed" else change.field
+    if resource is not None:
+        what += f" of {resource}"
+    return f"Queue {queue}: its {what} would go from {before} to {after}."
+
+
+def _amount(resource: str | None, amount: int | None) -> str:
+    if amount is None:
+        return "none"
+    return str(amount) if resource is None else spelled(resource, amount)
 
 
 def show_uses(page: Page, uses: Sequence[QueueUse], earlier: Sequence[QueueUse] = ()) -> None:

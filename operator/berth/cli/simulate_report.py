@@ -7,7 +7,7 @@ from typing import Any
 from berth.cli.drawing import Page, counted
 from berth.cli.explain_report import identity
 from berth.cli.move_report import gains, moves_data, show_moves
-from berth.cli.queue_report import show_uses, use_data
+from berth.cli.queue_report import change_text, show_uses, use_data
 from berth.model.pods.pod import Pod
 from berth.model.values.quantity import spelled
 from berth.whatif.preview import Preview
@@ -142,6 +142,8 @@ def show_preview(preview: Preview) -> None:
 
 def _queues_data(preview: QueuePreview) -> dict[str, Any]:
     return {
+        "created": preview.created,
+        "changes": [change._asdict() for change in (*preview.edits, *preview.borrowing)],
         "regrouped": [
             identity(pod) | {"from": was or None, "to": to or None} for pod, was, to in preview.regrouped
         ],
@@ -151,10 +153,27 @@ def _queues_data(preview: QueuePreview) -> dict[str, Any]:
     }
 
 
+def _show_queue_changes(page: Page, preview: QueuePreview) -> None:
+    for change in preview.edits:
+        page.line(change_text(change), "bold")
+    if preview.regrouped:
+        page.line(f"It would change the Queue of {counted(len(preview.regrouped), 'pod')}.", "bold")
+        moves = Counter((was or "no Queue", to or "no Queue") for _, was, to in preview.regrouped)
+        page.some(f"{n:,} from {was} to {to}" for (was, to), n in moves.most_common())
+    if preview.created:
+        page.line(f"It would create {counted(len(preview.created), 'Queue')}.", "bold")
+    if not (preview.edits or preview.regrouped or preview.created):
+        page.line("It would change no Queue's terms, and no pod's Queue.", "bold")
+    for change in preview.borrowing:
+        page.line(change_text(change))
+    if preview.reclaimed:
+        page.line(f"{counted(len(preview.reclaimed), 'running pod')} would be reclaimed now.", "bold red")
+    elif any((change.after or 0) > (change.before or 0) for change in preview.borrowing):
+        page.line("Nothing more would be reclaimed now, but what is borrowed can be when others need it.")
+
+
 def _show_queues(page: Page, preview: QueuePreview) -> None:
-    page.line(f"It would change the Queue of {counted(len(preview.regrouped), 'pod')}.", "bold")
-    moves = Counter((was or "no Queue", to or "no Queue") for _, was, to in preview.regrouped)
-    page.some(f"{n:,} from {was} to {to}" for (was, to), n in moves.most_common())
+    _show_queue_changes(page, preview)
     show_uses(page, preview.uses)
     if preview.over_limit:
         page.heading("Over a limit: running pods stay, but their replacements would wait")

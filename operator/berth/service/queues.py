@@ -1,5 +1,6 @@
 """Puts Queues in force, and shows what each one uses."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import kopf
@@ -82,7 +83,14 @@ def _overpromised(queue: TeamQueue, short: dict[str, str]) -> Condition:
 
 def _fields(use: QueueUse, waiting: int) -> dict[str, Any]:
     amounts = {"used": use.used, "borrowed": use.borrowed}
-    # An empty map would fill kubectl's column with braces.
-    return {"waiting": waiting} | {
+    fields = {
         key: {name: spelled(name, n) for name, n in each.items()} for key, each in amounts.items() if each
     }
+    columns = {"guaranteed": use.queue.guaranteed, "limit": use.queue.limit, **amounts}
+    summary = {key: _as_a_cell(each) for key, each in columns.items()}
+    return {"waiting": waiting, "summary": summary, **fields}
+
+
+def _as_a_cell(amounts: Mapping[str, int]) -> str:
+    """In the form that kubectl gives labels. It has no spaces, so scripts can split a row."""
+    return ",".join(f"{name}={spelled(name, n)}" for name, n in sorted(amounts.items())) or "<none>"

@@ -14,6 +14,7 @@ from berth.model.values.quantity import spelled
 from berth.model.workloads.groupings import Namespace
 from berth.plugins import Cluster
 from berth.whatif.capacity import is_usable, usable_capacity
+from berth.whatif.queue_changes import QueueChange, changes_in_borrowing, edits
 from berth.whatif.queue_use import QueueUse, uses
 from berth.whatif.run import Progress
 from berth.whatif.simulation import Outcome, Scenario, simulate
@@ -32,6 +33,11 @@ class QueuePreview:
     over_limit: list[QueueUse]
     """Those that the change takes over a limit, or further over."""
     warnings: list[str]
+    created: list[str]
+    """The names of the Queues that do not exist yet."""
+    edits: list[QueueChange]
+    borrowing: list[QueueChange]
+    """What the running pods would borrow, where that changes."""
 
 
 def preview_queues(
@@ -69,6 +75,9 @@ def preview_queues(
             if any(n > old.get(use.queue.name, {}).get(name, 0) for name, n in _excess(use).items())
         ],
         warnings,
+        [queue.name for queue in applied if queue.name not in old],
+        list(edits(before.before.queues, after.before.queues)),
+        list(changes_in_borrowing(before.before.queues, after.before.queues)),
     )
 
 
