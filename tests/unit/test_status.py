@@ -216,6 +216,13 @@ def test_a_pod_that_must_run_beside_another_waits_for_the_rest_to_end(status):
     assert status([*BUSY_QUEUE, leader, told(follower, NO_ROOM)]).status == 0
 
 
+def test_a_rule_that_fails_on_a_waiting_pod_makes_only_that_pod_stuck(status):
+    failing = policy("odd", rules=[{"filter": "node.labels['absent'] == 'x'"}])
+    waiter = told(pod("p", cpu=1, namespace="a"), NO_ROOM)
+    result = status([*BUSY_QUEUE, failing, waiter], "-ojson")
+    assert attention(result) == ["1 pod is stuck"]
+
+
 def test_a_pod_for_which_room_is_being_made_is_not_stuck(status):
     why = WaitReason("Unschedulable", (Stated("No room."), MakingRoom()))
     assert status([node("n"), pod("old", cpu=4, on="n"), told(pod("new", cpu=4), why)]).status == 0

@@ -2,6 +2,8 @@
 
 import pytest
 
+from berth.engine.reasons import PlaceInLine, Remedy, Stated, WaitReason
+from berth.engine.stored_reasons import conditions_for
 from berth.model.nodes.node import ZONE
 from berth.testing import node, pod, policy
 from tests.support.command import berth_command, listed
@@ -65,6 +67,13 @@ def test_a_running_pod_does_not_stand_in_its_own_way_and_one_node_can_be_asked_a
     )
     result = ask(BUSY, "explain", "old", "--node", "b")
     assert (result.status, "b is ruled out\n  node(s) had untolerated taint(s)" in result.out) == (1, True)
+
+
+def test_a_forecast_gives_no_place_in_line_since_its_line_may_lack_pods(ask, monkeypatch):
+    why = WaitReason("Unschedulable", (Stated("No room."),), Remedy(None, "add one"), PlaceInLine("a", 2))
+    monkeypatch.setattr("berth.simulated.writes.conditions_for", lambda _: conditions_for(why))
+    [pending] = ask([node("a")], "simulate", "-o", "json", manifests=[pod("p", cpu=9)]).json["pending"]
+    assert pending["message"] == "No room. Nearest: add one."
 
 
 def test_a_workload_is_explained_through_its_waiting_pod(ask):

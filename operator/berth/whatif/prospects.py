@@ -11,12 +11,15 @@ from copy import copy
 from msgspec import structs
 
 from berth.engine.hooks.filtering import assess
+from berth.engine.policies.profile import Profile
+from berth.model.errors import BerthError
 from berth.model.gangs.gang import Gang
 from berth.model.pods.pod import Pod
 from berth.model.policies.eviction import belongs_to_node
 from berth.model.policies.queue import NO_QUEUE
 from berth.plugins import Cluster
 from berth.state.gangs import present_group, strictest
+from berth.state.store import Store
 from berth.whatif.line import gang_of
 from berth.whatif.simulation import Scenario, simulate, take_off, unplaced
 from berth.whatif.world import Stage
@@ -76,9 +79,16 @@ def _without_a_node(pods: Sequence[Pod], stage: Stage) -> Iterator[Pod]:
     cluster, policies = stage.cluster, stage.scheduler().policies
     for pod in pods:
         policy = policies.choose(pod, cluster)
-        profile = policy.profile if policy else None
-        if not profile or profile.refusal(pod, cluster) or not assess(pod, profile, cluster).feasible.any():
+        if policy is None or policy.profile is None or not _fits(pod, policy.profile, cluster):
             yield pod
+
+
+def _fits(pod: Pod, profile: Profile, cluster: Store) -> bool:
+    try:
+        return profile.refusal(pod, cluster) is None and bool(assess(pod, profile, cluster).feasible.any())
+    except BerthError:
+        # A plugin or a rule that fails on this pod would fail in the operator too.
+        return False
 
 
 def _members(gang: Gang, stage: Stage) -> list[Pod]:
