@@ -127,7 +127,7 @@ def _show_recorded(origin: "Origin", target: str, namespace: str, output: Format
             "nodes": [],
             "warnings": warnings,
         }
-        remedies = [{"node": remedy.node, "message": remedy.message}] if remedy else []
+        remedies = [{"node": None, "message": remedy.message}] if remedy else []
         dump(
             data
             | {"remedies": remedies, "recorded": {"ageSeconds": age}, "leftOut": origin.world.left_out()},
