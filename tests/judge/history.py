@@ -39,6 +39,8 @@ class PodEvent(NamedTuple):
 class Cause(Enum):
     PREEMPTION = auto()
     """Or a reclaim, which differs only in who loses to whom."""
+    RESTART = auto()
+    """Of what is left of a broken gang."""
     MOVE = auto()
     DRAIN = auto()
     NO_EXECUTE = auto()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from berth.engine.decisions import Fault, MoveOut, Preempt
+from berth.engine.decisions import Fault, MoveOut, Preempt, RestartGang
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
 from berth.model.pods.pod import Pod
@@ -119,6 +119,8 @@ class SimulatedStage(Stage):
     def _removed(self, removal, pod: Pod) -> None:
         if isinstance(removal, Preempt):
             details = Cause.PREEMPTION, removal.pod.uid, removal.node
+        elif isinstance(removal, RestartGang):
+            details = (Cause.RESTART,)
         elif isinstance(removal, MoveOut):
             details = Cause.MOVE, "", removal.target, removal.goal
         else:

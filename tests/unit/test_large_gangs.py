@@ -7,7 +7,7 @@ import pytest
 from berth.engine.core.ledger import Ledger
 from berth.engine.decisions import Bind, Report
 from berth.engine.gangs import limits
-from berth.engine.gangs.carrying_out import FEW_MEMBERS
+from berth.engine.gangs.slices import FEW_MEMBERS
 from berth.model.gangs.gang import GANG_LABEL
 from berth.model.values.selector import PodMatcher, Selector
 from berth.state import matches

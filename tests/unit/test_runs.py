@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from berth.engine.decisions import Bind
-from berth.engine.gangs import planner
 from berth.engine.placement import cycle, runs
+from berth.engine.planner import layouts as planner
 from berth.model.gangs.gang import GANG_LABEL
 from berth.model.nodes.node import HOSTNAME
 from berth.plugins import Plugin

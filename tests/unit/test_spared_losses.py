@@ -2,11 +2,11 @@
 
 import pytest
 
+from berth.engine.core.spared_losses import is_spared
 from berth.engine.decisions import Evict, Ground, MoveOut, Preempt, RestartGang
 from berth.model.nodes.taint import Taint
 from berth.model.pods.pod import Pod
 from berth.simulated import SimulatedCluster
-from berth.simulated.spared_losses import is_spared
 from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests.support.jobs import on_disruption, strict_job

@@ -110,7 +110,7 @@ class GiveBack(msgspec.Struct, frozen=True):
     patches: tuple[Patch, ...]
 
 
-class Plan(msgspec.Struct, frozen=True):
+class Displacement(msgspec.Struct, frozen=True):
     """Whom a pod would displace on one node."""
 
     node: str
@@ -118,8 +118,6 @@ class Plan(msgspec.Struct, frozen=True):
     """The most important first."""
     violations: int
     """How many of them a disruption budget would have protected."""
-    cost: tuple[float, ...]
-    """Lower is better."""
 
 
 class AskAboutNodes(msgspec.Struct, frozen=True):
@@ -144,7 +142,7 @@ class AskAboutVictims(msgspec.Struct, frozen=True):
 
     pod: Pod
     extenders: tuple[Extender, ...]
-    plans: tuple[Plan, ...]
+    plans: tuple[Displacement, ...]
 
 
 class VictimAdvice(msgspec.Struct, frozen=True):

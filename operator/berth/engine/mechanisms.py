@@ -1,5 +1,7 @@
 """The shared mechanisms, put together. Each feature is given this, and builds nothing of the kind itself."""
 
+from math import inf
+
 from berth.engine.core.ledger import Ledger
 from berth.engine.core.removals import Removals
 from berth.engine.core.search import Search, Steps, counting_stopwatch
@@ -8,12 +10,18 @@ from berth.engine.decisions import Decision, Fault, GiveBack, Report
 from berth.engine.disruption.load import MovedLoad
 from berth.engine.disruption.pacing import Pacing
 from berth.engine.disruption.replacements import Replacements
+from berth.engine.jobs import RunningJobs
+from berth.engine.pending.autoscaling import Autoscaling
 from berth.engine.pending.pods import PendingPods, backoff
+from berth.engine.pending.regrouping import Regrouping
 from berth.engine.pending.waiting import PodState, Waiting
-from berth.engine.reasons import SCHEDULER_ERROR, stated
+from berth.engine.reasons import OVER_QUOTA, SCHEDULER_ERROR, UNSCHEDULABLE, WaitReason, stated
 from berth.engine.settings import Settings
+from berth.engine.sharing.charges import Charges
+from berth.engine.sharing.cover import Cover
+from berth.engine.sharing.kept_room import KeptRoom
 from berth.model.errors import BerthError
-from berth.state.reservations import Purpose
+from berth.state.reservations import Purpose, Terms
 from berth.state.store import Store
 
 _CHEAP_SECONDS, _SHARE, _ALLOWANCE = 0.01, 0.1, 10.0
@@ -27,11 +35,25 @@ class Core:
         self.stopwatch = counting_stopwatch()
         """Tells when a search has had its slice. The operator gives it a real one."""
         self.timers = Timers()
+        self.ledger = Ledger(cluster, self.timers)
+        self.removals = Removals(cluster, self.ledger, self.timers, settings, self.outbox)
+        cluster.quotas.pricing = Charges(cluster)
+        cluster.reservations.yielding_to = lambda pod: KeptRoom(pod, cluster, self._now).yields
+        self.jobs = RunningJobs(cluster)
+        self.cover = Cover(cluster, self.jobs, self._now)
         self.queue = PendingPods(self.timers, cluster)
-        cluster.reservations.clock = lambda: self.timers.now
-        self.ledger = Ledger(cluster, self.queue, self.timers)
-        self.removals = Removals(cluster, self.queue, self.timers, settings, self.outbox)
-        self.ledger.listeners.append(self.removals.budgets.changed)
+        self.autoscaling = Autoscaling(cluster, self.timers, self._tell)
+        self.regrouping = Regrouping(cluster, self.queue, self.timers)
+        self.removals.on_room_lost = self.queue.wake
+        followers = (
+            self.jobs,
+            self.cover,
+            self.removals.budgets,
+            self.queue,
+            self.autoscaling,
+            self.regrouping,
+        )
+        self.ledger.listeners += (each.changed for each in followers)
         self.replacements = Replacements(cluster, self.ledger, self.timers)
         self.pacing = Pacing(cluster, self.timers, self.removals.budgets, self.replacements)
         self.moved_load = MovedLoad(cluster, self.ledger, self.timers, self.replacements)
@@ -55,12 +77,10 @@ class Core:
             if group.seen != self.queue.groups.changes:
                 self.queue.groups.check(group)
 
-    def report(self, waiting: Waiting, reason: str, message: str) -> None:
-        pod = waiting.pod
-        node = self.cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
-        # A nomination that was written a moment ago may not show on the pod yet.
-        waiting.was_nominated = waiting.was_nominated or bool(node or pod.nominated_node)
-        self.outbox.append(Report(pod, stated(reason, message), node if waiting.was_nominated else None))
+    def report(self, waiting: Waiting, why: WaitReason) -> None:
+        is_nominated = bool(self.cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION))
+        waiting.lacks_room = why.code in (UNSCHEDULABLE, OVER_QUOTA) and not is_nominated
+        self._tell(waiting, self.autoscaling.worded(waiting, why, is_nominated))
 
     def give_back(self, waiting: Waiting) -> bool:
         """Frees what an earlier try left written for the pod, and returns whether there was anything."""
@@ -78,7 +98,7 @@ class Core:
         """No change in the cluster can help the pod. It waits until it or its policy changes."""
         self.queue.move(waiting, PodState.PARKED)
         self.ledger.release(waiting.pod.uid)
-        self.report(waiting, reason, message)
+        self.report(waiting, stated(reason, message))
 
     def fail(self, waiting: Waiting, cause: str | Exception, keeping: str = "") -> None:
         """The pod gives back what it holds, and tries again after a backoff. No other pod is affected."""
@@ -93,7 +113,17 @@ class Core:
         self.queue.move(waiting, PodState.BACKING_OFF, self.timers.now + backoff(waiting.errors))
         self.ledger.release(pod.uid)
         if keeping:
-            self.ledger.hold(pod, keeping, Purpose.GANG)
+            self.ledger.hold(pod, keeping, Purpose.WAITING, Terms(pod.gang, (-inf, waiting.arrival)))
         if not (keeping and waiting.errors == 1):
             self.give_back(waiting)
-        self.report(waiting, SCHEDULER_ERROR, cause)
+        self.report(waiting, stated(SCHEDULER_ERROR, cause))
+
+    def _now(self) -> float:
+        return self.timers.now
+
+    def _tell(self, waiting: Waiting, why: WaitReason) -> None:
+        pod = waiting.pod
+        node = self.cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
+        # A nomination that was written a moment ago may not show on the pod yet.
+        waiting.was_nominated = waiting.was_nominated or bool(node or pod.nominated_node)
+        self.outbox.append(Report(pod, why, node if waiting.was_nominated else None))

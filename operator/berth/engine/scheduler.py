@@ -15,8 +15,7 @@ from berth.engine.decisions import (
     WriteRefused,
 )
 from berth.engine.drains.evictor import Evictor
-from berth.engine.gangs.gangs import Gangs
-from berth.engine.gangs.roster import WaitingGang
+from berth.engine.gangs.roster import Roster, WaitingGang
 from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.expected import ExpectedPods
 from berth.engine.other_schedulers.giving_way import GivingWay
@@ -28,20 +27,27 @@ from berth.engine.placement.cycle import Cycle
 from berth.engine.placement.overcommit import check_node
 from berth.engine.placement.oversized import check_size
 from berth.engine.placement.resizes import check_resize
+from berth.engine.planner.carrying_out import Executor
+from berth.engine.planner.diagnosis import Diagnoses
+from berth.engine.planner.gang_turn import GangTurns
+from berth.engine.planner.planner import Planner
+from berth.engine.planner.pod_turn import PodTurns
+from berth.engine.planner.repair import Repairs
+from berth.engine.planner.waiting_jobs import WaitingJobs
 from berth.engine.policies.policy import Policy
 from berth.engine.policies.profile import Profile, default_profile
 from berth.engine.policies.ranking import Policies
-from berth.engine.queues.teams import Teams
-from berth.engine.reasons import NOT_SERVED
+from berth.engine.reasons import NOT_SERVED, stated
 from berth.engine.rebalancing.rebalancer import Rebalancer
 from berth.engine.settings import Settings
+from berth.engine.stored_reasons import reservation_shown_by
 from berth.model.api.server import Server, version_of
 from berth.model.pods.placeholder import is_placeholder
 from berth.model.pods.pod import Pod, as_counted_by
 from berth.model.policies.rebalance import RecordedMove
 from berth.model.record import Record
 from berth.model.workloads.groupings import Namespace
-from berth.state.reservations import shown_by
+from berth.state.reservations import Purpose
 from berth.state.store import Store
 
 
@@ -66,8 +72,16 @@ class Scheduler:
         self.placeholders = Placeholders(core, self._others, expected)
         self._next_in_line = NextInLine(core, self._others, self.placeholders)
         giving_way = GivingWay(core, self._others, expected, self.placeholders)
-        self._teams, self._cycle = Teams(core), Cycle(core, self.rebalancer, giving_way)
-        self._gangs = Gangs(core, self._cycle, lambda pod: self.policies.choose(pod, self.cluster))
+        self._cycle = cycle = Cycle(core, giving_way)
+        roster = Roster(core)
+        waiting_jobs = WaitingJobs(core, roster, self._profile_of)
+        self.planner = planner = Planner(core, self.rebalancer, waiting_jobs, cycle.random)
+        executor = Executor(core, self.rebalancer, planner.keepers, cycle.binder)
+        PodTurns(core, cycle, planner, executor, Diagnoses(core, self.rebalancer))
+        self._gangs = GangTurns(
+            core, roster, cycle, planner, executor, lambda pod: self.policies.choose(pod, core.cluster)
+        )
+        self._repairs = Repairs(core, roster, waiting_jobs)
         self.evictor = Evictor(core, self._serves, self._profile_of)
         self._started = self._caught_up = False
         """Whether the pods that were waiting at the start have had their turn at the free room."""
@@ -101,10 +115,9 @@ class Scheduler:
 
     def set_policies(self, policies: Iterable[Policy], now: float) -> None:
         """Replaces them all. A policy that is the same object as before wakes no pods."""
-        served, self._timers.now, self.policies = self.policies.served, now, self.policies.replaced(policies)
+        self._timers.now, self.policies = now, self.policies.replaced(policies)
         self.cluster.serve(self.policies.served)
-        if served != self.policies.served and self.cluster.quotas.active:
-            self._teams.regroup_soon()
+        self.core.regrouping.changed(None, None)
         if self.settings.evicts:
             self.evictor.review_all()
         for pod in [pod for pod in self._others.pending.values() if self._serves(pod)]:
@@ -121,10 +134,13 @@ class Scheduler:
             self.evictor.resume()
             self.core.replacements.steer(self.queue)
             self._gangs.finish_begun_first()
+            self._repairs.resume()
         if self._timers.fire() and not outbox:
             if (waiting := self.queue.pop()) is not None:
                 self._attempt(waiting)
-            idle = waiting is None and not self.queue.has_work
+            if waiting is None and self.core.removals.unsent and not self.queue.has_work:
+                self._cycle.binder.unsent.send_all()
+            idle = waiting is None and not self.queue.has_work and not outbox
             self._caught_up = self._caught_up or idle
             evicted = self.evictor.step(self._caught_up)
             if not (self._caught_up and self.rebalancer.step(idle)) and not evicted and idle:
@@ -244,7 +260,7 @@ class Scheduler:
         if waiting is not None and not waiting.pod.gated:
             changed, waiting.pod = not asks_the_same(waiting.pod, pod), pod
             # Once Berth has decided about a pod, it knows the nomination better than a lagging watch does.
-            row = self.cluster.reservations.get(pod.uid) if waiting.tried else shown_by(pod)
+            row = self.cluster.reservations.get(pod.uid) if waiting.tried else reservation_shown_by(pod)
             if changed and not waiting.has_node:
                 self.queue.move(waiting, PodState.READY)
         else:
@@ -255,9 +271,16 @@ class Scheduler:
                 return
             self._others.remove(pod.uid)
             waiting, kept = self.queue.add(pod), self.core.replacements.room_for(pod)
-            waiting.tried, row = kept is not None, kept or shown_by(pod)
-        self._ledger.hold(pod, row.node, row.purpose, row.terms) if row else self._ledger.nominate(pod, "")
+            waiting.tried, row = kept is not None, kept or reservation_shown_by(pod)
+        if row is not None:
+            self._ledger.hold(pod, row.node, row.purpose, row.terms)
+        else:
+            self._ledger.nominate(pod, "")
+        if row and row.purpose is Purpose.WAITING and not waiting.tried and not waiting.lacks_room:
+            self.planner.keepers.restore(waiting)
         self._gangs.roster.track(waiting)
+        if pod.gang is not None:
+            self._repairs.look_at(pod.gang)
 
     def _choose_policy_again(self, waiting: Waiting) -> None:
         pod = waiting.pod
@@ -275,7 +298,7 @@ class Scheduler:
         self._stop_waiting(waiting.pod.uid)
         self._others.put(waiting.pod)
         self._ledger.release(waiting.pod.uid)
-        self.core.report(waiting, NOT_SERVED, message)
+        self.core.report(waiting, stated(NOT_SERVED, message))
 
     def _tell_disruption(self, old: Record | None, new: Record | None) -> None:
         self.core.replacements.changed(old, new)
@@ -303,6 +326,8 @@ class Scheduler:
         self._cycle.consultations.finish(uid)
         self._gangs.roster.untrack(waiting)
         self.queue.remove(waiting)
+        self.core.autoscaling.forget(waiting)
+        self.planner.keepers.left(waiting)
         if outbox := self.core.outbox:
             outbox[:] = [each for each in outbox if not (isinstance(each, Report) and each.pod.uid == uid)]
         return True

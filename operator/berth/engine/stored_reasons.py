@@ -6,15 +6,17 @@ alone. So the JSON has a checksum of the words that it went with, and counts onl
 """
 
 from contextlib import suppress
+from math import inf
 from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
-from berth.engine.reasons import Stated, WaitReason, stated
+from berth.engine.reasons import OVER_QUOTA, Stated, WaitReason, stated
 from berth.model import wire
 from berth.model.pods.pod import Pod
 from berth.model.values.text import NOTE_BYTES, capped
+from berth.state.reservations import Purpose, Reservation, Terms
 
 LAST_WAIT = "berth.dev/LastWait"
 MOST_BYTES = 4096
@@ -71,3 +73,16 @@ def _with_short_texts(why: WaitReason) -> WaitReason:
 def _without_facts(why: WaitReason) -> WaitReason:
     """The facts become words, and the remedy, the place and the kept room stay values."""
     return _with_short_texts(replace(why, facts=(Stated(why.obstacles),)))
+
+
+def reservation_shown_by(pod: Pod) -> Reservation | None:
+    """The room that a pending pod's status says is kept for it."""
+    if pod.nominated_node:
+        return Reservation(pod.on(pod.nominated_node), Purpose.NOMINATION)
+    why = last_wait(pod) if pod.condition(LAST_WAIT) else None
+    if why is None or not why.room_kept_on:
+        return None
+    terms = Terms(
+        pod.gang, (inf if pod.created is None else pod.created, 0), lacks_quota=why.code == OVER_QUOTA
+    )
+    return Reservation(pod.on(why.room_kept_on), Purpose.WAITING, terms)

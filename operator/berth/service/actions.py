@@ -8,6 +8,7 @@ from typing import Any
 
 import structlog
 
+from berth.engine.core.spared_losses import is_spared
 from berth.engine.decisions import (
     AddPlaceholder,
     AskAboutNodes,
@@ -65,7 +66,6 @@ from berth.service.feed import Feed
 from berth.service.metrics import Metrics
 from berth.service.placeholders import PlaceholderPods
 from berth.service.preemption_notes import notes_for
-from berth.simulated.spared_losses import is_spared
 
 log = structlog.get_logger(__name__)
 

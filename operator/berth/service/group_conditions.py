@@ -18,7 +18,6 @@ from berth.model.gangs.gang import Gang
 from berth.model.gangs.upstream_gangs import GROUP, Condition, UpstreamGroup, group_of
 from berth.model.pods.pod import Pod
 from berth.service.feed import Feed
-from berth.state.gangs import placed_members
 
 _PERIOD, _REST = 0.5, 30.0
 _DISRUPTED = "DisruptionTarget"
@@ -107,11 +106,8 @@ class GroupConditions:
     def _has_quorum(self, group: UpstreamGroup) -> bool:
         """One of its pods must be Berth's, so that another scheduler's groups are left alone."""
         scheduler, cluster = self._scheduler, self._scheduler.cluster
-        bound = [
-            pod
-            for pod in placed_members(group.gang, cluster)
-            if cluster.reservations.get(pod.uid) is None and not scheduler.core.removals.is_leaving(pod)
-        ]
+        members = scheduler.core.jobs.members.get(group.gang, {}).values()
+        bound = [pod for pod in members if cluster.reservations.get(pod.uid) is None]
         return len(bound) >= group.min_member and any(
             pod.spec.scheduler_name in scheduler.policies.served for pod in bound
         )

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from berth.engine import decisions as asked
+from berth.engine.core.spared_losses import is_spared
 from berth.engine.decisions import Decision, Removal, WriteRefused
 from berth.engine.drains.clock import CONDITION as TAINT_CLOCK
 from berth.engine.scheduler import Scheduler
@@ -25,7 +26,6 @@ from berth.simulated.api_server import ApiServer, with_condition
 from berth.simulated.controllers.budgets import Budgets
 from berth.simulated.controllers.device_claims import DeviceClaims
 from berth.simulated.controllers.volumes import Volumes
-from berth.simulated.spared_losses import is_spared
 
 _TOP_PRIORITY = 1_000_000_000
 """That of the PriorityClass `TOP_CLASS`."""

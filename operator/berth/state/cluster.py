@@ -1,6 +1,7 @@
 """The cluster as plugins see it."""
 
 from berth.state.devices import Devices
+from berth.state.leaving import LeavingPods
 from berth.state.nodes import Nodes
 from berth.state.objects import Objects
 from berth.state.offers import Offers
@@ -13,7 +14,17 @@ from berth.state.usage import Usage
 class Cluster:
     """It can only be read. Changes go through the `Store`."""
 
-    __slots__ = ("devices", "nodes", "objects", "offers", "pods", "quotas", "reservations", "usage")
+    __slots__ = (
+        "devices",
+        "leaving",
+        "nodes",
+        "objects",
+        "offers",
+        "pods",
+        "quotas",
+        "reservations",
+        "usage",
+    )
 
     def __init__(
         self,
@@ -25,9 +36,11 @@ class Cluster:
         devices: Devices,
         quotas: Quotas,
         usage: Usage,
+        leaving: LeavingPods,
     ) -> None:
         self.nodes, self.pods, self.objects, self.quotas = nodes, pods, objects, quotas
         self.offers, self.reservations, self.devices, self.usage = offers, reservations, devices, usage
+        self.leaving = leaving
 
     @property
     def view(self) -> "Cluster":
@@ -41,4 +54,5 @@ class Cluster:
             self.devices,
             self.quotas,
             self.usage,
+            self.leaving,
         )

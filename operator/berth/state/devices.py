@@ -102,9 +102,10 @@ class Devices:
         """Whether the pod has gone, although a claim still lists it."""
         return pod_uid in self._ended
 
-    def free_up_soon(self, node_name: str) -> bool:
-        """Whether a pod has ended there whose claims the controller has yet to free."""
-        return node_name in self._ended.values()
+    @property
+    def ended(self) -> Mapping[str, str]:
+        """By UID, the nodes of the pods that have gone, and whose claims the controller has yet to free."""
+        return self._ended
 
     # The rest is for the Store alone.
 

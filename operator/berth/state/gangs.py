@@ -40,11 +40,6 @@ def why_few(group: PodGroup, cluster: Cluster) -> str:
     return ""
 
 
-def placed_members(gang: Gang, cluster: Cluster) -> list[Pod]:
-    on_nodes = (pod for name in cluster.pods.holders(gang) for pod in cluster.pods.on(name))
-    return [pod for pod in on_nodes if pod.gang == gang and not pod.terminating]
-
-
 def why_missing(gang: Gang, cluster: Cluster) -> str:
     if gang.by != "label" and (doubt := cluster.objects.unavailable(RECORD_OF[gang.by])):
         return f"Its PodGroup {gang.name} is not known, since Berth {doubt}."

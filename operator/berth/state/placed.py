@@ -19,6 +19,7 @@ from berth.model.policies.eviction import belongs_to_node
 from berth.model.storage.volumes import ClaimUse, Disk
 from berth.model.values.quantity import CPU, MEMORY, PODS, Resources
 from berth.model.values.selector import PodMatcher
+from berth.model.workloads.successor import is_lasting
 from berth.state.alike import Alike
 from berth.state.matches import Matches
 from berth.state.objects import Objects
@@ -28,7 +29,7 @@ from berth.state.table import Ints, Mask, Table
 from berth.state.tallies import Tallies
 
 _COMMON = frozenset({CPU, MEMORY})
-_PASSING = (PODS, "passing")
+_PASSING, _LASTING = (PODS, "passing"), (PODS, "lasting")
 _FEW_HOLDINGS = 8
 
 Holding = HostPort | PodTerm | Disk | ClaimUse | Gang
@@ -77,6 +78,10 @@ class PlacedPods:
     def tenants(self) -> Ints:
         """How many pods keep each node in use: those that neither terminate nor belong to the node."""
         return self.requested(PODS) - self._amounts.column(_PASSING)
+
+    def ending(self) -> Ints:
+        """How many pods on each node may end by themselves."""
+        return self.requested(PODS) - self._amounts.column(_LASTING)
 
     def scored(self, resource: str) -> Ints:
         """Like `requested`, but containers with no cpu or memory request count for a default."""
@@ -166,7 +171,9 @@ class PlacedPods:
         by_node = self._by_node
         for pods, nodes in kinds:
             first = pods[0]
-            self._amounts.add_on(_amounts(first.load, first.spec.priority, _is_passing(first)), nodes, sign)
+            self._amounts.add_on(
+                _amounts(first.load, first.spec.priority, _is_passing(first), is_lasting(first)), nodes, sign
+            )
             self._holdings.add_on(_shared_holdings(first), nodes, sign)
             self._count_kind(first, sign * len(pods))
             for pod in pods:
@@ -181,7 +188,9 @@ class PlacedPods:
         self._matches.change_many([pod for kind in kinds for pod in kind.pods], sign)
 
     def _tally(self, pod: Pod, sign: int) -> None:
-        self._amounts.add_all(_amounts(pod.load, pod.spec.priority, _is_passing(pod)), pod.node_name, sign)
+        self._amounts.add_all(
+            _amounts(pod.load, pod.spec.priority, _is_passing(pod), is_lasting(pod)), pod.node_name, sign
+        )
         if holdings := _shared_holdings(pod):
             self._holdings.add_all(holdings, pod.node_name, sign)
         self._count_kind(pod, sign)
@@ -230,11 +239,11 @@ class PlacedPods:
 
 
 @lru_cache(maxsize=4096)
-def _amounts(load: Load, priority: int, is_passing: bool) -> tuple[tuple[Hashable, int], ...]:
+def _amounts(load: Load, priority: int, is_passing: bool, lasts: bool) -> tuple[tuple[Hashable, int], ...]:
     held = (*load.held.items(), (PODS, 1))
     scored = (((resource,), load.scored.get(resource, 0)) for resource in (CPU, MEMORY))
     by_priority = (((priority, resource), amount) for resource, amount in held)
-    amounts = *held, *by_priority, *scored, (_PASSING, int(is_passing))
+    amounts = *held, *by_priority, *scored, (_PASSING, int(is_passing)), (_LASTING, int(lasts))
     return tuple((key, amount) for key, amount in amounts if amount)
 
 

@@ -16,10 +16,10 @@ import numpy as np
 from berth.model.gangs.gang import Gang
 from berth.model.pods.constraints import PodTerm
 from berth.model.pods.pod import Pod
-from berth.model.pods.rank import outranks
-from berth.model.policies.queue import SYSTEM_PRIORITY
-from berth.model.values.quantity import PODS
-from berth.state.quotas import Ask, Quotas, is_system
+from berth.model.pods.rank import is_system, outranks
+from berth.model.values.frozen import EMPTY
+from berth.model.values.quantity import PODS, Resources
+from berth.state.quotas import Quotas
 from berth.state.table import Ints, Table
 from berth.state.tallies import Tallies
 
@@ -30,13 +30,15 @@ class Purpose(Enum):
     PRE_BIND = "pre-bind"
     """The same, while its plugins' writes come first."""
     NOMINATION = "nomination"
-    """Room is being made for it. Like the next three, the row yields to pods that outrank this one."""
-    GANG = "gang"
-    """Its gang has waited too long, or is partly bound."""
+    """Room is being made for it. `berth.engine.sharing` says to whom this row and the next three yield."""
+    WAITING = "waiting"
+    """Its job is first in line and has waited too long, or is a gang that is partly bound."""
     REPLACEMENT = "replacement"
     """The pod does not exist yet: a controller will make it, in the place of one that was evicted."""
     MOVE = "move"
     """The same, for a pod that is yet to be evicted. So it does not count toward a Queue a second time."""
+    PLANNING = "planning"
+    """Only in a what-if, and on no node. The pod's job may pass the jobs that keep room in other Queues."""
     SPOKEN_FOR = "spoken for"
     """A replacement that may never come. The row yields to every pod, but not to another eviction."""
     EARMARKED = "earmarked"
@@ -46,22 +48,23 @@ class Purpose(Enum):
 
 
 PLACED = (Purpose.BINDING, Purpose.PRE_BIND)
-KEEPS_ROOM_ON = " Room that comes free is kept for this member on "
-"""Ends the message of a gang's member, where the next leader and `berth explain` read it."""
 USING_QUOTA = (Purpose.NOMINATION, Purpose.REPLACEMENT)
-_KEPT = (Purpose.NOMINATION, Purpose.GANG, Purpose.REPLACEMENT, Purpose.MOVE)
+_KEPT = (Purpose.NOMINATION, Purpose.WAITING, Purpose.REPLACEMENT, Purpose.MOVE)
 
 
 class Terms(NamedTuple):
-    """Who may use a gang's room while it waits."""
+    """What else decides who may use a row's room. All but the last are about a job that waits for room."""
 
-    guaranteed: bool = False
-    """If not, any pod within its Queue's guarantee."""
     gang: Gang | None = None
-    reclaims_for: str | None = None
-    """The gang's Queue, if it could reclaim: then any pod of another that only borrows."""
+    since: tuple[float, float] = (0.0, 0.0)
+    """When it was created, and a number that breaks a tie with any other job that keeps room."""
+    amounts: Resources = EMPTY
+    """What the whole job will add to its Queue's use."""
+    may_reclaim: bool = False
+    lacks_quota: bool = False
+    """The job could not use the room yet, so it keeps it only from its own Queue."""
     starts_by: float | None = None
-    """Any pod whose deadline ends it by then."""
+    """When the pods in its way will have ended, if all their deadlines say."""
     promised: bool = False
 
 
@@ -72,12 +75,13 @@ PROMISED = Terms(promised=True)
 class Tier(NamedTuple):
     """Rows that yield to the same pods."""
 
+    purpose: Purpose
     priority: int
     terms: Terms
-    rationed: bool
-    """Room that counts toward a Queue. It yields to system pods alone, or victims would take it back."""
-    unrationed: bool
-    """The same, for a pod of Berth's that wants nothing rationed. It yields to no borrower."""
+    queue: str | None
+    """None for another scheduler's pod."""
+    rationed: frozenset[str]
+    """The names of the amounts that its pods are charged."""
 
 
 class Reservation(NamedTuple):
@@ -97,34 +101,27 @@ class Reservation(NamedTuple):
     def holder(self, namespace: str) -> str:
         """In words. A pod's event may name only what is in its own namespace."""
         pod, own = self.pod, self.pod.namespace == namespace
-        if self.purpose is Purpose.GANG and pod.gang is not None:
+        if self.purpose is Purpose.WAITING and pod.gang is not None:
             return pod.gang.title if own else "a PodGroup of another namespace"
         name = f"pod {pod.name}" if own else "a pod of another namespace"
         if self.purpose is Purpose.NOMINATION:
             return f"{name}, which is nominated to it"
+        if self.purpose is Purpose.WAITING:
+            return f"{name}, which is first in line"
         return (
             f"{name}, which is about to be bound" if self.purpose in PLACED else f"the replacement of {name}"
         )
 
 
-def shown_by(pod: Pod) -> Reservation | None:
-    """What a pending pod's status says is kept for it."""
-    if pod.nominated_node:
-        return Reservation(pod.on(pod.nominated_node), Purpose.NOMINATION)
-    condition = pod.scheduled if pod.conditions and pod.gang else None
-    _, says, node = condition.message.rpartition(KEEPS_ROOM_ON) if condition else ("", "", "")
-    return Reservation(pod.on(node.removesuffix(".")), Purpose.GANG) if says else None
-
-
-def _borrows(ask: Ask, quotas: Quotas) -> bool:
-    return bool(ask.amounts) and not quotas.borrows_nothing(ask)
+def _by_priority(pod: Pod) -> Callable[[Tier], bool]:
+    return lambda tier: outranks(pod, tier.priority)
 
 
 class Reservations:
     def __init__(self, table: Table, quotas: Quotas) -> None:
         self._quotas = quotas
-        self.clock: Callable[[], float] = float
-        """The engine's time."""
+        self.yielding_to: Callable[[Pod], Callable[[Tier], bool]] = _by_priority
+        """Gives a test of whether a tier's room is open to this pod. The engine puts its own rule here."""
         self._rows: dict[str, Reservation] = {}
         self._kept: dict[str, dict[str, Pod]] = {}
         self._amounts = Tallies(table, np.int64, columns=128)
@@ -158,13 +155,16 @@ class Reservations:
             self._rows[uid].purpose is not Purpose.NOMINATION for uid in self._kept[node]
         )
 
-    def claimed_for_queues(self) -> list[str]:
-        """The nodes with room that yields to system pods alone."""
-        return [node for node, kept in self._kept.items() if any(self._tier_of[uid].rationed for uid in kept)]
+    def tiers(self) -> Collection[Tier]:
+        return self._tiers.keys()
 
-    def yields_only_to_system_pods(self, uid: str) -> bool:
+    def tier_of(self, uid: str) -> Tier | None:
+        return self._tier_of.get(uid)
+
+    def is_safe_from_priority(self, uid: str) -> bool:
+        """Whether a higher priority alone does not give another scheduler's pod this room."""
         tier = self._tier_of.get(uid)
-        return tier is not None and (tier.rationed or tier.terms.promised)
+        return tier is not None and (tier.terms.promised or bool(tier.queue and tier.rationed))
 
     def promised_before(self, pod: Pod) -> Collection[Pod]:
         """The replacements of moved pods that this pod must leave a place for."""
@@ -172,7 +172,7 @@ class Reservations:
 
     def barring(self, pod: Pod) -> tuple[Tier, ...]:
         """The tiers whose room this pod may not take."""
-        return tuple(filterfalse(self._yielding_to(pod), self._tiers)) if self._tiers else ()
+        return tuple(filterfalse(self.yielding_to(pod), self._tiers)) if self._tiers else ()
 
     def within(self, tiers: Collection[Tier], node: str) -> list[Pod]:
         return [holder for holder in self.kept_on(node) if self._tier_of[holder.uid] in tiers]
@@ -181,15 +181,13 @@ class Reservations:
         """The pods whose room on that node this pod may not take."""
         if node not in self._kept:
             return []
-        yields = self._yielding_to(pod)
+        yields = self.yielding_to(pod)
         return [h for h in self.kept_on(node) if h.uid != pod.uid and not yields(self._tier_of[h.uid])]
 
-    def kept_from(self, pod: Pod, resource: str, by_peers: bool = True) -> Ints | None:
-        """The sum of those pods' requests on each node, or of those outside its gang. None is all zeros."""
-        total, tiers = None, [tier for tier in self.barring(pod) if by_peers or tier.terms.gang != pod.gang]
-        for tier in tiers:
-            column = self._amounts.column((tier, resource))
-            total = column if total is None else total + column
+    def kept_from(self, pod: Pod, resource: str) -> Ints | None:
+        """The sum of those pods' requests on each node. None is all zeros."""
+        tiers = self.barring(pod)
+        total = self.kept_in(tiers, resource)
         if total is not None and self._tier_of.get(pod.uid) in tiers:
             own = self._rows[pod.uid]
             total, row = total.copy(), self._amounts.row_of(own.node)
@@ -197,26 +195,9 @@ class Reservations:
                 total[row] -= own.pod.takes(resource)
         return total
 
-    def _yielding_to(self, pod: Pod) -> Callable[[Tier], bool]:
-        quotas, own, deadline = self._quotas, pod.gang, pod.spec.deadline
-        ask = quotas.ask_of(pod) if quotas.active and not is_system(pod) else None
-        is_guaranteed = ask is not None and quotas.is_guaranteed(ask)
-
-        def yields(tier: Tier) -> bool:
-            guaranteed, gang, reclaims_for, starts_by, promised = tier.terms
-            if promised and not is_system(pod):
-                return False
-            if starts_by is not None and own != gang and 0 < deadline <= starts_by - self.clock():
-                return True
-            if ask is not None and (tier.rationed or (tier.unrationed and _borrows(ask, quotas))):
-                return False
-            # A critical pod is outside all sharing, and would take its room straight back.
-            is_critical = tier.priority >= SYSTEM_PRIORITY
-            if ask is None or is_critical or is_guaranteed == guaranteed or own == gang:
-                return outranks(pod, tier.priority)
-            return is_guaranteed or (reclaims_for not in (None, ask.queue.name) and quotas.only_borrows(ask))
-
-        return yields
+    def kept_in(self, tiers: Collection[Tier], resource: str) -> Ints | None:
+        """What these tiers keep on each node. None is all zeros."""
+        return self._amounts.total([(tier, resource) for tier in tiers]) if tiers else None
 
     # The rest is for the Store alone.
 
@@ -233,13 +214,17 @@ class Reservations:
             if new.terms.promised:
                 self.promised[uid] = new.pod
             if new.purpose in _KEPT:
-                quotas = self._quotas
-                queued = new.purpose in USING_QUOTA and quotas.active and quotas.serves(new.pod)
-                rationed = queued and bool(quotas.demand(new.pod))
-                self._tier_of[uid] = Tier(new.pod.priority, new.terms, rationed, queued and not rationed)
+                self._tier_of[uid] = self._tier(new)
                 self._tally(new.pod, self._tier_of[uid], +1)
                 self._kept.setdefault(new.node, {})[uid] = new.pod
         return old
+
+    def _tier(self, row: Reservation) -> Tier:
+        quotas, pod = self._quotas, row.pod
+        queue = quotas.queue_of(pod).name if quotas.serves(pod) else None
+        return Tier(
+            row.purpose, pod.priority, row.terms, queue, frozenset(quotas.charge(pod, row.node).total)
+        )
 
     def _tally(self, pod: Pod, tier: Tier, sign: int) -> None:
         held = *pod.held.items(), (PODS, 1)

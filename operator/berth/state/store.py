@@ -6,12 +6,14 @@ built on that.
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from berth.model.devices.device_claims import DeviceClaim
 from berth.model.devices.devices import ResourceSlice
 from berth.model.nodes.load import NodeSample
 from berth.model.nodes.node import Node
 from berth.model.pods.pod import Pod
+from berth.model.policies.queue import Flavor
 from berth.model.policies.rebalance import AddedLoad
 from berth.model.record import Record
 from berth.model.storage import storage
@@ -22,6 +24,7 @@ from berth.state.cluster import Cluster
 from berth.state.devices import Devices
 from berth.state.held import HeldRoom
 from berth.state.journal import Entry, Journal, sorted_out
+from berth.state.leaving import LeavingPods
 from berth.state.nodes import Nodes
 from berth.state.objects import Objects
 from berth.state.offers import Offers
@@ -42,10 +45,11 @@ class Store(Cluster):
         self._table = table = Table()
         nodes, objects = Nodes(table), Objects()
         pods, devices = PlacedPods(table, objects), Devices(nodes._load_changed)
-        quotas = Quotas(table, nodes, objects, devices, self._holders)
+        leaving = LeavingPods(table)
+        quotas = Quotas(table, objects, leaving, self._holders)
         reservations, usage = Reservations(table, quotas), Usage(table, pods)
-        super().__init__(nodes, pods, objects, Offers(), reservations, devices, quotas, usage)
-        self.workloads, self.soft_spreads = Workloads(objects, quotas.is_leaving), SoftSpreads()
+        super().__init__(nodes, pods, objects, Offers(), reservations, devices, quotas, usage, leaving)
+        self.workloads, self.soft_spreads = Workloads(objects, leaving.__contains__), SoftSpreads()
         self.held = HeldRoom(table, nodes, pods)
         self._records: dict[str, Record] = {}
         self.journal: Journal | None = None
@@ -68,7 +72,7 @@ class Store(Cluster):
             old = self.nodes._put(record)
             self.changes += old != record
             if old is None:
-                for sums in (self.pods, self.reservations, self.usage, self.held):
+                for sums in (self.pods, self.reservations, self.usage, self.held, self.leaving):
                     sums._node_added(record.name, self._table.rows[record.name])
             if old is None or (isinstance(old, Node) and old.allocatable != record.allocatable):
                 self.quotas._capacity_changed(record.name)
@@ -127,17 +131,19 @@ class Store(Cluster):
     def serve(self, scheduler_names: frozenset[str]) -> None:
         """Says whose pods count toward Queues."""
         if self.quotas._served != scheduler_names:
-            self.quotas._served, self.quotas._stale = scheduler_names, True
+            self.quotas._served = scheduler_names
+            self.quotas._outdate()
 
-    def doom(self, uid: str, doomed: bool) -> None:
-        """A pod that is being removed no longer counts toward its Queue, or as one of its workload's."""
+    def set_being_removed(self, uid: str, is_being_removed: bool) -> None:
+        """Such a pod counts as leaving, although the watch does not show it so yet."""
         pod = record if isinstance(record := self._records.get(uid), Pod) else None
         self.workloads._replace(pod, None)
-        if doomed:
-            self.quotas._doomed.add(uid)
+        if is_being_removed:
+            self.leaving._being_removed.add(uid)
         else:
-            self.quotas._doomed.discard(uid)
+            self.leaving._being_removed.discard(uid)
         self.workloads._replace(None, pod)
+        self.leaving._replace(uid, pod)
         if self.quotas.active:
             self._recount(uid)
 
@@ -148,8 +154,8 @@ class Store(Cluster):
         try:
             yield
         finally:
-            for uid in list(self.quotas._doomed):
-                self.doom(uid, False)
+            for uid in list(self.leaving._being_removed):
+                self.set_being_removed(uid, False)
             for row in list(self.reservations):
                 self.reserve(row.uid, None)
             for uid in [uid for uid in reversed(self._records) if uid not in records]:
@@ -211,6 +217,8 @@ class Store(Cluster):
                 self._records[pod.uid] = pod
             else:
                 del self._records[pod.uid]
+            if pod in self.leaving:
+                self.leaving._replace(pod.uid, pod if sign > 0 else None)
         kinds = alike_among(pods)
         self.pods._change_many(kinds, sign)
         for kind in kinds:
@@ -244,12 +252,25 @@ class Store(Cluster):
             if self.quotas.active:
                 self._recount(record.uid)
         elif record is not None and old != new:
-            self.quotas._object_changed(record)
-            if isinstance(record, ResourceSlice):
-                self.quotas._capacity_changed()
-            for claim in (old, new) if self.quotas.active else ():
-                for consumer in claim.consumers[:1] if isinstance(claim, DeviceClaim) else ():
-                    self._recount(consumer.uid)
+            self.quotas._object_changed(old, new)
+            if isinstance(record, Namespace):
+                self.quotas._namespace_changed(record.name)
+            elif self.quotas.active:
+                for uid in dict.fromkeys(chain(self._charged_by(old), self._charged_by(new))):
+                    self._recount(uid)
+
+    def _charged_by(self, record: Record | None) -> Iterator[str]:
+        """The UIDs of the pods whose charge may depend on this object."""
+        if isinstance(record, DeviceClaim):
+            yield from (consumer.uid for consumer in record.consumers)
+            yield record.owner_uid
+        elif isinstance(record, Node) and self.objects.version(Flavor):
+            self.quotas._capacity_changed()
+            yield from (pod.uid for pod in self.pods.on(record.name))
+        elif isinstance(record, ResourceSlice):
+            self.quotas._capacity_changed()
+            for claim in {uid for holders in self.devices.held_in(record.pool).values() for uid in holders}:
+                yield from self._charged_by(self._records.get(claim))
 
     def _recount(self, uid: str) -> None:
         placed, row = self._records.get(uid), self.reservations.get(uid)
@@ -294,6 +315,10 @@ class Store(Cluster):
     def _replace_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.usage._pod_changed(old, new)
         self.workloads._replace(old, new)
+        if new is not None and new in self.leaving:
+            self.leaving._replace(new.uid, new)
+        elif old is not None and old in self.leaving:
+            self.leaving._replace(old.uid, None)
         if self.pods._replace(old, new):
             self.changes += 1
             self.soft_spreads._replace(old, new)

@@ -81,6 +81,20 @@ class Tallies:
         # Reading does not renew a column. That would cost more than making a popular one again now and then.
         return (self._columns.get(key) or self._new_column(key)).read()
 
+    def total(self, keys: Sequence[Hashable]) -> Ints:
+        """The sum of these keys' columns. A key with few nodes gets none, since there may be hundreds."""
+        if len(keys) == 1:
+            return self.column(keys[0])
+        total, rows = np.zeros(self._table.size, np.int64), self._table.rows
+        for key in keys:
+            if len(sums := self.by_node(key)) > _FEW_NODES:
+                total += self.column(key)
+                continue
+            for node, amount in sums.items():
+                if node in rows:
+                    total[rows[node]] += min(amount, _FULL)
+        return total
+
     def node_added(self, node: str, row: int) -> None:
         for key, column in self._columns.items():
             column.cells[row] = min(self.by_node(key).get(node, 0), _FULL)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.engine.gangs.attempt import still_needed
+from berth.engine.jobs import still_needed
 from berth.model.gangs.gang import Gang
 from berth.model.pods.pod import Pod
 from berth.state.gangs import present_group, strictest

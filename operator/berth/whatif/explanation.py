@@ -8,16 +8,20 @@ import numpy as np
 
 from berth.engine.core.search import finish
 from berth.engine.core.transaction import Transaction
-from berth.engine.decisions import Plan
-from berth.engine.gangs.attempt import Attempt, still_needed
-from berth.engine.gangs.room import Member
+from berth.engine.core.victims import Fate, pods_of
+from berth.engine.decisions import Displacement
 from berth.engine.hooks.filtering import Verdict, assess
-from berth.engine.hooks.remedies import Remedy, find_remedies, remedy_on
+from berth.engine.hooks.remedies import find_remedies, remedy_on
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.jobs import still_needed
+from berth.engine.placement.room import Member
+from berth.engine.planner.diagnosis import move_that_would_help
+from berth.engine.planner.request import Request
 from berth.engine.policies.profile import Profile
-from berth.engine.preemption.search import VictimSearch, may_preempt
-from berth.engine.reasons import NoReclaim
+from berth.engine.reasons import NoReclaim, Remedy
 from berth.engine.scheduler import Scheduler
+from berth.engine.sharing.limits import over_limit
+from berth.engine.sharing.shares import expect_gang
 from berth.engine.stored_reasons import last_wait
 from berth.model.errors import BerthError
 from berth.model.gangs.gang import Gang
@@ -60,7 +64,9 @@ class Explanation:
     steps: list[Step] = field(default_factory=list)
     nodes: list[NodeResult] = field(default_factory=list)
     """The best first."""
-    preemption: Plan | None = None
+    preemption: Displacement | None = None
+    reclaimed: list[Pod] = field(default_factory=list)
+    """Those of its victims that go because their Queue borrows."""
     remedies: list[Remedy] = field(default_factory=list)
     every_reason: list[str] = field(default_factory=list)
     """All that the filters hold against the one node that was asked about."""
@@ -85,15 +91,18 @@ def explain(pod: Pod, stage: Stage, about: str | None, now: float) -> Explanatio
         explanation.message = f"SchedulingPolicy {policy.name} cannot be used: {policy.problem}"
     elif not pod.node_name and (refusal := policy.profile.refusal(pod, cluster)):
         explanation.message = refusal[1]
+    elif not pod.node_name and (over := over_limit([pod], cluster, now=True)):
+        explanation.message = str(over)
+        _plan(explanation, Request([Member(pod, policy.profile)], None, cluster, Random(0)), scheduler)
     else:
         with Transaction(cluster) as transaction:
             transaction.lift(pod.uid)
             _judge(explanation, policy.profile, scheduler, about)
         _heed_the_operator(explanation)
         if pod.gang is not None and not pod.node_name:
-            _judge_gang(explanation, pod.gang, policy.profile, stage)
+            _judge_gang(explanation, pod.gang, policy.profile, stage, scheduler)
     if served and cluster.quotas.active:
-        explanation.queue = standing_of(pod, explanation.preemption, stage, now)
+        explanation.queue = standing_of(pod, explanation.reclaimed, stage, now)
         if explanation.queue.held:
             explanation.node, explanation.gang, explanation.message = None, None, explanation.queue.held
     if pod.gated and explanation.message is None:
@@ -102,7 +111,7 @@ def explain(pod: Pod, stage: Stage, about: str | None, now: float) -> Explanatio
 
 
 def _judge(explanation: Explanation, profile: Profile, scheduler: Scheduler, about: str | None) -> None:
-    core, cluster, pod = scheduler.core, scheduler.cluster, explanation.pod.on("")
+    cluster, pod = scheduler.cluster, explanation.pod.on("")
     verdict = assess(pod, profile, cluster)
     ranking = Ranking(pod, profile, cluster, verdict.feasible) if np.count_nonzero(verdict.feasible) else None
     for row, node in enumerate(cluster.nodes):
@@ -121,17 +130,29 @@ def _judge(explanation: Explanation, profile: Profile, scheduler: Scheduler, abo
     else:
         explanation.message = verdict.message()
         explanation.remedies = find_remedies(pod, profile, cluster, verdict, _MOST_REMEDIES)
-        if move := scheduler.rebalancer.advice(Member(pod, profile), verdict, is_hurried=False):
+        if move := move_that_would_help(
+            Member(pod, profile), verdict, scheduler.rebalancer, is_hurried=False
+        ):
             explanation.remedies.append(move)
-        if may_preempt(pod, profile, core):
-            search = VictimSearch(pod, profile, core)
-            plans = finish(search.plans(verdict, Random(0)))
-            explanation.preemption = finish(search.first_that_holds(plans))
+        _plan(explanation, Request([Member(pod, profile)], None, cluster, Random(0)), scheduler)
     if about is not None and (asked := cluster.nodes.row(about)) is not None:
         every = (r.reason for _, rejections in verdict.findings for r in rejections if r.nodes[asked])
         explanation.every_reason = list(dict.fromkeys(every))
         remedy = remedy_on(pod, profile, cluster, verdict, asked) if explanation.every_reason else None
         explanation.remedies = [remedy] if remedy else []
+
+
+def _plan(explanation: Explanation, request: Request, scheduler: Scheduler) -> None:
+    """Finds whom the job would remove, or what stands in the way of that."""
+    with Transaction(scheduler.cluster) as transaction:
+        for member in request.members:
+            transaction.release(member.pod.uid)
+        plan = finish(scheduler.planner.by_removing(request))
+    explanation.no_reclaim = next((fact for fact in plan.facts if isinstance(fact, NoReclaim)), None)
+    explanation.reclaimed = list(pods_of(each for each in plan.victims if each.fate is Fate.RECLAIMED))
+    if plan.victims:
+        violations = sum(victim.violations for victim in plan.victims)
+        explanation.preemption = Displacement(plan.placements[0].node, pods_of(plan.victims), violations)
 
 
 def _heed_the_operator(explanation: Explanation) -> None:
@@ -144,7 +165,9 @@ def _heed_the_operator(explanation: Explanation) -> None:
         explanation.remedies = [Remedy(remedy.node, remedy.message)]
 
 
-def _judge_gang(explanation: Explanation, gang: Gang, profile: Profile, stage: Stage) -> None:
+def _judge_gang(
+    explanation: Explanation, gang: Gang, profile: Profile, stage: Stage, scheduler: Scheduler
+) -> None:
     """A member has a node only if enough of its peers have one too."""
     cluster, pod = stage.cluster, explanation.pod
     peers = [p for p in stage.pending if p.gang == gang and not p.gated and p.name != pod.name]
@@ -161,18 +184,19 @@ def _judge_gang(explanation: Explanation, gang: Gang, profile: Profile, stage: S
     elif refusal := next(filter(None, (objection(group, peer) for peer in peers)), None):
         explanation.gang = refusal
     else:
-        policies = stage.scheduler([pod.spec.scheduler_name]).policies
-        chosen = ((peer, policies.choose(peer, cluster)) for peer in peers)
+        chosen = ((peer, scheduler.policies.choose(peer, cluster)) for peer in peers)
         members = [Member(pod, profile), *(Member(p, c.profile) for p, c in chosen if c and c.profile)]
-        attempt = Attempt(group, members, cluster, Random(0), {})
+        request = Request(members, group, cluster, Random(0))
         with Transaction(cluster) as transaction:
             for member in members:
                 transaction.release(member.pod.uid)
-            if attempt.suffices(layout := finish(attempt.plan())):
+            expect_gang(request.quorum, cluster)
+            if request.suffices(layout := finish(request.lay_out())):
                 explanation.node = layout.nodes.get(pod.uid)
                 explanation.gang = f"{gang.title}: {len(layout.nodes)} waiting members fit together."
                 return
-            explanation.gang = finish(attempt.why_not(layout)).removeprefix(f"{layout.message} ")
+            explanation.gang = str(finish(request.why_not(layout, {}))[-1])
+        _plan(explanation, request, scheduler)
     explanation.node, explanation.preemption = None, None
     explanation.message = explanation.message or explanation.gang
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.engine.gangs.room import free
+from berth.engine.placement.room import free
 from berth.model.devices.devices import DeviceClass
 from berth.model.policies.queue import OF_A_CLASS
 from berth.model.values.quantity import CPU, MEMORY, is_extended

@@ -85,7 +85,9 @@ def _without_a_node(pods: Sequence[Pod], stage: Stage) -> Iterator[Pod]:
 
 def _fits(pod: Pod, profile: Profile, cluster: Store) -> bool:
     try:
-        return profile.refusal(pod, cluster) is None and bool(assess(pod, profile, cluster).feasible.any())
+        return profile.why_not_admitted(pod, cluster) is None and bool(
+            assess(pod, profile, cluster).feasible.any()
+        )
     except BerthError:
         # A plugin or a rule that fails on this pod would fail in the operator too.
         return False

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from berth.engine import decisions, reasons
+from berth.engine import reasons
 from berth.model.pods.pod import Pod
 from berth.whatif.line import place_in_line
-from berth.whatif.queue_use import QueueUse, is_reclaimed, use_of
+from berth.whatif.queue_use import QueueUse, use_of
 from berth.whatif.simulation import Scenario, simulate
 from berth.whatif.world import Stage
 
@@ -20,12 +20,10 @@ class QueueStanding:
     """How its gang is over the limit, which each member alone may be within."""
 
 
-def standing_of(pod: Pod, preemption: decisions.Plan | None, stage: Stage, now: float) -> QueueStanding:
+def standing_of(pod: Pod, victims: list[Pod], stage: Stage, now: float) -> QueueStanding:
+    """`victims` are those that a lone pod would reclaim."""
     cluster, served = stage.cluster, stage.scheduler().policies.served
     standing = QueueStanding(use_of(cluster.quotas.queue_of(pod), cluster))
-    victims = [
-        each for each in (preemption.victims if preemption else ()) if is_reclaimed(each, pod, cluster)
-    ]
     if not pod.node_name and not pod.gated:
         waiting = [each for each in stage.pending if each.spec.scheduler_name in served]
         standing.place = place_in_line(pod, waiting, cluster)

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from berth.model.pods.pod import Pod
 from berth.model.policies.queue import NO_QUEUE, TeamQueue
 from berth.plugins import Cluster
-from berth.state.quotas import is_system
 
 
 class QueueUse(NamedTuple):
@@ -31,16 +29,6 @@ def uses(cluster: Cluster) -> list[QueueUse]:
     queues = sorted(cluster.objects.all(TeamQueue), key=lambda queue: queue.name)
     outside = [NO_QUEUE] if cluster.quotas.used(NO_QUEUE.name) else []
     return [use_of(queue, cluster) for queue in (*outside, *queues)]
-
-
-def is_reclaimed(victim: Pod, pod: Pod, cluster: Cluster) -> bool:
-    """Whether the pod's victim goes because its Queue borrows, and not for its priority."""
-    quotas = cluster.quotas
-    return (
-        bool(quotas.demand(victim))
-        and not is_system(pod)
-        and quotas.queue_of(victim) is not quotas.queue_of(pod)
-    )
 
 
 def named(queue: TeamQueue) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from berth.engine.decisions import Bind, Decision, Fault, MoveOut, Preempt, Removal, Report
+from berth.engine.decisions import Bind, Decision, Fault, Ground, MoveOut, Preempt, Removal, Report
 from berth.engine.scheduler import Scheduler
 from berth.engine.stored_reasons import last_wait
 from berth.model.nodes.load import NodeSample
@@ -17,7 +17,6 @@ from berth.simulated.controllers.capacities import Capacities
 from berth.whatif.adoption import as_admitted
 from berth.whatif.drains import Drain
 from berth.whatif.moves import seconds_to_rest
-from berth.whatif.queue_use import is_reclaimed
 from berth.whatif.quota_admission import QuotaAdmission
 from berth.whatif.rollouts import Rolling, Rollout
 from berth.whatif.world import Stage
@@ -190,7 +189,7 @@ class Run:
     def _removed(self, removal: Removal, pod: Pod) -> None:
         if isinstance(removal, Preempt):
             self.preempted.append(pod)
-            if is_reclaimed(pod, removal.pod, self._stage.cluster):
+            if removal.grounds.get(pod.uid) is Ground.RECLAIM:
                 self.reclaimed.append(pod)
         elif isinstance(removal, MoveOut):
             self.moved.append(removal)

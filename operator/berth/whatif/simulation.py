@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from berth.engine.decisions import MoveOut
 from berth.engine.hooks.filtering import assess
 from berth.engine.policies.policy import Policy
-from berth.engine.queues.reclaim import ripens_at
 from berth.engine.scheduler import Scheduler
 from berth.model.errors import BerthError
 from berth.model.nodes.node import Node
@@ -196,7 +195,7 @@ def _note_possible_rollouts(scenario: Scenario, scheduler: Scheduler, stage: Sta
         policy = scheduler.policies.choose(extra, cluster)
         profile = policy.profile if policy else None
         if profile and (
-            profile.refusal(extra, cluster) or not assess(extra, profile, cluster).feasible.any()
+            profile.why_not_admitted(extra, cluster) or not assess(extra, profile, cluster).feasible.any()
         ):
             stage.world.note(
                 f"whether {rollout.title} changes in a field that Berth does not read, such as env. "
@@ -209,7 +208,8 @@ def _note_later_reclaims(pending: Sequence[Pod], stage: Stage, now: float) -> No
     waiting = {queue_of(pod).name for pod in pending if queue_of(pod) is not NO_QUEUE}
     for pod in stage.cluster.pods if waiting else ():
         queue = queue_of(pod)
-        if ripens_at(pod, queue.min_runtime) > now and waiting != {queue.name}:
+        is_young = queue.min_runtime and (pod.started is None or pod.started + queue.min_runtime > now)
+        if is_young and waiting != {queue.name}:
             stage.world.note(f"any reclaim once the minRuntimeSeconds of Queue {queue.name} have passed")
 
 

@@ -10,6 +10,7 @@ from msgspec import structs
 from berth.engine.policies.policy import Policy, in_force
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
+from berth.engine.stored_reasons import reservation_shown_by
 from berth.model import wire
 from berth.model.api.kind import Kind, Source, unavailable
 from berth.model.api.kinds import KINDS
@@ -29,7 +30,6 @@ from berth.model.workloads.resource_quota import as_first_counted
 from berth.plugins.catalog import Catalog
 from berth.simulated.controllers.budgets import WireBudget
 from berth.simulated.controllers.volumes import as_first_seen
-from berth.state.reservations import shown_by
 from berth.state.store import Store
 
 AnyPolicy = Policy | DrainRule | TeamQueue | RebalanceRule
@@ -226,7 +226,7 @@ class Stage:
         scheduler.set_policies((self.policies if policies is None else policies).values(), 0)
         for row in list(self.cluster.reservations):
             self.cluster.reserve(row.uid, None)
-        for row in filter(None, map(shown_by, self.pending)):
+        for row in filter(None, map(reservation_shown_by, self.pending)):
             self.cluster.reserve(row.uid, row)
         return scheduler
 

@@ -39,6 +39,8 @@ class Occasion(Enum):
     """The pod, and its `Removal`."""
     BEFORE_DRAIN = auto()
     """The pod."""
+    BEFORE_RESTART = auto()
+    """A member of the gang."""
     AFTER_INSTANT = auto()
     """Berth has done all that it does at one time, before the next step or a later event."""
     FAILURE_COUNTED = auto()

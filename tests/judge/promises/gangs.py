@@ -2,7 +2,7 @@
 
 from tests.judge.history import Cause
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
-from tests.judge.promises.cluster import REPAIR_SECONDS, Cluster
+from tests.judge.promises.cluster import REPAIR_SECONDS, Cluster, Pod
 from tests.judge.promises.preemption import Preemption
 from tests.judge.promises.room import can_start, keepers
 from tests.judge.promises.waiting import WaitingJob, job_of, waiting_jobs
@@ -60,6 +60,14 @@ def broken_gang_stays(cluster: Cluster) -> Findings:
             yield f"{name} has been broken since {since:g}, and {blocked[0]} waits for its room"
         else:
             yield KEPT
+
+
+@check(7, Occasion.BEFORE_RESTART, needs_plain_jobs=False)
+def gang_restarted_too_soon(cluster: Cluster, member: Pod) -> Findings:
+    """A gang is restarted that has no controller, or has not been broken for ten minutes."""
+    since = cluster.broken_since.get(member.work.name, cluster.now)
+    is_due = member.work.has_controller and cluster.now >= int(since) + REPAIR_SECONDS
+    yield KEPT if is_due else f"{member} was deleted, though its gang has been broken only since {since:g}"
 
 
 def _waits_for(members: set, job: WaitingJob, cluster: Cluster) -> bool:

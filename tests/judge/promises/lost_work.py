@@ -11,6 +11,8 @@ from tests.judge.promises.preemption import Preemption
 from tests.judge.promises.room import least_that_must_go
 from tests.judge.promises.waiting import is_within_guarantee
 
+_BERTHS_OWN = Cause.PREEMPTION, Cause.MOVE, Cause.RESTART
+
 
 @check(6, Occasion.BEFORE_PREEMPTION)
 def needless_victim(cluster: Cluster, preemption: Preemption) -> Findings:
@@ -93,7 +95,7 @@ def never_comes_to_rest(cluster: Cluster) -> Findings:
     if not cluster.removed_now:
         return
     calm_since = max(cluster.last_step, cluster.last_success)
-    removed = (pod for pod in cluster.every_pod if pod.was_removed_by(Cause.PREEMPTION, Cause.MOVE))
+    removed = (pod for pod in cluster.every_pod if pod.was_removed_by(*_BERTHS_OWN))
     losses = Counter(pod.work.name for pod in removed if pod.bound_number > calm_since)
     restless = [name for name, count in losses.items() if count > 3 * cluster.works[name].pods + 3]
     yield f"{restless[0]} has lost {losses[restless[0]]} pods with no arrivals" if restless else KEPT
@@ -102,8 +104,8 @@ def never_comes_to_rest(cluster: Cluster) -> Findings:
 @check(9, Occasion.FAILURE_COUNTED, needs_plain_jobs=False)
 def backoff_limit_spent(cluster: Cluster, pod: Pod) -> Findings:
     """A Job counts a loss as a failure that Kubernetes itself would not have caused."""
-    if pod.was_removed_by(Cause.MOVE):
-        yield f"the move of {pod} counts toward its Job's backoffLimit"
+    if pod.was_removed_by(Cause.MOVE, Cause.RESTART):
+        yield f"the removal of {pod} counts toward its Job's backoffLimit"
     elif pod.was_removed_by(Cause.PREEMPTION):
         taker = pod.taker.work
         is_plain_preemption = pod.work.priority < taker.priority and (

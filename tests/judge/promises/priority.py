@@ -93,7 +93,7 @@ def first_in_line_overtaken(cluster: Cluster, pod: Pod, node: str) -> Findings:
         return
     # Whichever nodes Berth keeps for the job, the pods that were let past it must not be in its way.
     overtakers = [each for each in cluster.running(pod.queue) if each.bound >= due]
-    ending = {each for each in cluster.placed() if each.can_end and each.work is not job.work} - {*overtakers}
+    ending = {each for each in cluster.placed() if each.can_end and not job.needs(each)} - {*overtakers}
     if not _would_start(job, cluster, ending):
         return
     with cluster.supposing_bound(pod, node):

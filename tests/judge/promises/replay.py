@@ -169,6 +169,8 @@ class _Replay:
             self._ask(Occasion.BEFORE_MOVE, pod, removal)
         elif removal.cause is Cause.DRAIN:
             self._ask(Occasion.BEFORE_DRAIN, pod)
+        elif removal.cause is Cause.RESTART:
+            self._ask(Occasion.BEFORE_RESTART, pod)
         pod.removal = removal
         cluster.removed_now.append(pod)
         if removal.cause in (Cause.MOVE, Cause.DRAIN):

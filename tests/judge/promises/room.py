@@ -78,7 +78,7 @@ def can_start(
 
 def may_keep_room(job: WaitingJob, cluster: Cluster) -> bool:
     """Whether it cannot start now, but would once all had gone that can end or that it might remove."""
-    ending = {pod for pod in cluster.placed() if pod.work is not job.work and _may_go_for(pod, job, cluster)}
+    ending = {pod for pod in cluster.placed() if not job.needs(pod) and _may_go_for(pod, job, cluster)}
     ending.update(cluster.leaving())
     return (
         is_within_limit(job, cluster, ending) and fits(job, cluster, ending) and not can_start(job, cluster)

@@ -30,6 +30,10 @@ class WaitingJob:
     def is_nominated(self) -> bool:
         return any(pod.nominated for pod in self.pods)
 
+    def needs(self, pod: Pod) -> bool:
+        """Whether that running pod is of the quorum that this job is to complete, and so cannot end first."""
+        return self.mends_a_gang and pod.work is self.work
+
 
 def job_of(pods: list[Pod], cluster: Cluster, node: str = "") -> WaitingJob:
     work = pods[0].work

@@ -10,7 +10,6 @@ from berth.engine.core.timers import Timers
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.model.workloads.groupings import Budget
-from berth.state.gangs import present_group
 from berth.state.store import Store
 
 _COUNTED_SECONDS = 120.0
@@ -36,16 +35,10 @@ class Budgets:
         return next((b for b in self.selecting(pod) if pod.ready and self.allowed(b) <= 0), None)
 
     def protected(self, pods: Iterable[Pod]) -> set[str]:
-        """The UIDs of those pods that, leaving in this order, would break a budget or a gang."""
+        """The UIDs of those pods that, leaving in this order, would break a budget."""
         cluster, protected = self._cluster, set()
         left: dict[str, int] = {}
         for pod in pods:
-            if (gang := pod.gang) and (group := present_group(gang, cluster)) and not group.basic:
-                # A running gang is like a budget: it can spare the members beyond its quorum.
-                spare = sum(cluster.pods.holders(gang).values()) + group.succeeded - group.min_member
-                left[group.uid] = left.get(group.uid, spare) - 1
-                if spare >= 0 and left[group.uid] < 0 and not pod.terminating:
-                    protected.add(pod.uid)
             if not pod.labels:
                 continue
             budgets, is_all = cluster.objects.selection(Budget, pod.namespace, pod.labels)

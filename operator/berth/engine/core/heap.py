@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from itertools import count
 from typing import Generic, TypeVar
 
-K = TypeVar("K", float, tuple[int, int], tuple[float, tuple[int, int]])
+K = TypeVar("K", float, tuple[int, int], tuple[tuple[float, ...], tuple[int, int]])
 T = TypeVar("T", bound=Hashable)
 
 
@@ -34,6 +34,11 @@ class Heap(Generic[K, T]):
                 return entry[0]
             heapq.heappop(self._heap)
         return None
+
+    def first(self) -> T:
+        """The item with the smallest key, which stays in the heap."""
+        self.peek()
+        return self._heap[0][2]
 
     def pop(self) -> T:
         self.peek()

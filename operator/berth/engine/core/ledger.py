@@ -9,13 +9,10 @@ from functools import partial
 
 from berth.engine.core.marks import Marks, key_of
 from berth.engine.core.timers import Timers
-from berth.engine.pending.pods import PendingPods
 from berth.model.nodes.load import NodeSample
-from berth.model.nodes.node import Node
 from berth.model.pods.pod import Pod
 from berth.model.policies.rebalance import AddedLoad, PodSample
 from berth.model.record import Record, Writable
-from berth.state.changes import Change, event_between
 from berth.state.reservations import PLACED, Purpose, Reservation, Terms
 from berth.state.store import Store
 
@@ -28,8 +25,8 @@ Listener = Callable[[Record | None, Record | None], None]
 
 
 class Ledger:
-    def __init__(self, cluster: Store, queue: PendingPods, timers: Timers) -> None:
-        self._cluster, self._queue, self._timers = cluster, queue, timers
+    def __init__(self, cluster: Store, timers: Timers) -> None:
+        self._cluster, self._timers = cluster, timers
         self._marks = Marks()
         self.listeners: list[Listener] = []
         self.on_row: Callable[[str, Reservation | None], None] = lambda uid, row: None
@@ -81,6 +78,12 @@ class Ledger:
             self._give_back(old)
         else:
             self._unmark(uid)
+
+    def set_being_removed(self, uid: str, is_being_removed: bool) -> None:
+        """Such a pod counts as leaving, although the watch does not show it so yet."""
+        self._cluster.set_being_removed(uid, is_being_removed)
+        if (pod := self._cluster.get(uid)) is not None:
+            self._announce(pod, pod)
 
     def expire_at(self, uid: str, due: float, action: Callable[[], object]) -> None:
         """The action is dropped if the row ends first, or changes its purpose."""
@@ -148,16 +151,3 @@ class Ledger:
         self.version += 1
         for listener in self.listeners:
             listener(old, new)
-        queue, table = self._queue, self._cluster.reservations
-        if not (queue.groups.by_key or queue.searching):
-            return
-        if (event := event_between(old, new)).change:
-            queue.groups.note(event)
-        # A holder must also learn of changes for the worse, or it would keep room that it cannot use.
-        cordoned = isinstance(old, Node) and isinstance(new, Node) and new.cordoned > old.cordoned
-        if cordoned or event.change not in (Change.NONE, Change.POD_TERMINATING):
-            node = old.node_name if isinstance(old, Pod) else old.name if isinstance(old, Node) else ""
-            for holder in table.kept_on(node):
-                # A gang's group judges for itself whether a pod's going changes its plan.
-                if not (event.change is Change.POD_REMOVED and table.node_of(holder.uid, Purpose.GANG)):
-                    queue.wake(holder.uid)

@@ -1,8 +1,8 @@
 """Every "what if" in the engine.
 
     with Transaction(cluster) as transaction:
-        transaction.remove(victim.uid)
-        transaction.place(pod, node, profile, victims=(victim,))
+        transaction.remove(other.uid)
+        transaction.place(pod, node, profile)
         placements = transaction.commit()
 
 Inside, plugins see the cluster as it would be. Whatever is not committed is rolled back at the end, with what
@@ -11,6 +11,7 @@ the plugins reserved. Transactions nest.
 
 from typing import NamedTuple, Self
 
+from berth.engine.core.victims import Victim
 from berth.engine.policies.profile import Profile
 from berth.model.devices.device_claims import departure_of
 from berth.model.errors import BerthError
@@ -24,7 +25,7 @@ from berth.state.store import Store
 class Placement(NamedTuple):
     pod: Pod
     node: str
-    victims: tuple[Pod, ...] = ()
+    victims: tuple[Victim, ...] = ()
     """Those that must go first."""
 
 
@@ -51,7 +52,7 @@ class Transaction:
             if self._outermost:
                 self._cluster.journal = None
 
-    def place(self, pod: Pod, node: Node, profile: Profile, victims: tuple[Pod, ...] = ()) -> None:
+    def place(self, pod: Pod, node: Node, profile: Profile, victims: tuple[Victim, ...] = ()) -> None:
         self.suppose(pod, node, profile)
         self.placements.append(Placement(pod, node.name, victims))
 

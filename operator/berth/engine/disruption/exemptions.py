@@ -1,15 +1,15 @@
 """Which running pods Berth leaves where they are."""
 
+from berth.engine.core.removals import OUTSIDE
 from berth.engine.settings import Settings
 from berth.model.nodes.taint import NO_EXECUTE
 from berth.model.pods.pod import Pod
+from berth.model.pods.rank import is_system
 from berth.model.policies.eviction import AlsoEvict, Trigger, exemption, why_it_stays
 from berth.model.workloads.successor import is_replica
 from berth.state.cluster import Cluster
 from berth.state.gangs import goes_with_its_gang
-from berth.state.quotas import is_system
 
-OUTSIDE = "it is outside Berth's namespaces"
 _LEADER_WORKER_SET, GROUP_SIZE = "leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/size"
 
 

@@ -294,7 +294,7 @@ class Replacements:
 
     def _not_made_yet(self, replacement: Replacement) -> None:
         old = self._cluster.get(replacement.record.uid)
-        if isinstance(old, Pod) and self._cluster.quotas.is_leaving(old):
+        if isinstance(old, Pod) and old in self._cluster.leaving:
             # The clock starts again when it has gone.
             self._after(_READY_SECONDS, self._still_stopping, replacement)
         elif old is not None or not replacement.record.controller or self._is_unwanted(replacement):

@@ -102,8 +102,8 @@ class RoomFinder:
                 transaction.put(claim)
             rows = [*self._rows_that_matter_anywhere(coming, profile, counts), *self._rows_that_were_lost()]
             self._put_in_place(rows, profile, transaction)
-            if refusal := profile.refusal(coming, cluster):
-                raise BerthError(f"its replacement would not be admitted: {refusal[1].removesuffix('.')}")
+            if refusal := profile.why_not_admitted(coming, cluster):
+                raise BerthError(f"its replacement would not be admitted: {refusal.removesuffix('.')}")
             feasible, tried = self._feasible(pod, coming, profile, counts), set[str]()
             while True:
                 favoured = self._away_from_the_next_drain(pod, coming, profile, feasible)

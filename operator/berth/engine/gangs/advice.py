@@ -9,11 +9,12 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from berth.engine.core.transaction import Placement
-from berth.engine.decisions import AskAboutNodes, AskAboutVictims, NodeAdvice, Plan
-from berth.engine.gangs import room
-from berth.engine.gangs.room import Member
+from berth.engine.core.victims import pods_of
+from berth.engine.decisions import AskAboutNodes, AskAboutVictims, Displacement, NodeAdvice
 from berth.engine.pending.waiting import asks_the_same
+from berth.engine.placement import room
 from berth.engine.placement.extenders import Advice, GangAnswers, rejections_in
+from berth.engine.placement.room import Member
 from berth.model.policies.policy import Extender
 from berth.plugins import Cluster, Ints, Plugin, Pod, Rejection
 
@@ -77,10 +78,11 @@ class GangAdvice(Plugin):
             if names:
                 return question
             self._answers.nodes[pod.uid] = question, NodeAdvice()
-        for pod, node, victims in self.planned:
+        for pod, node, chosen in self.planned:
+            victims = pods_of(chosen)
             judges = tuple(each for each in self._extenders.get(pod.uid, ()) if each.preempt_verb)
             if judges and victims and GangAnswers.key(pod, node, victims) not in self._answers.victims:
-                return AskAboutVictims(pod, judges, (Plan(node, victims, 0, ()),))
+                return AskAboutVictims(pod, judges, (Displacement(node, victims, 0),))
         return None
 
     def signature(self, pod: Pod, cluster: Cluster) -> Hashable:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from berth.engine.gangs import room
+from berth.engine.placement import room
 from berth.model.pods.pod import Pod
 from berth.plugins import Cluster, Ints, Mask
 

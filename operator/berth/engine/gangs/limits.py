@@ -27,7 +27,7 @@ def most_planned(need: int) -> int:
     return max(need, _PLANNED_TOGETHER)
 
 
-def over_limit(gang: Gang, pods: Sequence[Pod], waiting: int) -> str | None:
+def over_size_limit(gang: Gang, pods: Sequence[Pod], waiting: int) -> str | None:
     """Which limit these members exceed, of so many that wait, in words for their events."""
     if waiting > MOST_WAITING:
         return f"{gang.title} is over the limit of {MOST_WAITING:,} members that wait for their quorum."

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from berth.engine.gangs.carrying_out import FEW_MEMBERS, carry_out
 from berth.engine.gangs.roster import Entry, Roster
+from berth.engine.gangs.slices import FEW_MEMBERS, carry_out
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.cycle import OUTSIDE_RETRY
-from berth.engine.reasons import WAITING_FOR_GANG
+from berth.engine.reasons import WAITING_FOR_GANG, WaitReason, stated
 from berth.state.reservations import Purpose
 
 
@@ -24,10 +24,10 @@ class Parking:
         others: Iterable[Waiting] = (),
     ) -> None:
         """An incomplete gang holds no room, and is no reason to add nodes. `others` are told too."""
-        known, entry.why = self._queue.groups.by_key.get(entry.gang), (reason, why)
-        news = known is None or known.wakes_on or entry.told.get(known.first.pod.uid) != (why, "")
+        known, entry.why = self._queue.groups.by_key.get(entry.gang), (told := stated(reason, why))
+        news = known is None or known.wakes_on or entry.told.get(known.first.pod.uid) != (told, "")
         moved = {*others, *(entry.members[uid] for uid in (entry.told if news else ()))}
-        self._roster.withdraw_claim(entry)
+        self._roster.stop_expecting(entry)
         for member in moved | {waiting} if news else moved - {waiting}:
             self.stand_by(entry, member)
         # Room that is given back after the first member has parked wakes the gang once more, for nothing.
@@ -36,7 +36,7 @@ class Parking:
 
         def park(member: Waiting) -> None:
             self._core.ledger.release(member.pod.uid)
-            self.park(entry, member, self._roster.waiting_for_members(entry), reason, why)
+            self.park(entry, member, self._roster.waiting_for_members(entry), told)
 
         self.park_all(entry, waiting, moved | {waiting}, park)
 
@@ -62,7 +62,7 @@ class Parking:
         carry_out(the_others(), self._core)
 
     def release_the_rest(self, entry: Entry, waiting: Waiting) -> None:
-        self._roster.withdraw_claim(entry)
+        self._roster.stop_expecting(entry)
         entry.why, waiting.mends_a_gang = None, False
         for uid in [uid for uid in entry.told if uid != waiting.pod.uid]:
             self._queue.move(entry.members[uid], PodState.READY)
@@ -71,13 +71,13 @@ class Parking:
     def stand_by(self, entry: Entry, waiting: Waiting) -> None:
         """The member waits for the outcome of another's turn."""
         self._queue.move(waiting, PodState.PARKED)
-        entry.told.setdefault(waiting.pod.uid, ("", ""))
+        entry.told.setdefault(waiting.pod.uid, None)
 
-    def park(self, entry: Entry, waiting: Waiting, group: Group, reason: str, message: str) -> None:
+    def park(self, entry: Entry, waiting: Waiting, group: Group, why: WaitReason) -> None:
         group = self._queue.park(waiting, group)
         if self._core.give_back(waiting):
             self._queue.groups.wake_at(group, self._core.timers.now + OUTSIDE_RETRY)
-        news = message, self._cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION)
+        news = why, self._cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION)
         if entry.told.get(waiting.pod.uid) != news:
             entry.told[waiting.pod.uid] = news
-            self._core.report(waiting, reason, message)
+            self._core.report(waiting, why)

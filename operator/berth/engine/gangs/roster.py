@@ -1,17 +1,18 @@
-"""The gangs that have members waiting, what wakes each, and whose turn it is to keep freed room.
+"""The gangs that have members waiting, and what wakes each.
 
 A gang's members park as one group of the queue. The turn of any one of them is the whole gang's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from berth.engine.gangs.attempt import still_needed
-from berth.engine.gangs.keepers import Claim, first_claims
+from berth.engine.jobs import still_needed
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import Group, PodState, Waiting
+from berth.engine.reasons import WaitReason
+from berth.engine.sharing.shares import expect_gang
 from berth.model.api.kind import Unavailable
 from berth.model.gangs.gang import Gang, PodGroup
 from berth.model.gangs.runs import Run, as_run_by
@@ -21,19 +22,14 @@ from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.state.changes import event_between
 from berth.state.gangs import present_group, strictest
-from berth.state.reservations import Purpose
 
 
 @dataclass(slots=True, eq=False)
 class Entry:
     gang: Gang
     members: dict[str, Waiting] = field(default_factory=dict)
-    told: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """Each member's last message and nomination."""
-    claim: Claim | None = None
-    """While it is short of room, and would fit if other pods ended."""
-    asked_in: int = -1
-    """The last round in which it had its turn to keep room."""
+    told: dict[str, tuple[WaitReason, str] | None] = field(default_factory=dict)
+    """What each member was last told, and its nomination then. None while it waits to be told."""
     leader: Waiting | None = None
     """The member at whose turns it was last planned."""
     outdated: bool = False
@@ -42,8 +38,8 @@ class Entry:
     """Members that a plugin failed for, which are left out until their next turn."""
     asker: str = ""
     """The UID of the member that last asked extenders for them all."""
-    why: tuple[str, str] | None = None
-    """The reason and the message, while it waits for its quorum."""
+    why: WaitReason | None = None
+    """While it waits for its quorum."""
     disagrees: bool = False
     """Whether its members have come with different annotations."""
     checked: dict[tuple[int, str], bool] = field(default_factory=dict)
@@ -62,9 +58,6 @@ class Roster:
         self._core, self._cluster, self._groups = core, core.cluster, core.queue.groups
         self.entries: dict[Gang, Entry] = {}
         self.entry_of: dict[str, Entry] = {}
-        self.keepers: dict[Entry, None] = {}
-        self.round = 0
-        """Counts the times that a gang has stopped keeping room."""
         core.ledger.listeners.append(self._changed)
 
     def track(self, waiting: Waiting) -> None:
@@ -78,8 +71,13 @@ class Roster:
             if gang.template and entry.gang.template and gang.template.terms != entry.gang.template.terms:
                 entry.disagrees = True
             waiting.mends_a_gang = waiting.mends_a_gang or self.is_broken(entry)
-            if not waiting.tried and self._cluster.reservations.node_of(uid, Purpose.GANG):
-                self.keepers[entry] = None
+            self._expect(entry)
+
+    def _expect(self, entry: Entry) -> None:
+        """Tells the sharing what the gang will ask for, so that it has the right turn from the start."""
+        group = self.pod_group(entry.gang) if self._cluster.quotas.active and not entry.disagrees else None
+        if group and 1 < (need := still_needed(group, self._cluster)) == len(entry.members):
+            expect_gang([each.pod for each in entry.members.values()][:need], self._cluster)
 
     def untrack(self, waiting: Waiting) -> None:
         entry = self.entry_of.pop(waiting.pod.uid, None)
@@ -92,7 +90,7 @@ class Roster:
         if not entry.members:
             del self.entries[entry.gang]
             self._core.timers.cancel(entry)
-            self.withdraw_claim(entry)
+            self.stop_expecting(entry)
         elif not waiting.has_node:
             self.wake(entry)
 
@@ -113,7 +111,11 @@ class Roster:
             if entry.why is not None and first is not None:
                 since = first.since if first.pod.created is None else first.pod.created
                 group = self.pod_group(entry.gang)
-                found.append(WaitingGang(group, *entry.why, since, first.pod.spec.scheduler_name))
+                found.append(
+                    WaitingGang(
+                        group, entry.why.code, entry.why.message, since, first.pod.spec.scheduler_name
+                    )
+                )
         return found
 
     def is_broken(self, entry: Entry) -> bool:
@@ -141,53 +143,9 @@ class Roster:
     def waiting_for_members(self, entry: Entry) -> Group:
         return Group(entry.gang, 0, lambda *_: False)
 
-    def may_keep_room(self, entry: Entry) -> bool:
-        return entry.claim is not None and entry.claim in first_claims(self._starving())
-
-    def keepers_behind(self, entry: Entry) -> list[Entry]:
-        def is_behind(other: Entry) -> bool:
-            return other.claim is None or (entry.claim is not None and entry.claim < other.claim)
-
-        return [other for other in self.keepers if other is not entry and is_behind(other)]
-
-    def _starving(self) -> Iterator[Claim]:
-        longest = self._core.timers.now - self._core.settings.gang_wait
-        claims = (entry.claim for entry in self.entries.values() if entry.claim is not None)
-        return (claim for claim in claims if not claim.unbegun or claim.since <= longest)
-
-    def stop_keeping(self, entry: Entry) -> None:
-        if entry in self.keepers:
-            del self.keepers[entry]
-            self.round += 1
-
-    def kept_for(self, entry: Entry | None) -> list[str]:
-        """The UIDs of the members for which the gang keeps room."""
-        return [
-            uid
-            for uid in (entry.members if entry else ())
-            if self._cluster.reservations.node_of(uid, Purpose.GANG)
-        ]
-
-    def withdraw_claim(self, entry: Entry) -> None:
-        self.stop_keeping(entry)
-        if entry.claim is not None:
-            entry.claim = None
-            self.pass_turn()
-
-    def pass_turn(self) -> None:
-        """Soon, wakes the gangs with the best claims whose time has come."""
-        self._core.timers.no_later(self, self._core.timers.now, self._wake_the_next)
-
-    def _wake_the_next(self) -> None:
-        first, timers, wait = first_claims(self._starving()), self._core.timers, self._core.settings.gang_wait
-        for entry in [entry for entry in self.entries.values() if entry.claim is not None]:
-            assert entry.claim is not None
-            if (entry.claim in first) != (entry in self.keepers) and (
-                entry in self.keepers or entry.asked_in != self.round
-            ):
-                self.wake(entry)
-            elif timers.now - wait < entry.claim.since and wait < float("inf"):
-                timers.no_later(self, max(entry.claim.since + wait, timers.now + 0.001), self._wake_the_next)
+    def stop_expecting(self, entry: Entry) -> None:
+        """The gang has its quorum, or is short of members. Each member now asks only for itself."""
+        self._cluster.quotas.gang_needs.pop(entry.gang, None)
 
     def _wake_a_member(self, entry: Entry) -> None:
         """For members of a search that was given up, and any that waited singly beyond a quorum."""

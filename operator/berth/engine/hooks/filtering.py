@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.promises import PROMISES
 from berth.engine.policies.profile import Profile
+from berth.engine.sharing.limits import LIMITS_BY_NODE
 from berth.model.pods.pod import Pod
 from berth.plugins import Change, Cluster, Event, Mask, Plugin, Rejection
 from berth.plugins.api import Kept
@@ -101,6 +102,9 @@ def assess(pod: Pod, profile: Profile, cluster: Store, reserved: Collection[str]
                 raise PluginError(f"{title(plugin)} failed in filter on {node}: {cause}")
     if cluster.reservations.promised and (promises := list(run_filters(pod, [PROMISES], cluster))):
         findings += promises
+        verdict = Verdict(size, findings + filtered)
+    if LIMITS_BY_NODE.applies(pod, cluster) and (limits := list(run_filters(pod, [LIMITS_BY_NODE], cluster))):
+        findings += limits
         verdict = Verdict(size, findings + filtered)
     reserved = cluster.reservations.nodes() if reserved is None else reserved
     if reserved and (kept := list(_kept_room(pod, profile, cluster, verdict, reserved))):

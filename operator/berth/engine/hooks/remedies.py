@@ -7,13 +7,13 @@ known to work. A plugin that can only name a remedy gives a hint, and hints come
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from berth.engine.core.transaction import Transaction
 from berth.engine.hooks.filtering import Verdict, assess
 from berth.engine.policies.profile import Profile
+from berth.engine.reasons import Remedy
 from berth.model.pods.pod import Pod
 from berth.plugins import Plugin
 from berth.plugins.api import Fix, Kept
@@ -22,15 +22,13 @@ from berth.plugins.fixable import Fixable
 from berth.state.reservations import Purpose
 from berth.state.store import Store
 
-KEPT_FOR = " has room, but it is kept for "
 _MOST_FIXES = 8
 _SPARE_TRIES = 2
 
 
-class Remedy(NamedTuple):
-    node: str | None
-    """None for a hint, where what is missing is outside the pod and the nodes."""
-    message: str
+class ProvenRemedy(Remedy, frozen=True):
+    """A remedy with the changes that were tried, and that made the pod fit."""
+
     fixes: tuple[Fix, ...] = ()
 
 
@@ -61,7 +59,7 @@ def remedy_on(
 ) -> Remedy | None:
     node, fixes, original = cluster.nodes[row], list(typos or ()), verdict
     if not typos and (holder := _holder(pod, profile, cluster, verdict, row)):
-        return Remedy(node.name, f"{node.name}{KEPT_FOR}{holder}")
+        return Remedy(node.name, f"{node.name} has room, but it is kept for {holder}", is_kept_room=True)
     # Filters that a fix to the node has satisfied. Nothing else depends on those fixes.
     settled: set[Plugin] = set()
     with Transaction(cluster) as transaction:
@@ -90,9 +88,8 @@ def remedy_on(
             return None
         opens = not settled and fixes[-1].kind not in ("correct label", "remove pods", "repair")
         ending = _opened(profile, original, verdict, node.name) if opens else ""
-        return Remedy(
-            node.name, _preface(pod, fixes, original, cluster) + _joined(fixes) + ending, tuple(fixes)
-        )
+        message = _preface(pod, fixes, original, cluster) + _joined(fixes) + ending
+        return ProvenRemedy(node.name, message, is_typo=bool(typos), fixes=tuple(fixes))
 
 
 def _supposing(pod: Pod, profile: Profile, cluster: Store) -> Verdict | None:
@@ -112,6 +109,8 @@ def _holder(pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, row: i
     ):
         return None
     rows = [each for other in (*table.ahead_of(pod, name), *unbound) if (each := table.get(other.uid))]
+    if not rows:
+        return None
     with Transaction(cluster) as transaction:
         for each in rows:
             transaction.release(each.uid)
@@ -119,7 +118,7 @@ def _holder(pod: Pod, profile: Profile, cluster: Store, verdict: Verdict, row: i
         if not assess(pod, profile, cluster, [name]).feasible[row]:
             return None
     first, *others = dict.fromkeys(each.holder(pod.namespace) for each in rows)
-    return first + ", and for others" * bool(others)
+    return f"{first}, and for others" if others else first
 
 
 def _hints(pod: Pod, cluster: Store, verdict: Verdict) -> Iterator[str]:

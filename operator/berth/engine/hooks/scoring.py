@@ -6,15 +6,16 @@ from random import Random
 
 import numpy as np
 
-from berth.engine.hooks.packing import in_use_instead_of, packing_rule
+from berth.engine.hooks.packing import in_use_instead_of, keeping_devices_together, packing_rule
 from berth.engine.policies.profile import Profile
 from berth.model.pods.pod import Pod
 from berth.model.policies.rebalance import RebalanceRule
 from berth.plugins import Cluster, Ints, Mask, Plugin
 from berth.state.store import Store
 
-PACKING, _PACKING_SCORE = "Consolidate", 50_000
-"""It outweighs the usual scores. An emptied node's penalty outweighs it in turn."""
+_DEVICES, _DEVICES_SCORE = "RationedDevices", 10_000
+_PACKING, _PACKING_SCORE = "Consolidate", 50_000
+"""Both outweigh the usual scores. An emptied node's penalty outweighs them in turn."""
 
 
 class Ranking:
@@ -24,18 +25,27 @@ class Ranking:
         self, pod: Pod, profile: Profile, cluster: Store, feasible: Mask, advised: Ints | None = None
     ) -> None:
         self._feasible = feasible
+        self.holds_for_the_next = True
+        """Whether an alike pod could go on from it, with only the chosen node judged again."""
         self.scores: dict[str, Ints | int] = {}
         self.ask(pod, profile.trimmed_for(pod).scorers, cluster)
         if advised is not None:
             self.scores["Extenders"] = advised
         elif cluster.objects.version(RebalanceRule) and (rule := packing_rule(pod, cluster)):
             self._pack(pod, profile, rule, cluster)
+        if cluster.quotas.active and advised is None:
+            self._keep_devices_together(pod, profile, cluster)
+
+    def _keep_devices_together(self, pod: Pod, profile: Profile, cluster: Store) -> None:
+        if found := keeping_devices_together(self.best, pod, profile, cluster, self._feasible):
+            self.scores[_DEVICES] = found[0] * _DEVICES_SCORE
+            self.holds_for_the_next = self.holds_for_the_next and found[1]
 
     def _pack(self, pod: Pod, profile: Profile, rule: RebalanceRule, cluster: Store) -> None:
         # With no empty node to choose, the usual scores are all there is to it.
         if (self._feasible & (cluster.pods.tenants() == 0)).any():
             packed = in_use_instead_of(int(self.best()[0]), pod, profile, rule, cluster, self._feasible)
-            self.scores[PACKING] = packed * _PACKING_SCORE
+            self.scores[_PACKING], self.holds_for_the_next = packed * _PACKING_SCORE, False
 
     def ask(self, pod: Pod, scorers: Iterable[tuple[Plugin, int]], cluster: Cluster) -> None:
         """Takes these plugins' scores, in place of any that they gave before."""

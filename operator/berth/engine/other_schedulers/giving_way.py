@@ -8,9 +8,9 @@ from berth.engine.decisions import HeldBack
 from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.contention import Contention, Contest
 from berth.engine.other_schedulers.expected import ExpectedPods
+from berth.engine.other_schedulers.nominees import yielding_nominees
 from berth.engine.other_schedulers.pending import OtherSchedulers
 from berth.engine.other_schedulers.placeholders import Placeholders
-from berth.engine.other_schedulers.rivals import Rivals, rivals_of
 from berth.engine.pending.waiting import PodState, Waiting
 from berth.model.nodes.node import Node
 from berth.model.pods.placeholder import DEFAULT_SCHEDULER
@@ -100,8 +100,8 @@ class GivingWay:
             for entry in islice(others.undecided(scheduler, shape), 1)
         )
 
-    def rivals_of(self, pod: Pod) -> Rivals:
-        return rivals_of(pod, self._core.cluster, self._others, self._placeholders)
+    def yielding_nominees(self, pod: Pod) -> list[Pod]:
+        return yielding_nominees(pod, self._core.cluster, self._others, self._placeholders)
 
     def _must_wait(self, together: list[Waiting], node: Node, places: Places, since: float) -> bool:
         """Whether the pods must give way. `together` are those of `places` that go to this node."""

@@ -195,7 +195,7 @@ class Placeholders:
             self._needless.add(uid)
             return None
         outranks_all = uid in self._insisted and self._insisted[uid].outranks_all
-        return pod, self._rooms.needed_by(pod, node, outranks_all or table.yields_only_to_system_pods(uid))
+        return pod, self._rooms.needed_by(pod, node, outranks_all or table.is_safe_from_priority(uid))
 
     def _is_being_bound(self, placeholder: Placeholder) -> bool:
         return self._cluster.reservations.node_of(placeholder.holder, *PLACED) == placeholder.room.node

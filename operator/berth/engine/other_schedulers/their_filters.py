@@ -11,6 +11,7 @@ from berth.engine.hooks.promises import PROMISES
 from berth.engine.mechanisms import Core
 from berth.engine.other_schedulers.pending import Entry, OtherSchedulers
 from berth.engine.policies.profile import Profile, default_profile
+from berth.engine.sharing.limits import KnownQueue
 from berth.model.nodes.node import Node
 from berth.model.pods.spec import Spec
 from berth.model.record import Record
@@ -20,7 +21,6 @@ from berth.plugins.custom.guard import PluginError
 from berth.plugins.defaults import OWN_FILTERS
 from berth.plugins.fixable import Fixable
 from berth.plugins.neighbours.crowded_terms import CrowdedTerms
-from berth.plugins.quota import QueueLimits
 from berth.state.changes import Change, Event, event_between
 
 _SECONDS_FOR_A_LOOK = 0.03
@@ -109,7 +109,7 @@ class TheirFilters:
         if pod.spec.unsupported or CrowdedTerms().admit(pod, cluster):
             return []
         for plugin in self._profile.trimmed_for(pod).admitters:
-            if not isinstance(plugin, QueueLimits) and plugin.admit(pod, cluster):
+            if not isinstance(plugin, KnownQueue) and plugin.admit(pod, cluster):
                 return [(plugin, np.ones(len(cluster.nodes), np.bool_))]
         for _ in self._profile.preparation(pod, cluster):
             if self._core.stopwatch() > self._look_ends:

@@ -11,11 +11,12 @@ from functools import partial
 from berth.engine.core.timers import Timers
 from berth.engine.pending.turns import Team, Turns
 from berth.engine.pending.waiting import Group, Waiting
+from berth.engine.sharing.shares import Turn
 from berth.plugins import Change, Event, Pod
 
 LONGEST_BACKOFF = 10.0
-RECLAIM = 1 << len(Change)
-"""A kind of change of the engine's own, beside those that plugins know."""
+SHARING = 1 << len(Change)
+"""A kind of change of the engine's own, beside those that plugins know: Queues stand differently."""
 _CHANGES_KEPT = 64
 """Of each kind. A group that has missed more is simply tried."""
 _REFRESH_SECONDS, _SECONDS_PER_REFRESH = 60.0, 0.05
@@ -27,12 +28,12 @@ _FEW_GROUPS, _SECONDS_PER_GROUP = 100, 0.00005
 
 class Groups:
     def __init__(
-        self, timers: Timers, share_of: Callable[[str], float], team_of: Callable[[Waiting], Team]
+        self, timers: Timers, turn_of: Callable[[Waiting], Turn], team_of: Callable[[Waiting], Team]
     ) -> None:
         self._timers, self._team_of = timers, team_of
-        self.bears_on_reclaim: Callable[[Event], bool] = lambda _: False
+        self.bears_on_sharing: Callable[[Event], bool] = lambda _: False
         """Asked once for a change, so that most changes need no check of every Queue's groups."""
-        self.helps_to_reclaim: Callable[[Event, Waiting], bool] = lambda *_: False
+        self.helps_through_sharing: Callable[[Event, Waiting], bool] = lambda *_: False
         self.by_key: dict[Hashable, Group] = {}
         self.changes = self.checks = 0
         """How many there have been."""
@@ -41,7 +42,7 @@ class Groups:
         """The kinds of change since the last round began."""
         self.opened: set[str] = set()
         """The nodes with changes that some group has yet to be checked against."""
-        self.to_check: Turns[Group] = Turns(share_of)
+        self.to_check: Turns[Group] = Turns(lambda group: turn_of(group.first))
         self._next_round: float | None = 0.0
 
     @property
@@ -54,6 +55,7 @@ class Groups:
         if waiting.group is not group:
             self.leave(waiting)
             waiting.group, group.members[waiting.pod.uid] = group, waiting
+            group.order.push(waiting, waiting.rank)
         if group is fresh:
             group.awake = waiting
         return group
@@ -63,6 +65,7 @@ class Groups:
         if group is None:
             return
         del group.members[waiting.pod.uid]
+        group.order.discard(waiting)
         if not group.members:
             del self.by_key[group.key]
             self.to_check.discard(group)
@@ -78,7 +81,7 @@ class Groups:
 
     def note(self, event: Event) -> None:
         self.changes += 1
-        self._unchecked |= (bits := event.change.value | RECLAIM * self.bears_on_reclaim(event))
+        self._unchecked |= (bits := event.change.value | SHARING * self.bears_on_sharing(event))
         if bits not in self._latest:
             self._latest[bits] = deque(maxlen=_CHANGES_KEPT)
         self._latest[bits].append((self.changes, event))
@@ -141,9 +144,9 @@ class Groups:
                     if number <= group.seen:
                         break
                     self.checks += 1
-                    if group.helped_by(event, group):
+                    if event.change.value & group.wakes_on and group.helped_by(event, group):
                         return True
-                    if bits & group.wakes_on & RECLAIM and self.helps_to_reclaim(event, group.first):
+                    if bits & group.wakes_on & SHARING and self.helps_through_sharing(event, group.first):
                         return True
         group.seen = self.changes
         return False

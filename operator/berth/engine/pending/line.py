@@ -2,64 +2,66 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterator
 
 from berth.engine.pending.waiting import Rank, Waiting
+from berth.engine.reasons import PlaceInLine
 from berth.model.pods.pod import Pod
-from berth.model.policies.queue import NO_QUEUE
 from berth.plugins import Cluster
-
-PLACE_IN_LINE = "It is number "
 
 
 class Line:
-    """It is kept only while there are Queues."""
+    """It is kept only while there are Queues. A gang stands where the first of its members came."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._quotas = cluster.quotas
-        self.places: dict[Waiting, tuple[str, Rank]] = {}
+        self.places: dict[Waiting, tuple[str, Hashable]] = {}
+        """Each pod's Queue, and the key of its job."""
+        self._jobs: dict[tuple[str, Hashable], tuple[Rank, int]] = {}
+        """Each job's rank, and how many pods it has."""
         self._ranks: dict[str, list[Rank]] = {}
+        self._pods: Counter[str] = Counter()
 
     def place(self, waiting: Waiting) -> None:
-        self.leave(waiting)
-        if self._quotas.active and not (waiting.has_node or waiting.pod.gated):
-            name, rank = self.places[waiting] = (
-                self._quotas.queue_of(waiting.pod).name,
-                (-waiting.pod.priority, waiting.arrival),
-            )
-            insort(self._ranks.setdefault(name, []), rank)
+        pod = waiting.pod
+        job = self._quotas.queue_of(pod).name, pod.gang or pod.uid
+        if not self._quotas.active or waiting.has_node or pod.gated:
+            self.leave(waiting)
+        elif self.places.get(waiting) != job:
+            self.leave(waiting)
+            rank, pods = self._jobs.get(job) or ((-pod.priority, waiting.arrival), 0)
+            self.places[waiting], self._jobs[job] = job, (rank, pods + 1)
+            self._pods[job[0]] += 1
+            if not pods:
+                insort(self._ranks.setdefault(job[0], []), rank)
 
     def leave(self, waiting: Waiting) -> None:
-        if waiting in self.places:
-            name, rank = self.places.pop(waiting)
+        if (job := self.places.pop(waiting, None)) is None:
+            return
+        name, (rank, pods) = job[0], self._jobs.pop(job)
+        self._pods[name] -= 1
+        if pods > 1:
+            self._jobs[job] = rank, pods - 1
+        else:
             del self._ranks[name][bisect_left(self._ranks[name], rank)]
-            if not self._ranks[name]:
-                del self._ranks[name]
+        if not self._ranks[name]:
+            del self._ranks[name], self._pods[name]
 
     def counts(self) -> Counter[str]:
-        return Counter({name: len(ranks) for name, ranks in self._ranks.items()})
+        """How many pods wait in each Queue."""
+        return self._pods.copy()
 
-    def has_one_above(self, pod: Pod) -> bool:
-        """Whether a pod of higher priority waits in its Queue, or in any if this pod is in none."""
-        queue = self._quotas.queue_of(pod)
-        lines = list(self._ranks.values()) if queue is NO_QUEUE else [self._ranks.get(queue.name, [])]
-        return any(ranks and -ranks[0][0] > pod.priority for ranks in lines)
+    def lowest_priorities(self) -> Iterator[int]:
+        """That of the last job in each Queue's line."""
+        return (-ranks[-1][0] for name, ranks in self._ranks.items() if name)
 
-    def told_to(self, waiting: Waiting) -> str:
-        """It gives no total, which would be untrue as soon as the next pod came."""
+    def has_rival_of(self, pod: Pod) -> bool:
+        """Whether a job waits that might remove this pod: one of another Queue, or one of higher priority."""
+        own = self._ranks.get(self._quotas.queue_of(pod).name)
+        return len(self._ranks) > bool(own) or bool(own and -own[0][0] > pod.priority)
+
+    def place_of(self, waiting: Waiting) -> PlaceInLine | None:
         self.place(waiting)
-        name, rank = self.places[waiting]
-        return f"{PLACE_IN_LINE}{bisect_left(self._ranks[name], rank) + 1} in the line of Queue {name}."
-
-
-def place_in_line(pod: Pod, waiting: Iterable[Pod], cluster: Cluster) -> str:
-    """For `berth explain`. `waiting` is oldest first, and a pod that is not among them would come last."""
-    queue = cluster.quotas.queue_of(pod)
-    own = {
-        each.uid: each
-        for each in (*waiting, pod)
-        if cluster.quotas.queue_of(each) is queue and not each.gated
-    }
-    order = sorted(own | {pod.uid: pod}, key=lambda uid: -own.get(uid, pod).priority)
-    whose = f"Queue {queue.name}" if queue.name else "the pods in no Queue"
-    return f"{PLACE_IN_LINE}{order.index(pod.uid) + 1} of {len(order)} in the line of {whose}."
+        if (job := self.places.get(waiting)) is None:
+            return None
+        return PlaceInLine(job[0], bisect_left(self._ranks[job[0]], self._jobs[job][0]) + 1)

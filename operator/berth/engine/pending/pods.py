@@ -1,4 +1,4 @@
-"""Whose turn it is. The Queue with the lowest share goes first; within one, priority and then arrival."""
+"""Whose turn it is. Queues take turns by their shares. Within one, priority decides, and then arrival."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,12 +10,16 @@ from berth.engine.pending.groups import LONGEST_BACKOFF, Groups
 from berth.engine.pending.line import Line
 from berth.engine.pending.turns import Team, Turns
 from berth.engine.pending.waiting import Group, PodState, Rank, Waiting
+from berth.engine.sharing.shares import Turn, ask_of, is_above_queues, turn_of
+from berth.model.nodes.node import Node
 from berth.model.pods.pod import Pod
+from berth.model.record import Record
 from berth.plugins import Cluster
-from berth.state.quotas import is_system
+from berth.state.changes import Change, event_between
+from berth.state.quotas import EVERY_QUEUE
 
 _KEEPS_TURN, FIRST, _LAST = (-(2**41), 0), (-(2**40), 0), (2**40, 0)
-_AHEAD, _BEHIND = float("-inf"), float("inf")
+_AHEAD, _BEHIND = (float("-inf"),), (float("inf"),)
 _NEVER = _BEHIND, _LAST
 _MOST_CHECKS, _MOST_PASSED = 600, 128
 _SLICES_IN_RANK, _SLICE_GAP = 10, 0.2
@@ -24,14 +28,14 @@ _SLICES_IN_RANK, _SLICE_GAP = 10, 0.2
 
 class PendingPods:
     def __init__(self, timers: Timers, cluster: Cluster) -> None:
-        self._quotas, self.line = cluster.quotas, Line(cluster)
+        self._cluster, self._quotas, self.line = cluster, cluster.quotas, Line(cluster)
         self._timers, self._arrivals = timers, count()
         self._waiting: dict[str, Waiting] = {}
         self.get = self._waiting.get
-        self._ready: Turns[Waiting] = Turns(cluster.quotas.rank)
-        self._if_idle: Turns[Waiting] = Turns(cluster.quotas.rank)
+        self._ready: Turns[Waiting] = Turns(self._turn_of)
+        self._if_idle: Turns[Waiting] = Turns(self._turn_of)
         """Pods that are backing off, but may go sooner if none is ready."""
-        self.groups = Groups(timers, cluster.quotas.rank, self._team_of)
+        self.groups = Groups(timers, self._turn_of, self._team_of)
         self.counts = [0] * len(PodState)
         self.searching: set[Waiting] = set()
         self._checks_ran_out = False
@@ -56,6 +60,7 @@ class PendingPods:
         self.counts[waiting.state] -= 1
         del self._waiting[waiting.pod.uid]
         self.line.leave(waiting)
+        self._timers.cancel((PendingPods, waiting))
 
     def move(
         self, waiting: Waiting, state: PodState, until: float | None = None, rank: Rank | None = None
@@ -89,7 +94,7 @@ class PendingPods:
 
     def revisit(self, waiting: Waiting) -> None:
         """Tries a pod that was just parked once more, when there is nothing else to do."""
-        self._enter(waiting, PodState.BACKING_OFF, rank=waiting.rank)
+        self._enter(waiting, PodState.BACKING_OFF, rank=_LAST)
 
     def wake(self, uid: str) -> None:
         """Makes one parked pod ready, whatever rejected it."""
@@ -97,12 +102,37 @@ class PendingPods:
         if waiting and waiting.group and waiting.search is None and waiting.state is not PodState.DECIDING:
             self.move(waiting, PodState.READY)
 
+    def wake_at(self, waiting: Waiting, due: float, alone: bool) -> None:
+        """Has a pod that was just parked tried again then: by itself, or as the first of its group."""
+        if alone:
+            self._timers.at((PendingPods, waiting), due, partial(self.wake, waiting.pod.uid))
+        elif waiting.group is not None:
+            self.groups.wake_at(waiting.group, due)
+
+    def changed(self, old: Record | None, new: Record | None) -> None:
+        """Is told of every lasting change to the cluster."""
+        if not (self.groups.by_key or self.searching):
+            return
+        if (event := event_between(old, new)).change:
+            self.groups.note(event)
+        # A holder must also learn of changes for the worse, or it would keep room that it cannot use.
+        cordoned = isinstance(old, Node) and isinstance(new, Node) and new.cordoned > old.cordoned
+        if cordoned or event.change not in (Change.NONE, Change.POD_TERMINATING):
+            node = old.node_name if isinstance(old, Pod) else old.name if isinstance(old, Node) else ""
+            for holder in self._cluster.reservations.kept_on(node):
+                # A gang judges for itself whether a pod's going changes its plan.
+                is_for_its_gang = holder.gang is not None and holder.gang in self.groups.by_key
+                if not (is_for_its_gang and event.change is Change.POD_REMOVED):
+                    self.wake(holder.uid)
+
     def pop(self) -> Waiting | None:
         """None may also mean that groups are still being checked, which `has_work` tells."""
         groups, limit = self.groups, self.groups.checks + _MOST_CHECKS
         if changed := self._quotas.changed:
+            family = self._quotas.tree.family
+            names = None if EVERY_QUEUE in changed else [each for name in changed for each in family(name)]
             for turns in (self._ready, self._if_idle, groups.to_check):
-                turns.shares_changed(changed)
+                turns.shares_changed(names)
             changed.clear()
         if groups.opened and not groups.has_work:
             groups.opened.clear()
@@ -113,7 +143,7 @@ class PendingPods:
             self._enter(overtaker, PodState.DECIDING)
             return overtaker
         while groups.checks < limit:
-            line = self._ready if self._ready.entries else self._if_idle
+            line = self._next_line()
             if groups.to_check.entries and (groups.to_check.peek() or _NEVER) < (line.peek() or _NEVER):
                 self._check(groups.to_check.pop())
                 continue
@@ -130,6 +160,18 @@ class PendingPods:
                 return waiting
         self._checks_ran_out = groups.checks >= limit
         return None
+
+    def _next_line(self) -> Turns[Waiting]:
+        """A backoff lets only equals go first. A lesser pod would take the room, and be removed for it."""
+        if not (self._ready.entries and self._if_idle.entries):
+            return self._ready if self._ready.entries else self._if_idle
+        (turn, (priority, _)), (its_turn, (its_priority, _)) = (
+            line.peek() or _NEVER for line in (self._ready, self._if_idle)
+        )
+        return self._if_idle if (its_turn, its_priority) < (turn, priority) else self._ready
+
+    def _turn_of(self, waiting: Waiting) -> Turn:
+        return turn_of(ask_of(waiting.pod, self._cluster), self._cluster)
 
     def _overtaker(self) -> Waiting | None:
         """A new pod that need not wait out a long round of checks, nor for the pods that those have woken."""
@@ -156,7 +198,7 @@ class PendingPods:
         return (share, priority) == (its_share, its_priority) and arrival >= 0
 
     def _team_of(self, waiting: Waiting) -> Team:
-        if not self._quotas.active or waiting.mends_a_gang or is_system(waiting.pod):
+        if not self._quotas.active or waiting.mends_a_gang or is_above_queues(waiting.pod, self._cluster):
             return _AHEAD
         return self._quotas.queue_of(waiting.pod).name
 

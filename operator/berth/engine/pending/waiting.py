@@ -19,9 +19,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from operator import attrgetter
 
+from berth.engine.core.heap import Heap
 from berth.engine.core.search import Search
 from berth.engine.policies.policy import Policy
 from berth.engine.policies.profile import Profile
+from berth.engine.reasons import Fact
 from berth.model.pods.pod import Pod
 from berth.plugins import Event
 
@@ -50,6 +52,8 @@ class Waiting:
     """When it first gave way to another scheduler."""
     mends_a_gang: bool = False
     """It then goes first among pods of its priority, since its running peers hold room and do nothing."""
+    lacks_room: bool = False
+    """Whether it was last told that it waits for room or for quota, with none being made for it."""
     tried: bool = False
     was_nominated: bool = False
     rejections: int = 0
@@ -88,10 +92,13 @@ class Group:
     """The number of the last change that is known not to help. With None, it is tried in any case."""
     tried_at: float = 0.0
     rests_until: float = float("-inf")
+    facts: tuple[Fact, ...] = ()
+    """What the last plan for one of them found, which holds for the others too."""
+    order: Heap[Rank, Waiting] = field(default_factory=Heap)
 
     @property
     def first(self) -> Waiting:
-        return next(iter(self.members.values()))
+        return self.order.first()
 
 
 def asks_the_same(pod: Pod, other: Pod) -> bool:

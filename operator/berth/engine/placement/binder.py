@@ -10,6 +10,7 @@ from berth.engine.decisions import Bind, Nominate, PreBind, WriteRefused
 from berth.engine.hooks.filtering import rejections_on
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.placement.unsent import UnsentBindings
 from berth.engine.policies.profile import Profile
 from berth.model.api.server import version_of
 from berth.model.nodes.node import Node
@@ -45,6 +46,7 @@ class Binder:
         """`may_yet_clash` is given the seconds since the pod's writes were all seen."""
         self._may_yet_clash = may_yet_clash
         self._core, self._cluster = core, core.cluster
+        self.unsent = UnsentBindings(core)
         self._waits: dict[str, Wait] = {}
         self._by_object: dict[Hashable, dict[Wait, None]] = {}
         core.ledger.listeners.append(self._changed)
@@ -79,7 +81,11 @@ class Binder:
     def begin(self, wait: Wait) -> None:
         if wait.refusal:
             self._core.fail(wait.waiting, wait.refusal)
-        elif wait.awaited is None:
+        elif not self.unsent.holds(wait.waiting, wait.bind.node, partial(self._let_go, wait)):
+            self._let_go(wait)
+
+    def _let_go(self, wait: Wait) -> None:
+        if wait.awaited is None:
             self._send(wait.waiting, wait.bind)
         else:
             self._await(wait)
@@ -106,6 +112,7 @@ class Binder:
         return True
 
     def end(self, uid: str) -> None:
+        self.unsent.forget(uid)
         if (wait := self._waits.pop(uid, None)) is not None:
             self._core.timers.cancel(wait)
             for reserved in {key_of(each) for taken in wait.reserved.values() for each in taken}:

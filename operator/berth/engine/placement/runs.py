@@ -12,8 +12,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.hooks.filtering import Verdict, run_filters
-from berth.engine.hooks.scoring import PACKING, Ranking, choose
+from berth.engine.hooks.scoring import Ranking, choose
 from berth.engine.policies.profile import Profile
+from berth.engine.sharing.charges import depends_on_the_node
 from berth.model.pods.pod import Pod
 from berth.plugins import Plugin
 from berth.plugins.defaults import BY_LOAD, BY_NEIGHBOURS
@@ -45,7 +46,7 @@ class Runs:
         ranking = Ranking(pod, profile, cluster, verdict.feasible)
         self._last = _Last(pod, profile, ranking.pick(self._random), cluster.changes)
         may_run = profile.trimmed_for(pod).is_transparent and not cluster.reservations.nodes()
-        may_run = may_run and PACKING not in ranking.scores
+        may_run = may_run and ranking.holds_for_the_next and not depends_on_the_node(pod, cluster)
         self._run, self._start = None, (verdict, ranking) if may_run else None
         return self._last.choice
 

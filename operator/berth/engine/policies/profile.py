@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from berth.engine.sharing.limits import KnownQueue, over_limit
 from berth.model.api.kind import Kind
 from berth.model.nodes.load import NODE_SAMPLES
 from berth.model.pods.pod import Pod
@@ -16,9 +17,9 @@ from berth.plugins.defaults import BY_LOAD, BY_NEIGHBOURS, BY_NODE, FOR_CLAIMS
 from berth.plugins.fixable import Fixable
 from berth.plugins.neighbours.crowded_terms import CrowdedTerms
 from berth.plugins.preparation import Preparing
-from berth.plugins.quota import QueueLimits
+from berth.plugins.resources.fragmentation import Fragmentation
 from berth.plugins.resources.node_load import NodeLoad
-from berth.plugins.resources.node_resources_fit import NodeResourcesFit
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit, ScoringStrategy
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,12 @@ class Profile:
         """Whether it is known, of every plugin that judges nodes, what its answers depend on."""
         judges = (*self.prechecks, *self.filters, *(plugin for plugin, _ in self.scorers))
         return all(type(plugin) in (*BY_NODE, *BY_LOAD, *BY_NEIGHBOURS) for plugin in judges)
+
+    @cached_property
+    def has_default_scores(self) -> bool:
+        """Whether it leaves to Berth how nodes are filled."""
+        is_default = self.fit.args.scoring_strategy == ScoringStrategy()
+        return is_default and not any(isinstance(plugin, Fragmentation) for plugin, _ in self.scorers)
 
     @cached_property
     def has_own_plugins(self) -> bool:
@@ -94,6 +101,13 @@ class Profile:
                 return plugin, why
         return None
 
+    def why_not_admitted(self, pod: Pod, cluster: Cluster) -> str | None:
+        """A plugin's refusal, or how the pod would be over a limit even once the leaving pods have gone."""
+        if refusal := self.refusal(pod, cluster):
+            return refusal[1]
+        over = over_limit([pod], cluster)
+        return None if over is None else str(over)
+
     def takers(self, pod: Pod) -> list[Fixable]:
         """The built-in plugins that may reserve something for the pod."""
         return [plugin for plugin in self.trimmed_for(pod).binders if isinstance(plugin, Fixable)]
@@ -107,7 +121,7 @@ class Profile:
         )
         own = tuple((plugin, plugin.signature(pod, cluster)) for plugin in asked)
         team = (
-            (cluster.quotas.queue_of(pod).name, cluster.quotas.demand(pod)) if cluster.quotas.active else None
+            (cluster.quotas.queue_of(pod).name, cluster.quotas.charge(pod)) if cluster.quotas.active else None
         )
         return self, pod.namespace, pod.priority, pod.spec.may_preempt, pod.spec.deadline, team, own
 
@@ -132,7 +146,7 @@ def make_profile(
 
     fit = next(plugin for plugin in weights if isinstance(plugin, NodeResourcesFit))
     return Profile(
-        admitters=[*having("admit"), CrowdedTerms(), QueueLimits()],
+        admitters=[*having("admit"), CrowdedTerms(), KnownQueue()],
         prechecks=having("precheck"),
         filters=having("filter"),
         fit=fit,

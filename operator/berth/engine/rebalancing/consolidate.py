@@ -6,8 +6,8 @@ import numpy as np
 
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Transaction
-from berth.engine.gangs.room import shares
-from berth.engine.rebalancing.plans import Plan
+from berth.engine.placement.room import shares
+from berth.engine.rebalancing.plans import MovePlan
 from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.rebalancing.targets import in_demand, share, size_class
 from berth.model.pods.pod import Pod
@@ -18,7 +18,7 @@ from berth.plugins import Cluster
 _QUIET_SECONDS = 600.0
 
 
-def consolidations(relocator: Relocator) -> Iterator[Steps[Plan | None]]:
+def consolidations(relocator: Relocator) -> Iterator[Steps[MovePlan | None]]:
     cluster = relocator.core.cluster
     for name, tenants in _easiest_first(cluster):
         # One that has taken pods in since then has lost its place, and waits for the next round.
@@ -36,7 +36,7 @@ def _easiest_first(cluster: Cluster) -> list[tuple[str, int]]:
     )
 
 
-def _empty(relocator: Relocator, name: str) -> Steps[Plan | None]:
+def _empty(relocator: Relocator, name: str) -> Steps[MovePlan | None]:
     cluster = relocator.core.cluster
     node, pods = cluster.nodes.get(name), _tenants(name, cluster)
     if node is None or is_kept_by_autoscalers(node):
@@ -49,7 +49,7 @@ def _empty(relocator: Relocator, name: str) -> Steps[Plan | None]:
         moves = yield from relocator.move_all(
             sorted(pods, key=lambda pod: -shares(pod, cluster)), transaction
         )
-    return Plan(relocator, moves, "to empty that node", _still_empties) if moves else None
+    return MovePlan(relocator, moves, "to empty that node", _still_empties) if moves else None
 
 
 def _waits_for_drains(relocator: Relocator, name: str) -> bool:
@@ -61,7 +61,7 @@ def _waits_for_drains(relocator: Relocator, name: str) -> bool:
     return now < quiet_from or refuges.get(Refuge, name) is not None
 
 
-def _still_empties(plan: Plan, source: str) -> bool:
+def _still_empties(plan: MovePlan, source: str) -> bool:
     core, going = plan.relocator.core, {move.pod.uid for move in plan.moves}
     staying = (pod for pod in _tenants(source, core.cluster) if pod.uid not in going)
     return all(map(core.removals.is_leaving, staying)) and not core.cluster.reservations.kept_on(source)

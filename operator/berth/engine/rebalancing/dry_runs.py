@@ -5,7 +5,7 @@ from functools import partial
 
 from berth.engine.decisions import EvictionNews
 from berth.engine.mechanisms import Core
-from berth.engine.rebalancing.plans import Plan
+from berth.engine.rebalancing.plans import MovePlan
 from berth.model.policies.rebalance import RebalanceRule
 
 
@@ -16,7 +16,7 @@ class DryRuns:
         """The policy's name, by the pod's UID."""
         self._lines: dict[str, deque[EvictionNews]] = {}
 
-    def tell(self, plan: Plan) -> None:
+    def tell(self, plan: MovePlan) -> None:
         for move in (move for move in plan.moves if move.pod.uid not in self._told):
             self._told[move.pod.uid] = move.rule.name
             idle, line = move.rule.name not in self._lines, self._lines.setdefault(move.rule.name, deque())

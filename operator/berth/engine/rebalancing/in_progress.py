@@ -7,7 +7,7 @@ from berth.engine.decisions import MovesChanged
 from berth.engine.disruption.replacements import Replacement, Trouble
 from berth.engine.hooks.promises import ties
 from berth.engine.mechanisms import Core
-from berth.engine.rebalancing.plans import Move, Plan
+from berth.engine.rebalancing.plans import Move, MovePlan
 from berth.model.pods.pod import Pod
 from berth.model.policies.rebalance import RecordedMove
 
@@ -18,7 +18,7 @@ _FAILURES = (Trouble.NOT_MADE, Trouble.NO_NODE, Trouble.NOT_READY)
 class MoveInProgress:
     record: RecordedMove
     policy: str
-    plan: Plan | None = None
+    plan: MovePlan | None = None
     """None if an earlier leader began it. So is `move`."""
     move: Move | None = None
     replacement: Replacement | None = None

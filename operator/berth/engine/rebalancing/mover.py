@@ -14,7 +14,7 @@ from berth.engine.core.transaction import Transaction
 from berth.engine.decisions import EvictionNews, Fault, MoveOut
 from berth.engine.mechanisms import Core
 from berth.engine.rebalancing.in_progress import MoveInProgress, MovesInProgress
-from berth.engine.rebalancing.plans import Move, OffLimits, Plan
+from berth.engine.rebalancing.plans import Move, MovePlan, OffLimits
 from berth.engine.rebalancing.relocation import planned_uid
 from berth.model.pods.pod import Pod
 from berth.model.policies.rebalance import RecordedMove
@@ -28,10 +28,10 @@ _DISTRUST_SECONDS = 86400.0
 
 
 class Mover:
-    def __init__(self, core: Core, off_limits: OffLimits, on_end: Callable[[Plan], None]) -> None:
+    def __init__(self, core: Core, off_limits: OffLimits, on_end: Callable[[MovePlan], None]) -> None:
         self._core, self._cluster, self._timers = core, core.cluster, core.timers
         self._off_limits, self._on_end = off_limits, on_end
-        self.plans: dict[Plan, None] = {}
+        self.plans: dict[MovePlan, None] = {}
         self.making_room: set[str] = set()
         """The UIDs of the pods that wait for a plan, and so do not preempt."""
         self.moved: Counter[str] = Counter()
@@ -41,7 +41,7 @@ class Mover:
         self._resumed = False
         core.removals.on_end[MoveOut] = self._ended
 
-    def begin(self, plan: Plan) -> None:
+    def begin(self, plan: MovePlan) -> None:
         self.plans[plan] = None
         self._off_limits.sources |= plan.sources
         self.making_room.update(plan.nominees)
@@ -97,7 +97,7 @@ class Mover:
         if self.plans:
             self._timers.no_later(self, now + 1, self._look)
 
-    def _try_to_go_on(self, plan: Plan) -> bool:
+    def _try_to_go_on(self, plan: MovePlan) -> bool:
         try:
             return self._go_on(plan)
         except Exception as error:  # One plugin or plan fails alone.
@@ -106,7 +106,7 @@ class Mover:
                 self._end(plan, failed=True)
             return True
 
-    def _go_on(self, plan: Plan) -> bool:
+    def _go_on(self, plan: MovePlan) -> bool:
         """False while it waits for anything but the rate."""
         table = self._cluster.reservations
         if any(table.node_of(uid, Purpose.NOMINATION) != node for uid, node in plan.nominees.items()):
@@ -119,7 +119,7 @@ class Mover:
             self._end(plan)
         return True
 
-    def _take_turn(self, plan: Plan, move: Move) -> bool:
+    def _take_turn(self, plan: MovePlan, move: Move) -> bool:
         pod, policy, now = self._cluster.get(move.pod.uid), move.rule.name, self._timers.now
         if not isinstance(pod, Pod) or self._core.removals.is_leaving(pod):
             # Its controller will replace it wherever there is room, perhaps on the very node.
@@ -146,22 +146,22 @@ class Mover:
         self._evict(begun, plan, move._replace(pod=pod))
         return True
 
-    def _put_off(self, plan: Plan, begun: MoveInProgress | None) -> None:
+    def _put_off(self, plan: MovePlan, begun: MoveInProgress | None) -> None:
         """The plan took its earlier moves to be over, and they may not be yet."""
         if begun is not None:
             self._in_progress.forget(begun)
         if not self._is_under_way(plan) and not self._awaits_departure(plan):
             self._end(plan, failed=True)
 
-    def _is_under_way(self, plan: Plan) -> bool:
+    def _is_under_way(self, plan: MovePlan) -> bool:
         return any(each.plan is plan for each in self._in_progress)
 
-    def _awaits_departure(self, plan: Plan) -> bool:
+    def _awaits_departure(self, plan: MovePlan) -> bool:
         """Not of a preempted pod whose deletion was refused, which stays."""
         present = (self._cluster.get(each.uid) for each in plan.leaving)
         return any(isinstance(pod, Pod) and self._core.removals.is_leaving(pod) for pod in present)
 
-    def _is_proven(self, plan: Plan, move: Move) -> bool:
+    def _is_proven(self, plan: MovePlan, move: Move) -> bool:
         cluster, relocator = self._cluster, plan.relocator
         if not (
             plan.is_worthwhile(plan, move.pod.node_name) and all(self._has_room(plan, m) for m in plan.moves)
@@ -171,9 +171,9 @@ class Mover:
         coming = (uid for each in awaited for uid in (each.uid, each.row_uid))
         with Transaction(cluster) as transaction:
             transaction.release(planned_uid(move.pod.uid))
-            for doomed in map(cluster.get, list(self._core.removals.doomed)):
-                if isinstance(doomed, Pod):
-                    transaction.put(replace(doomed, terminating=True))
+            for leaving in map(cluster.get, list(self._core.removals.being_removed)):
+                if isinstance(leaving, Pod):
+                    transaction.put(replace(leaving, terminating=True))
             rows = {row.uid: row.pod for row in map(cluster.reservations.get, coming) if row is not None}
             rows |= {holder.uid: holder for holder in cluster.reservations.kept_on(move.target)}
             if (profile := relocator.profile_of(move.pod)) is None:
@@ -182,7 +182,7 @@ class Mover:
                 transaction.stand_in(holder, profile)
             return relocator.move(move.pod, transaction, to=move.target) is not None
 
-    def _has_room(self, plan: Plan, move: Move) -> bool:
+    def _has_room(self, plan: MovePlan, move: Move) -> bool:
         """A quick look at a later move, so that a plan stops as soon as it cannot be finished."""
         cluster, pod = self._cluster, self._cluster.get(move.pod.uid)
         row, holders = cluster.nodes.row(move.target), cluster.reservations.kept_on(move.target)
@@ -195,7 +195,7 @@ class Mover:
             if has.get(name)
         )
 
-    def _evict(self, begun: MoveInProgress, plan: Plan, move: Move) -> None:
+    def _evict(self, begun: MoveInProgress, plan: MovePlan, move: Move) -> None:
         core = self._core
         del plan.moves[0]
         plan.leaving.append(move.pod)
@@ -226,7 +226,7 @@ class Mover:
             self._core.replacements.start_clock(out.pod.uid)
         self.look_soon()
 
-    def _refused(self, plan: Plan, move: Move, refusal: str) -> None:
+    def _refused(self, plan: MovePlan, move: Move, refusal: str) -> None:
         self._core.replacements.cancel(move.pod.uid)
         if plan in self.plans:
             plan.moves.insert(0, move)
@@ -243,13 +243,13 @@ class Mover:
                 self._end(begun.plan, failed=True)
         self.look_soon()
 
-    def _hold(self, plan: Plan, move: Move) -> None:
+    def _hold(self, plan: MovePlan, move: Move) -> None:
         """With no labels or rules, since the pod itself still counts for spread and affinity."""
         coming = plan.relocator.replacement(move.pod)
         bare = replace(coming, labels=EMPTY, spec=replace(coming.spec, pod_terms=(), spread=()))
         self._core.ledger.hold(bare, move.target, Purpose.MOVE)
 
-    def _end(self, plan: Plan, failed: bool = False) -> None:
+    def _end(self, plan: MovePlan, failed: bool = False) -> None:
         del self.plans[plan]
         self._off_limits.sources -= plan.sources
         for begun in self._in_progress:

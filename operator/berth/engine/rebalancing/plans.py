@@ -19,7 +19,7 @@ class Move(NamedTuple):
 
 
 @dataclass(eq=False)
-class Plan:
+class MovePlan:
     """Moves that together improve one goal's measure. No move's target is another's source."""
 
     relocator: "Relocator"
@@ -27,7 +27,7 @@ class Plan:
     """Those whose pods are yet to be evicted, in the order in which they were proven."""
     purpose: str
     """Ends a sentence, as in "to empty the node"."""
-    is_worthwhile: Callable[["Plan", str], bool] = lambda plan, source: True
+    is_worthwhile: Callable[["MovePlan", str], bool] = lambda plan, source: True
     """Asked before each eviction, with the node that the pod would leave."""
     nominees: dict[str, str] = field(default_factory=dict)
     """By UID, the nodes of the pods that it makes room for."""

@@ -14,21 +14,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakSet
 
-from berth.engine.core.search import Search, Steps, finish
-from berth.engine.core.transaction import Placement, Transaction
+from berth.engine.core.search import Search, Steps
 from berth.engine.decisions import Fault
-from berth.engine.gangs.room import Member
-from berth.engine.hooks.filtering import Verdict
-from berth.engine.hooks.remedies import Remedy
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.placement.room import Member
 from berth.engine.policies.profile import Profile
 from berth.engine.rebalancing.consolidate import consolidations
 from berth.engine.rebalancing.dry_runs import DryRuns
 from berth.engine.rebalancing.heat import Heat
-from berth.engine.rebalancing.make_room import Clearing
 from berth.engine.rebalancing.mover import Mover
-from berth.engine.rebalancing.plans import Move, OffLimits, Plan
+from berth.engine.rebalancing.plans import Move, MovePlan, OffLimits
 from berth.engine.rebalancing.relieve import reliefs
 from berth.engine.rebalancing.relocation import Relocator
 from berth.engine.rebalancing.repair import repairs
@@ -41,7 +37,7 @@ from berth.model.workloads.groupings import Budget
 from berth.model.workloads.resource_quota import ContainerDefaults, ResourceQuota
 from berth.state.changes import event_between
 
-_Tasks = Iterator[Steps[Plan | None]]
+_Tasks = Iterator[Steps[MovePlan | None]]
 _ROUNDS: dict[Goal, Callable[[Relocator], _Tasks]] = {
     "Repair": repairs,
     "Relieve": reliefs,
@@ -65,7 +61,7 @@ class _Lane:
     goal: Goal
     tasks: Iterator[Steps[None]] | None = None
     search: Search | None = None
-    plan: Plan | None = None
+    plan: MovePlan | None = None
     seconds: float = 0.0
     """What the present or last round has cost."""
     outdated: bool = False
@@ -125,9 +121,9 @@ class Rebalancer:
         self,
         asker: Waiting,
         members: Sequence[Member],
-        place: Callable[[Clearing], Steps[Sequence[Placement]]],
-    ) -> Steps[Plan | None]:
-        """`place` finds nodes for enough members, or for none. The caller must `begin` the plan."""
+        find: Callable[[Relocator], Steps[MovePlan | None]],
+    ) -> Steps[MovePlan | None]:
+        """`find` looks for moves under some policies. The caller must `begin` the plan."""
         if self.relocator.profile_of(asker.pod) is None:
             return None
         self._hopeful.add(asker)
@@ -143,12 +139,8 @@ class Rebalancer:
         for relocator, dry in self._relocators("MakeRoom"):
             if self._is_backed_up(relocator.rules):
                 continue
-            clearing = Clearing(relocator)
-            placements = yield from place(clearing)
-            if any(each.victims for each in placements) and all(
-                each in self._rules for each in relocator.rules
-            ):
-                plan = clearing.plan(members, placements)
+            plan = yield from find(relocator)
+            if plan is not None and all(each in self._rules for each in relocator.rules):
                 if dry:
                     self.dry_runs.tell(plan)
                 elif asker in self._patient or not self._is_backed_up(relocator.rules, plan.moves):
@@ -187,30 +179,11 @@ class Rebalancer:
         planned = self.mover.planned() + Counter(move.rule.name for move in more)
         return any(planned[rule.name] > _BACKLOG_MINUTES * rule.spec.max_per_minute for rule in rules)
 
-    def advice(self, member: Member, verdict: Verdict, is_hurried: bool = True) -> Remedy | None:
-        """A few moves that would let the pod in, whether or not a policy allows them."""
-        pod, cluster = member.pod, self._cluster
-        if pod.gang or member.profile.extenders_for(pod) or self.relocator.profile_of(pod) is None:
-            return None
-        supposing = replace(self.relocator, rules=[_ANY_POD], is_hurried=is_hurried)
-        with Transaction(cluster) as transaction:
-            clearing = Clearing(supposing, tries=2, compared=1, most_moves=3)
-            placement = finish(clearing.rescue(member, verdict, transaction))
-        if placement is None or not (moves := clearing.plan([member], [placement]).moves):
-            return None
-        first, more = moves[0], len(moves) > 1
-        # Names from other namespaces are not the reader's to see.
-        what = (
-            f"{len(moves)} pods"
-            if more
-            else first.pod.name
-            if first.pod.namespace == pod.namespace
-            else "a pod"
-        )
-        route = f"off {placement.node}" if more else f"from {placement.node} to {first.target}"
-        return Remedy(placement.node, f"move {what} {route}, as a RebalancePolicy can with the goal MakeRoom")
+    def relocator_for_any_pod(self, is_hurried: bool) -> Relocator:
+        """Moves pods as if a policy with the goal MakeRoom chose them all. It is for advice only."""
+        return replace(self.relocator, rules=[_ANY_POD], is_hurried=is_hurried)
 
-    def begin(self, plan: Plan) -> bool:
+    def begin(self, plan: MovePlan) -> bool:
         """False if another plan has begun on one of its nodes while this one was being made."""
         taken, nodes = self.relocator.off_limits.sources, plan.sources | {move.target for move in plan.moves}
         if taken & nodes or any(m.target in plan.sources for other in self.mover.plans for m in other.moves):
@@ -247,7 +220,7 @@ class Rebalancer:
             for task in _ROUNDS[lane.goal](relocator):
                 yield self._try(lane, task, dry)
 
-    def _try(self, lane: _Lane, task: Steps[Plan | None], dry: bool) -> Steps[None]:
+    def _try(self, lane: _Lane, task: Steps[MovePlan | None], dry: bool) -> Steps[None]:
         if (plan := (yield from task)) is None:
             return
         if dry:
@@ -259,7 +232,7 @@ class Rebalancer:
                 self._timers.cancel(vacated := _vacated(node))
                 self._core.ledger.put(vacated)
 
-    def _ended(self, plan: Plan) -> None:
+    def _ended(self, plan: MovePlan) -> None:
         for lane in (lane for lane in self._lanes if lane.plan is plan):
             lane.plan = None
             # Until budgets and controllers have counted its last pod, other pods seem unable to move.

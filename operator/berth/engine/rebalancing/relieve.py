@@ -6,7 +6,7 @@ from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Transaction
 from berth.engine.disruption.load import amounts
 from berth.engine.rebalancing.heat import overload
-from berth.engine.rebalancing.plans import Move, Plan
+from berth.engine.rebalancing.plans import Move, MovePlan
 from berth.engine.rebalancing.relocation import Relocator
 from berth.model.nodes.load import NodeSample
 from berth.model.nodes.node import Node
@@ -16,14 +16,14 @@ _LEAST_GAIN = 0.02
 """A pod that would take off less than this share of a node stays, unless that is all that is needed."""
 
 
-def reliefs(relocator: Relocator) -> Iterator[Steps[Plan | None]]:
+def reliefs(relocator: Relocator) -> Iterator[Steps[MovePlan | None]]:
     for name, rules in list(relocator.heat.hot.items()):
         for rule in rules:
             if rule in relocator.rules:
                 yield _cool(relocator, name, rule.name, rule.spec.hot_above_percent)
 
 
-def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[Plan | None]:
+def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[MovePlan | None]:
     cluster, get = relocator.core.cluster, relocator.core.cluster.objects.get
     node, sample = cluster.nodes.get(name), get(NodeSample, name)
     if node is None or sample is None or name not in relocator.heat.hot or not relocator.may_leave(name):
@@ -51,14 +51,14 @@ def _cool(relocator: Relocator, name: str, policy: str, percent: int) -> Steps[P
                 over = {resource: n - use[resource] for resource, n in over.items() if n > use[resource]}
             yield False
 
-    def is_still_hot(plan: Plan, source: str) -> bool:
+    def is_still_hot(plan: MovePlan, source: str) -> bool:
         latest = get(NodeSample, source)
         return latest is not None and bool(overload(node, latest, percent))
 
     # Moves that would leave the node hot restart pods for nothing.
     if over or not moves:
         return None
-    return Plan(relocator, moves, f"to bring that node's load under {percent}%", is_still_hot)
+    return MovePlan(relocator, moves, f"to bring that node's load under {percent}%", is_still_hot)
 
 
 def _gain(use: Mapping[str, float], over: Mapping[str, float], node: Node) -> float:

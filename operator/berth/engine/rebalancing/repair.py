@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Transaction
 from berth.engine.rebalancing.breaches import Inspection
-from berth.engine.rebalancing.plans import Plan
+from berth.engine.rebalancing.plans import MovePlan
 from berth.engine.rebalancing.relocation import Relocator
 from berth.model.pods.pod import Pod
 
 
-def repairs(relocator: Relocator) -> Iterator[Steps[Plan | None]]:
+def repairs(relocator: Relocator) -> Iterator[Steps[MovePlan | None]]:
     suspects: list[Pod] = []
     yield _inspect(relocator, suspects)
     for pod in sorted(suspects, key=lambda pod: (pod.priority, -(pod.created or 0), pod.name)):
@@ -25,7 +25,7 @@ def _inspect(relocator: Relocator, suspects: list[Pod]) -> Steps[None]:
         yield False
 
 
-def _repair(relocator: Relocator, pod: Pod) -> Steps[Plan | None]:
+def _repair(relocator: Relocator, pod: Pod) -> Steps[MovePlan | None]:
     cluster = relocator.core.cluster
     if not (relocator.may_leave(pod.node_name) and relocator.is_movable(pod)):
         return None
@@ -33,4 +33,4 @@ def _repair(relocator: Relocator, pod: Pod) -> Steps[Plan | None]:
         return None
     with Transaction(cluster) as transaction:
         moves = yield from relocator.move_all([pod], transaction)
-    return Plan(relocator, moves, f"to restore {rule}") if moves else None
+    return MovePlan(relocator, moves, f"to restore {rule}") if moves else None

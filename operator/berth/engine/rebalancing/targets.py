@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from berth.engine.gangs.room import free
 from berth.engine.hooks.scoring import Ranking
+from berth.engine.placement.room import free
 from berth.engine.policies.profile import Profile
 from berth.model.nodes.node import Node
 from berth.model.pods.pod import Pod

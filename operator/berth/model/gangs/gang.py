@@ -67,6 +67,9 @@ class PodGroup(Record, frozen=True):
     basic: bool = False
     """It has no quorum, so its pods are placed one by one."""
     disrupted_whole: bool = False
+    """Whether even its spare members go only with all the others."""
+    disrupted_singly: bool = False
+    """Whether it has asked that each member go alone, even from its quorum."""
     priority: int | None = None
     may_preempt: bool = True
     unsupported: tuple[str, ...] = ()

@@ -163,6 +163,7 @@ def parse_group(source: Beta1) -> UpstreamGroup:
         with_topology({PREFERRED_TOPOLOGY: levels}, _group(metadata, metadata.name, spec.scheduling_policy)),
         required_levels=tuple(each.key for each in keys[:1]),
         disrupted_whole=_IS_WHOLE.get(_mode(spec), True),
+        disrupted_singly=_mode(spec) in ("Pod", "single"),
         priority=spec.priority,
         may_preempt=spec.preemption_policy != "Never",
         unsupported=tuple(_unsupported(spec)),

@@ -2,6 +2,9 @@
 
 from berth.model.pods.pod import Pod
 
+SYSTEM_PRIORITY = 2_000_000_000
+"""That of `system-cluster-critical`."""
+
 
 def outranks(pod: Pod, other: Pod | int) -> bool:
     """Whether the pod may take the other's room, or room that is summed under this priority."""
@@ -10,3 +13,7 @@ def outranks(pod: Pod, other: Pod | int) -> bool:
 
 def may_displace(pod: Pod, other: Pod | int) -> bool:
     return pod.spec.may_preempt and outranks(pod, other)
+
+
+def is_system(pod: Pod) -> bool:
+    return pod.spec.priority >= SYSTEM_PRIORITY

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, field
 
@@ -12,12 +12,10 @@ from berth.model.record import Record
 from berth.model.values.checking import leniently, strictly
 from berth.model.values.frozen import EMPTY
 from berth.model.values.quantity import Quantity, Resources, likely_mistake, nanos, rounded
-from berth.model.values.selector import NOTHING
+from berth.model.values.selector import NOTHING, Selector
 
 OF_A_CLASS = ".deviceclass.resource.k8s.io/devices"
 """After a class's name, its devices, as in a ResourceQuota."""
-SYSTEM_PRIORITY = 2_000_000_000
-"""That of `system-cluster-critical`. Such pods are never held back or reclaimed."""
 
 _Amounts = Annotated[dict[str, Annotated[str, Meta(max_length=64)] | int | float], Meta(max_length=64)]
 
@@ -30,8 +28,32 @@ class QueueSpec(Choosing, frozen=True, kw_only=True):
     min_runtime_seconds: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
 
 
+class Flavor(Record, frozen=True):
+    """A kind of node. A node may have several."""
+
+    nodes: Selector
+
+
+class OfFlavor(str):
+    """Names an amount of a resource on the nodes of one flavor. A plain name stands for the whole cluster."""
+
+    __slots__ = ("flavor", "resource")
+    resource: str
+    flavor: str
+
+    def __new__(cls, resource: str, flavor: str) -> Self:
+        name = super().__new__(cls, f"{resource} of flavor {flavor}")
+        name.resource, name.flavor = resource, flavor
+        return name
+
+
+def resource_of(name: str) -> str:
+    """The resource that an amount of this name is made of."""
+    return name.resource if isinstance(name, OfFlavor) else name
+
+
 class TeamQueue(Record, frozen=True):
-    """A Queue, ready for use."""
+    """A Queue, ready for use. Its amounts are named by a resource, or by an `OfFlavor`."""
 
     choice: Choice
     guaranteed: Resources = EMPTY
@@ -42,6 +64,13 @@ class TeamQueue(Record, frozen=True):
     """While there is one, the Queue's pods wait, and those that run are not reclaimed."""
     warnings: tuple[str, ...] = ()
     """About amounts that are valid, but probably not what was meant."""
+    parent: str = ""
+    """The Queue that its use counts toward as well."""
+
+    @property
+    def place(self) -> tuple[Choice, str]:
+        """All that decides whose pods it has, and toward which Queues they count."""
+        return self.choice, self.parent
 
 
 NO_QUEUE = TeamQueue("", "", "", Choice(""))

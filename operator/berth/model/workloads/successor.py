@@ -16,6 +16,7 @@ from berth.model.gangs.template_gangs import Job
 from berth.model.pods.admission import ADOPTED, DEFAULT_SCHEDULER
 from berth.model.pods.adoption import adopter
 from berth.model.pods.pod import DeviceClaimUse, Pod, with_spec, written_spec
+from berth.model.policies.eviction import belongs_to_node
 from berth.model.record import Record
 from berth.model.storage.storage import Claim, StorageClass
 from berth.model.storage.volumes import Volumes, parse_volumes
@@ -55,6 +56,11 @@ def is_replica(pod: Pod) -> bool:
     """Whether it is a service's pod. Any other controller's pod may hold work that a restart loses."""
     # Older MPIJobs run their workers as a StatefulSet.
     return pod.owner is not None and pod.owner.kind in _CONTROLLERS and _TRAINING_JOB not in pod.labels
+
+
+def is_lasting(pod: Pod) -> bool:
+    """Whether it will never end by itself: it is a service's pod, or belongs to its node."""
+    return (pod.owner is not None and pod.owner.kind in _CONTROLLERS) or belongs_to_node(pod)
 
 
 def lineage(pod: Pod) -> str:

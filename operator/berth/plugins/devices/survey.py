@@ -160,7 +160,7 @@ class Survey:
 
     def _is_awaited_on(self, node: Node, claim: DeviceClaim, allocation: Allocation) -> bool:
         cluster, matcher = self._cluster, self.allocator.matcher
-        leaving = {pod.uid for pod in cluster.pods.on(node.name) if cluster.quotas.is_leaving(pod)}
+        leaving = {pod.uid for pod in cluster.pods.on(node.name) if pod in cluster.leaving}
         if not all(each.uid in leaving or cluster.devices.has_ended(each.uid) for each in claim.consumers):
             return False
         holders = cluster.reservations.ahead_of(self._pod, node.name)

@@ -168,9 +168,7 @@ class NodeResourcesFit(Fixable):
     def remedy(self, pod: Pod, node: Node, rejection: Rejection, cluster: Cluster) -> Fix:
         # Nominees take over their victims' room, so the node never needs both at once.
         now, short = cluster.pods.on(node.name), {}
-        later = [
-            other for other in neighbours(pod, node.name, cluster) if not cluster.quotas.is_leaving(other)
-        ]
+        later = [other for other in neighbours(pod, node.name, cluster) if other not in cluster.leaving]
         for resource, amount in self.demands(pod, cluster):
             used = max(sum(other.takes(resource) for other in others) for others in (now, later))
             if (lack := used + amount - node.allocatable.get(resource, 0)) > 0:

@@ -1,0 +1,42 @@
+"""Which ways of removing pods are open to one job."""
+
+from berth.engine.mechanisms import Core
+from berth.engine.placement.room import Member
+from berth.engine.planner.ways.leaving import AwaitLeavingPods
+from berth.engine.planner.ways.preempt import Preempt
+from berth.engine.planner.ways.reclaim import Reclaim
+from berth.engine.planner.ways.way import WayToMakeRoom
+from berth.engine.sharing.entitlement import Entitlement
+from berth.engine.sharing.shares import Standing, ask_of
+
+
+def may_remove_pods(member: Member, core: Core) -> bool:
+    return core.settings.preempts and member.profile.preempts and member.pod.spec.may_preempt
+
+
+class Rights:
+    """They hold until the cluster really changes. The cover must have caught up."""
+
+    def __init__(self, strongest: Member, is_lone: bool, core: Core, is_nominated: bool = False) -> None:
+        pod, cluster = strongest.pod, core.cluster
+        self._core, self._pod, self._is_nominated = core, pod, is_nominated
+        self.entitlement = Entitlement(ask_of(pod, cluster), pod if is_lone else None, cluster, core.cover)
+        self.may_remove = may_remove_pods(strongest, core)
+        self._outranks_any = bool(cluster.pods.outranked_by(pod))
+
+    def reclaim(self, swaps: bool = True, heeds_age: bool = True) -> Reclaim | None:
+        has_a_case = self._outranks_any or self.entitlement.standing is not Standing.OUTSIDE
+        if self.may_remove and has_a_case and self.entitlement.lenders:
+            return Reclaim(self.entitlement, self._core, swaps, heeds_age)
+        return None
+
+    def ways(self, reclaim: Reclaim | None) -> list[WayToMakeRoom]:
+        """Empty if the job can only wait for its turn."""
+        entitlement, ways = self.entitlement, list[WayToMakeRoom]()
+        if self.may_remove and self._outranks_any:
+            ways.append(Preempt(self._pod, entitlement.ask, entitlement.standing, self._core))
+        if reclaim is not None:
+            ways.append(reclaim)
+        if ways or self._is_nominated or (self.may_remove and entitlement.standing.is_covered):
+            return [AwaitLeavingPods(self._core), *ways]
+        return []

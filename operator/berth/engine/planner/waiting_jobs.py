@@ -1,0 +1,46 @@
+"""The other jobs that wait, for a plan that must look at what they would do."""
+
+from collections.abc import Callable, Iterator
+from heapq import nsmallest
+from random import Random
+
+from berth.engine.gangs.roster import Roster
+from berth.engine.jobs import still_needed
+from berth.engine.mechanisms import Core
+from berth.engine.pending.waiting import Waiting
+from berth.engine.placement.room import Member
+from berth.engine.planner.request import Request
+from berth.engine.policies.profile import Profile
+from berth.model.gangs.gang import Gang
+from berth.model.pods.pod import Pod
+
+_MOST_ASKED = 16
+
+
+class WaitingJobs:
+    def __init__(self, core: Core, roster: Roster, profile_of: Callable[[Pod], Profile | None]) -> None:
+        self._core, self._cluster, self._roster, self._profile_of = core, core.cluster, roster, profile_of
+
+    def first(self, concerns: Callable[[Pod], bool]) -> Iterator[Request]:
+        """The first few of these that lack room or quota. Of alike pods, one stands for all."""
+        firsts = (group.first for group in self._core.queue.groups.by_key.values())
+        concerned = (each for each in firsts if each.lacks_room and concerns(each.pod))
+        for waiting in nsmallest(_MOST_ASKED, concerned, key=lambda each: each.rank):
+            if request := self._request_of(waiting):
+                yield request
+
+    def members_of(self, gang: Gang) -> list[Pod]:
+        entry = self._roster.entries.get(gang)
+        return [each.pod for each in entry.members.values() if not each.has_node] if entry else []
+
+    def as_members(self, pods: list[Pod]) -> list[Member]:
+        return [Member(pod, profile) for pod in pods if (profile := self._profile_of(pod))]
+
+    def _request_of(self, waiting: Waiting) -> Request | None:
+        gang = waiting.pod.gang
+        group = self._roster.pod_group(gang) if gang else None
+        if gang is None or group is None or not still_needed(group, self._cluster):
+            group, members = None, self.as_members([waiting.pod])
+        else:
+            members = self.as_members(self.members_of(gang))
+        return Request(members, group, self._cluster, Random(0)) if members else None

@@ -1,1 +1,0 @@
-"""A feature: making room by removing pods of lower priority."""

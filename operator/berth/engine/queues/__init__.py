@@ -1,1 +1,0 @@
-"""A feature: sharing the cluster between teams, by their Queues."""
