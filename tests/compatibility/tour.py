@@ -93,6 +93,10 @@ _CONDITIONS = (
 )
 
 
+LAST_WAIT = "berth.dev/LastWait"
+"""It repeats the reason of PodScheduled."""
+
+
 class Tour:
     """A reason that never comes fails the tour, with the name of the object that should have had it."""
 
@@ -149,7 +153,8 @@ class Tour:
     def _condition(self, kind: str, name: str, reason: str) -> None:
         def given() -> list[dict]:
             conditions = self._cluster.get(kind, name).get("status", {}).get("conditions", ())
-            return [each for each in conditions if each.get("reason") == reason]
+            own = (each for each in conditions if each["type"] != LAST_WAIT)
+            return [each for each in own if each.get("reason") == reason]
 
         [condition] = self._cluster.wait_for(given, f"a condition with the reason {reason} on {kind} {name}")
         self.conditions[f"{kind} {reason}"] = f"{condition['type']}={condition['status']}"

@@ -12,7 +12,6 @@ from functools import partial
 from rich.console import Console
 from rich.table import Table
 
-from tests.judge import baseline
 from tests.judge.generator import scene_of
 from tests.judge.player import play
 from tests.judge.promises import CHECKS, PROMISES, Verdict, judge
@@ -23,11 +22,11 @@ from tests.judge.shrinking import as_test, shrunk
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make judge ARGS=")
-    parser.add_argument("--scenes", type=positive, default=len(baseline.SEEDS), help="how many to play")
+    parser.add_argument("--scenes", type=positive, default=20_000, help="how many to play")
     parser.add_argument("--seed", type=int, default=0, help="that of the first scene")
     parser.add_argument("--jobs", type=positive, default=os.cpu_count(), help="how many processes to use")
     parser.add_argument(
-        "--show", nargs="+", choices=CHECKS, default=[], metavar="CHECK", help="shrink these too"
+        "--show", nargs="+", choices=CHECKS, default=CHECKS, metavar="CHECK", help="shrink only these"
     )
     parser.add_argument(
         "--examples", type=positive, default=1, help="how many scenes to shrink for each check"
@@ -37,11 +36,7 @@ def parse_options() -> argparse.Namespace:
         "--history", action="store_true", help="print the first scene, and all that happens in it"
     )
     parser.add_argument("--checks", action="store_true", help="say what each check looks for")
-    parser.add_argument("--accept", action="store_true", help="record the known checks' breaches as known")
-    options = parser.parse_args()
-    if options.accept and options.sabotage:
-        parser.error("--accept would record the breaches of a sabotaged engine")
-    return options
+    return parser.parse_args()
 
 
 def positive(text: str) -> int:
@@ -60,26 +55,19 @@ def example_of(sabotage: str | None, check: str, seed: int) -> str:
         return f"# From seed {seed}.\n{as_test(shrunk(scene_of(seed), check), check)}"
 
 
-def table_of(verdicts: dict[int, Verdict], news: baseline.Seeds) -> Table:
+def table_of(verdicts: dict[int, Verdict]) -> Table:
     """Each number counts scenes."""
     tested, broken = Counter(), Counter()
     for verdict in verdicts.values():
         for counts, checks in ((tested, verdict.tested), (broken, verdict.breaches)):
             counts.update({*checks, *(CHECKS[name].promise for name in checks)})
-    recorded = baseline.recorded()
     table = Table("Promise, and its checks", box=None)
     table.add_column("Tested", justify="right")
     table.add_column("Broken", justify="right")
-    table.add_column()
     for number, title in PROMISES.items():
         table.add_row(f"{number}. {title}", f"{tested[number]:,}", f"{broken[number]:,}", style="bold")
         for name in (name for name, check in CHECKS.items() if check.promise == number):
-            mended = [
-                seed for seed in recorded[name] & verdicts.keys() if name not in verdicts[seed].breaches
-            ]
-            changes = {"NEW": len(news[name]), "mended": len(mended)}
-            remark = ", ".join(f"{count:,} {what}" for what, count in changes.items() if count)
-            table.add_row(f"    {name}", f"{tested[name]:,}", f"{broken[name]:,}", remark)
+            table.add_row(f"    {name}", f"{tested[name]:,}", f"{broken[name]:,}")
     return table
 
 
@@ -108,24 +96,21 @@ def main() -> int:
         played = processes.map(partial(verdict_on, options.sabotage), seeds, chunksize=50)
         verdicts = dict(zip(seeds, played, strict=True))
         seconds = time.monotonic() - began
-        if options.accept:
-            baseline.accept(verdicts)
-        news, broken = baseline.news(verdicts), baseline.breaking(verdicts)
-        shown = {name: news[name] or broken[name] for name in CHECKS if news[name] or name in options.show}
+        shown = {name: [s for s in seeds if name in verdicts[s].breaches] for name in options.show}
         examples = [
             processes.submit(example_of, options.sabotage, name, seed)
             for name, own in shown.items()
-            for seed in sorted(own)[: options.examples]
+            for seed in own[: options.examples]
         ]
         for example in examples:
             print(example.result(), flush=True)
     crashes = {seed: verdict.crashes[0] for seed, verdict in verdicts.items() if verdict.crashes}
     for seed, error in list(crashes.items())[:10]:
         print(f"The engine failed in the scene of seed {seed}: {error}")
-    Console(width=110, markup=False, highlight=False).print(table_of(verdicts, news))
+    Console(width=110, markup=False, highlight=False).print(table_of(verdicts))
     breached = sum(bool(verdict.breaches) for verdict in verdicts.values())
     print(f"\nScenes: {options.scenes:,} played in {seconds:,.0f} s, {breached:,} with a breach.")
-    return int(any(news.values()) or bool(crashes))
+    return int(bool(breached or crashes))
 
 
 if __name__ == "__main__":

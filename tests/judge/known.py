@@ -1,8 +1,4 @@
-"""The breaches that today's engine is known to commit, each as a small scene with the check that fails.
-
-A test plays each as an expected failure. Once the engine keeps the promise, that test says so: move the
-scene to `MENDED`, where it guards the fix.
-"""
+"""Small scenes that a simpler rule gets wrong, each with the check that it would fail."""
 
 from typing import NamedTuple
 
@@ -37,7 +33,7 @@ def _teams(**gpus: int) -> list[Queue]:
 
 _A_LIMIT_OF_ONE = [Queue("a", limit={"gpu": 1})]
 
-BROKEN: dict[str, Case] = {
+KNOWN: dict[str, Case] = {
     "a job that is partly covered is never reclaimed": Case(
         "guarantee_waits",
         [*_nodes(1), *_teams(a=1, b=7), Work("big", "a", gpus=8), Work("owed", "b", gpus=1, at=10)],
@@ -347,8 +343,6 @@ BROKEN: dict[str, Case] = {
             Drain("n0", at=20),
         ],
     ),
-}
-MENDED: dict[str, Case] = {
     "a move forgets the memory of a pod that was slow to stop": Case(
         "moved_beyond_measured_memory",
         [
@@ -370,4 +364,3 @@ MENDED: dict[str, Case] = {
         ],
     ),
 }
-KNOWN_CHECKS = {case.check for case in BROKEN.values()}

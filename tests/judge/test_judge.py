@@ -1,14 +1,16 @@
 """The judge itself: that each check can fail, and that a failure is put in a form that helps."""
 
+from itertools import chain
+
 import pytest
 
-from tests.judge import baseline, scenes
+from tests.judge import scenes
 from tests.judge.asserting import assert_no_breach
 from tests.judge.generator import scene_of
-from tests.judge.known import KNOWN_CHECKS
+from tests.judge.known import KNOWN
 from tests.judge.mistakes import SceneError
 from tests.judge.player import play
-from tests.judge.promises import CHECKS, PROMISES, judge
+from tests.judge.promises import CHECKS, judge
 from tests.judge.sabotage import SABOTAGES, sabotaged
 from tests.judge.scenes import Delete, Devices, Drain, Node, Queue, Rebalance, RemoveNode, Work
 from tests.judge.shrinking import as_test, shrunk
@@ -23,7 +25,8 @@ def breaches(scene, sabotage=None):
 
 def first_scene_that_tells(sabotage, check):
     """In which the check fails for the sabotaged engine, and not for the real one."""
-    candidates = (scene_of(seed, SABOTAGES[sabotage].features) for seed in range(2000))
+    seeded = (scene_of(seed, SABOTAGES[sabotage].features) for seed in range(2000))
+    candidates = chain((case.scene for case in KNOWN.values() if case.check == check), seeded)
     telling = (
         each for each in candidates if check in breaches(each, sabotage) and check not in breaches(each)
     )
@@ -31,18 +34,17 @@ def first_scene_that_tells(sabotage, check):
 
 
 @pytest.mark.parametrize(("sabotage", "check"), TRIPS)
-def test_seeded_scenes_catch_a_sabotaged_engine(sabotage, check):
+def test_some_scene_catches_a_sabotaged_engine(sabotage, check):
     assert first_scene_that_tells(sabotage, check)
 
 
-def test_each_promise_has_a_sabotage_and_each_check_has_been_seen_to_fail():
-    tripped = {check for _, check in TRIPS}
-    assert {CHECKS[check].promise for check in tripped} == set(PROMISES)
-    assert tripped | KNOWN_CHECKS == set(CHECKS)
+def test_each_check_has_a_sabotage():
+    assert {check for _, check in TRIPS} == set(CHECKS)
 
 
 def test_a_failure_is_shrunk_to_a_few_objects_and_printed_as_a_test_that_fails():
-    scene = first_scene_that_tells("no-limits", "limit_exceeded")
+    seeded = (scene_of(seed, {"queues", "limits"}) for seed in range(100))
+    scene = next(each for each in seeded if "limit_exceeded" in breaches(each, "no-limits"))
     with sabotaged("no-limits"):
         small = shrunk(scene, "limit_exceeded")
         names = vars(scenes) | {"assert_no_breach": assert_no_breach}
@@ -56,12 +58,6 @@ def test_a_failure_is_shrunk_to_a_few_objects_and_printed_as_a_test_that_fails()
 def test_a_seed_gives_the_same_history_each_time():
     for seed in range(20):
         assert play(scene_of(seed)) == play(scene_of(seed))
-
-
-def test_a_new_fault_shows_even_in_a_check_that_is_known_to_fail():
-    with sabotaged("no-limits"):
-        verdicts = {seed: judge(play(scene_of(seed))) for seed in range(60)}
-    assert baseline.news(verdicts)["limit_exceeded"]
 
 
 def test_a_gang_that_is_reclaimed_before_its_minimum_runtime_is_a_breach():

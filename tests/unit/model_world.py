@@ -21,6 +21,9 @@ def edited(manifest, part, **fields):
     return manifest | {part: manifest.get(part, {}) | fields}
 
 
+_LONGEST_WAIT = 3700
+
+
 class World(SimulatedCluster):
     """No pod becomes ready, and none is replaced, so that pods come only when the test says so."""
 
@@ -54,13 +57,15 @@ class World(SimulatedCluster):
             self.writes.refuse(request, outcome, in_doubt=outcome == "lost" and isinstance(request, Evict))
 
     def grant_everything(self):
-        """Also lets every deadline pass."""
+        """Also lets deadlines pass, until nothing is asked any more. A broken gang always has one."""
+        last_request = self.clock.now
         for _ in range(2000):
             if self.step():
                 continue
             if self.requests:
                 self.answer(self.requests[0], "done")
-            elif (due := self.next_due()) < inf:
+                last_request = self.clock.now
+            elif (due := self.next_due()) < inf and self.clock.now < last_request + _LONGEST_WAIT:
                 self.clock.now = due
             else:
                 return

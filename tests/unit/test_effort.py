@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from berth.engine.decisions import Bind, Preempt
-from berth.engine.preemption.victims import Lineup
+from berth.engine.planner.lineups import Lineups
 from berth.plugins import node_filter
 from berth.plugins.nodes.node_unschedulable import NodeUnschedulable
 from berth.plugins.volumes import volume_matching
@@ -94,7 +94,7 @@ def test_a_pod_with_a_local_volume_does_not_look_at_every_volume(calls):
 
 
 def test_preemptors_do_not_weigh_every_node_again_when_budgets_protect_every_victim(calls):
-    weighings = calls(Lineup, "plan")
+    weighings = calls(Lineups, "candidates")
     decisions = make_cluster(*crowds.preemptors_of_protected_pods(100)).run()
     assert len({decision.node for decision in decisions if isinstance(decision, Preempt)}) == 100
     assert len(weighings) <= 4 * 100

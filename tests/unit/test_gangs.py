@@ -117,13 +117,13 @@ def test_a_gang_preempts_only_if_all_of_it_then_fits():
     assert sorted(cluster.binds(after=1).values()) == ["a", "c"]
 
 
-def test_preemption_spares_a_running_gang_when_another_victim_will_do():
-    gang = placed(members("g", 4, 4), "ab")
-    cluster = make_cluster(
-        *(node(n) for n in "abc"), pod_group("g", 2), *gang, pod("other", cpu=4, on="c", priority=3)
-    )
+@pytest.mark.parametrize(("priority", "expected"), [(0, ["other"]), (3, ["g0", "g1"])])
+def test_a_quorum_goes_whole_and_only_if_no_lone_pod_of_its_priority_will_do(priority, expected):
+    gang, other = placed(members("g", 2, 4), "ab"), pod("other", cpu=4, on="c", priority=priority)
+    cluster = make_cluster(*(node(n) for n in "abc"), pod_group("g", 2), *gang, other)
     cluster.put(pod("urgent", cpu=4, priority=9))
-    assert [decision.node for decision in cluster.run() if isinstance(decision, Preempt)] == ["c"]
+    preemptions = (each for each in cluster.run() if isinstance(each, Preempt))
+    assert sorted(victim.name for each in preemptions for victim in each.victims) == expected
 
 
 def test_a_gang_that_was_cut_short_is_finished_before_more_important_pods():

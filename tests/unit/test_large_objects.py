@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from berth.engine.decisions import Bind, Oversized, PreBind, Preempt, Report
-from berth.engine.preemption import victims
+from berth.engine.planner import search
 from berth.model.nodes.node import ZONE
 from berth.model.nodes.taint import Toleration
 from berth.model.pods import pod as pod_model
@@ -232,13 +232,14 @@ def crowded_out():
 
 
 def test_the_choice_of_victims_on_one_node_can_pause(monkeypatch):
-    decisions, amounts = stepped(crowded_out(), watched(monkeypatch, victims, "fits_on"))
+    decisions, amounts = stepped(crowded_out(), watched(monkeypatch, search, "fits_on"))
     assert [len(each.victims) for each in of(Preempt, decisions)] == [100]
     assert max(amounts) <= 6
 
 
-@pytest.mark.parametrize("step", [50, 150], ids=["while it searches", "while it checks its plan"])
-def test_nobody_is_preempted_if_a_node_joins_during_such_a_pause(step):
+@pytest.mark.parametrize("part", [0.5, 0.97], ids=["while it searches", "just before it is done"])
+def test_nobody_is_preempted_if_a_node_joins_during_such_a_pause(part):
+    step = int(part * len(stepped(crowded_out(), [])[1]))
     cluster, steps = crowded_out(), count()
     decisions, _ = stepped(cluster, [], lambda: next(steps) == step and cluster.put(node("b")))
     decisions += cluster.run(after=100_000)

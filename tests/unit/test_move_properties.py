@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from berth.state.reservations import Purpose
 from berth.testing import node, pod
 from tests.support.moves import Measured, moving_lone_pods, running
 from tests.support.parts import apart, members, near, pod_group, spread, term
@@ -61,7 +62,7 @@ def check(seed):
     assert len(fleet.moves) == before, "the moves go on"
     assert set(fleet.pending()) <= waiting
     assert (len(fleet.pods), fleet.astray(), fleet.preempted) == (ran, [], [])
-    assert not [row for row in fleet.scheduler.cluster.reservations if not row.pod.gang]
+    assert all(row.purpose is Purpose.WAITING for row in fleet.scheduler.cluster.reservations)
     return {message.rpartition(", to ")[2].split()[0] for _, _, message in fleet.news}
 
 

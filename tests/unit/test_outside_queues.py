@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.engine.decisions import Preempt
+from berth.engine.decisions import Bind, Preempt
 from berth.model.gangs.gang import GANG_LABEL
 from berth.testing import make_cluster
 from tests.support.parts import budget, team, terminating
@@ -73,14 +73,17 @@ def test_a_borrower_spares_it_if_its_replacement_could_preempt_a_pod_of_a_queue(
 
 
 @pytest.mark.parametrize("work", [[job("a0", 4, priority=9)], gang("ag", 2, 2, priority=9)])
-def test_a_borrower_preempts_it_once_it_is_no_longer_a_nominee(work):
+def test_it_is_not_bound_only_to_be_preempted_by_a_borrower_that_waited(work):
     old = job("s-old", 4, on="n0", priority=-1)
     cluster = make_cluster(*hosts(1), OUTSIDE, *team("a", limit={GPU: 9}), old, job("s0", 4))
     assert victims(cluster.run()) == ["s-old"]
     cluster.put(*work)
     cluster.run()
     cluster.delete(old)
-    assert victims(cluster.run(after=10) + cluster.run(after=10)) == ["s0"]
+    decisions = cluster.run(after=10) + cluster.run(after=10)
+    bound = {each.pod.name for each in decisions if isinstance(each, Bind)}
+    assert bound == {each["metadata"]["name"] for each in work if each["kind"] == "Pod"}
+    assert victims(decisions) == []
 
 
 def test_a_guarantee_waits_for_one_that_is_leaving_and_reclaims_nobody():

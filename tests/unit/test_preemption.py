@@ -1,6 +1,6 @@
 import pytest
 
-from berth.engine.decisions import Preempt, Report
+from berth.engine.decisions import Bind, Preempt, Report
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import apart, budget, container, started, term, terminating
 
@@ -59,9 +59,10 @@ def test_a_hopeless_nomination_is_cleared():
     cluster = make_cluster(node("a"), p0, pod("p1", cpu=3, priority=100))
     assert nominations(cluster.run()) == {"p1": "a"}
     cluster.put(terminating(p0), pod("p2", cpu=1.5, priority=1000))
-    assert cluster.binds() == {"p2": "a"}
+    decisions = cluster.run()
+    assert {each.pod.name: each.node for each in decisions if isinstance(each, Bind)} == {"p2": "a"}
+    assert nominations(decisions) == {"p1": ""}
     cluster.delete(p0)
-    assert nominations(cluster.run()) == {"p1": ""}
     assert cluster.schedule(pod("later", cpu=1)).node == "a"
 
 
@@ -140,7 +141,8 @@ def test_a_victim_that_cannot_be_removed_costs_its_neighbours_their_lives_only_o
         node("a"), low("stuck", "a", 2), low("first", "a", 2), pod("p", cpu=4, priority=10)
     )
     preempt, _ = cluster.run()
-    cluster.scheduler.removal_ended(preempt, preempt.victims[0].uid, "forbidden", False, cluster.now)
+    [stuck] = [victim for victim in preempt.victims if victim.name == "stuck"]
+    cluster.scheduler.removal_ended(preempt, stuck.uid, "forbidden", False, cluster.now)
     cluster.delete(low("first", "a"))
     cluster.put(low("second", "a", 2))
     assert nominations(cluster.run()) == {"p": ""}
@@ -165,7 +167,7 @@ def test_a_long_search_comes_up_for_air_and_is_not_repeated_for_each_replica():
         cluster.put(low(f"low{i}", f"n{i}", 1), low(f"high{i}", f"n{i}", 1, priority=99, labels=WEB))
     cluster.put(*(pod(f"p{i}", priority=10, spec=apart(term(WEB))) for i in range(3)))
     steps = list(iter(lambda: cluster.scheduler.step(0), None))
-    assert [len(decisions) for decisions in steps] == [0, 0, 0, 1, 1, 1]
+    assert [len(decisions) for decisions in steps] == [0, 0, 0, 0, 1, 1, 1]
 
 
 def crowd_of_nominees(count):

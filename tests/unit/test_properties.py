@@ -7,10 +7,12 @@ import pytest
 from berth.engine.core import search as slices
 from berth.engine.core.search import finish
 from berth.engine.core.transaction import Transaction
+from berth.engine.core.victims import pods_of
 from berth.engine.decisions import Bind, Preempt
 from berth.engine.hooks.filtering import assess
-from berth.engine.preemption.search import VictimSearch
-from berth.engine.preemption.victims import Lineup, by_filters
+from berth.engine.placement.room import Member
+from berth.engine.planner.rights import Rights
+from berth.engine.planner.search import Effort, RoomSearch, _Finder
 from berth.model.values.selector import PodMatcher, Requirement, Selector
 from berth.state import matches, table, tallies
 from berth.state.lru import Lru
@@ -18,6 +20,12 @@ from berth.testing import make_cluster, node, pod
 from berth.testing.cluster import record
 from tests.support.churn import NODES, Churn, some_node, some_object, some_pod
 from tests.support.parts import budget, started
+
+
+def search_for(member, scheduler):
+    # A pod that begins to leave wakes nobody: its going will.
+    ways = [way for way in Rights(member, True, scheduler.core).ways(None) if way.takes_whole_jobs]
+    return RoomSearch(ways, [member], Effort(), scheduler.core, Random(0))
 
 
 def rebuilt(cluster):
@@ -136,11 +144,10 @@ def test_no_parked_pod_would_fit_or_could_preempt(seed, monkeypatch):
             verdict = assess(waiting.pod, scheduler.profile, scheduler.cluster)
             assert not verdict.feasible.any(), f"{waiting.pod.name} fits after step {step}"
             if not scheduler.cluster.reservations.get(waiting.pod.uid):
-                search = VictimSearch(waiting.pod, scheduler.profile, scheduler.core)
-                plans = finish(search.plans(verdict, random))
-                assert not finish(search.first_that_holds(plans)), (
-                    f"{waiting.pod.name} could preempt ({step})"
-                )
+                member = Member(waiting.pod, scheduler.profile)
+                with Transaction(scheduler.cluster) as transaction:
+                    cleared = finish(search_for(member, scheduler).clear(member, verdict, transaction))
+                assert not cleared, f"{waiting.pod.name} could preempt ({step})"
             checked += 1
     assert checked
 
@@ -163,18 +170,13 @@ def test_the_narrowed_search_finds_the_plan_that_trying_every_node_finds(seed):
                 status=started(i),
             )
         )
-    state, profile = cluster.scheduler.cluster, cluster.scheduler.profile
-    newcomer = pod("new", cpu=3, priority=4)
-    plans = [
-        finish(
-            by_filters(
-                record(newcomer), Lineup(name, state.pods.on(name), cluster.scheduler.core), profile, state
-            )
-        )
-        for name in NODES
-    ]
-    best = min(plans, key=lambda plan: plan.cost)
+    scheduler, newcomer = cluster.scheduler, pod("new", cpu=3, priority=4)
+    member = Member(record(newcomer), scheduler.profile)
+    finder = _Finder(member, search_for(member, scheduler).lineups, scheduler.core)
+    # Every filter is asked about every node, with no shortcut by arithmetic.
+    finder._only_resources = False
+    best = min((option for name in NODES for option in finish(finder.on(name))), key=lambda each: each.cost)
     cluster.put(newcomer)
     assert [(d.node, d.victims) for d in cluster.run() if isinstance(d, Preempt)] == [
-        (best.node, best.victims)
+        (best.site.node, pods_of(best.victims))
     ]

@@ -1,6 +1,7 @@
 import pytest
 
 from berth.engine.decisions import Bind
+from berth.engine.settings import Settings
 from berth.testing import make_cluster, node, pod
 from tests.support.parts import container, expression, members, node_affinity, pod_group
 
@@ -89,7 +90,7 @@ def test_a_rejected_pod_wakes_for_what_helps_and_sleeps_through_what_does_not(
     cluster = make_cluster(*before)
     assert cluster.schedule(waiter).node is None
     cluster.put(useless)
-    assert cluster.run(after=3600) == []
+    assert cluster.run(after=Settings().gang_wait - 1) == []
     cluster.put(useful)
     assert cluster.binds() == {"p": "a"}
 

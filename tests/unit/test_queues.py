@@ -54,15 +54,15 @@ def test_a_pod_over_the_limit_is_told_its_place_and_what_would_let_it_in():
 def test_a_gang_is_within_the_limit_whole_or_not_at_all():
     cluster = make_cluster(*hosts(3), *team("a", limit={GPU: 8}), job("a-old", on="n0"), *gang("ag", 2))
     assert [report.reason for report in cluster.run()] == ["OverQuota"] * 2
-    assert cluster.run(after=600) == []
+    assert cluster.binds(after=600) == {}
     cluster.delete(job("a-old"))
     assert len(cluster.binds()) == 2
 
 
-def test_system_pods_and_other_schedulers_pods_are_neither_held_nor_reclaimed():
-    others = job("a-other", 2, on="n0", scheduler="other"), job("a-system", 2, priority=SYSTEM)
+def test_a_system_priority_lifts_no_limit_and_another_schedulers_pod_is_never_reclaimed():
+    others = job("a-other", 4, on="n0", scheduler="other"), job("a-system", 2, priority=SYSTEM)
     cluster = make_cluster(*hosts(1), *team("a", limit={GPU: 0}), *team("b", {GPU: 4}), *others)
-    assert cluster.binds() == {"a-system": "n0"}
+    assert [report.reason for report in cluster.run()] == ["OverQuota"]
     cluster.put(job("b1"))
     assert victims(cluster.run()) == []
 
@@ -119,9 +119,10 @@ def test_a_gang_is_reclaimed_whole_and_only_if_no_smaller_victim_will_do():
     ]
 
 
-def test_a_gang_is_not_reclaimed_if_that_would_take_its_team_below_its_guarantee():
+def test_a_gang_that_is_larger_than_its_guarantee_borrows_whole():
     teams = *team("a", {GPU: 4}), *team("b", {GPU: 4})
-    assert victims(make_cluster(*hosts(2), *teams, *gang("ag", 2, on=["n0", "n1"]), job("b1")).run()) == []
+    cluster = make_cluster(*hosts(2), *teams, *gang("ag", 2, on=["n0", "n1"]), job("b1"))
+    assert victims(cluster.run()) == ["ag0", "ag1"]
 
 
 def test_borrowers_even_out_and_stop():
@@ -214,7 +215,7 @@ def test_the_devices_of_a_class_are_rationed_and_reclaimed():
     assert len(victims(submit("b0", "b1"))) == 1
 
 
-def test_several_gangs_keep_room_at_once_and_the_queue_with_the_lowest_share_goes_first():
+def test_the_first_in_line_of_each_queue_keeps_room_from_all_but_a_guarantee():
     running = [job(f"c{i}", 3, on=f"n{i}") for i in range(4)]
     teams = *team("a", {GPU: 1}), *team("b", {GPU: 1}), *team("c", {GPU: 16}), *team("d")
     cluster = starving(
@@ -226,9 +227,14 @@ def test_several_gangs_keep_room_at_once_and_the_queue_with_the_lowest_share_goe
         *gang("bg", 2),
         *gang("dg", 2),
     )
-    assert Counter(row.pod.gang.name for row in cluster.scheduler.cluster.reservations) == {"bg": 2, "ag": 2}
-    assert cluster.schedule(job("d1")).node is None
-    assert cluster.schedule(job("c-guaranteed")).node is not None
+    assert Counter(row.pod.gang.name for row in cluster.scheduler.cluster.reservations) == {
+        "ag": 2,
+        "bg": 2,
+        "dg": 2,
+    }
+    kept = set(cluster.scheduler.cluster.reservations.nodes())
+    assert kept.isdisjoint(cluster.schedule(job(f"d{i}")).node for i in range(4))
+    assert cluster.schedule(job("c-guaranteed")).node in kept
 
 
 @pytest.mark.parametrize(
@@ -254,7 +260,7 @@ def test_a_borrower_backfills_the_room_of_a_gang_that_can_reclaim_it():
     assert victims(cluster.run(after=1)) == ["b1"]
 
 
-def test_a_pod_counts_toward_the_limit_until_its_eviction_has_taken_effect():
+def test_a_pod_counts_toward_the_limit_until_it_has_gone():
     old = pod("old", cpu=2, on="a", namespace="red")
     cluster = make_cluster(
         node("a", taints=["maintenance:NoSchedule"]),
@@ -266,6 +272,8 @@ def test_a_pod_counts_toward_the_limit_until_its_eviction_has_taken_effect():
     assert [each.pod.name for each in cluster.run() if isinstance(each, Evict)] == ["old"]
     assert cluster.schedule(pod("new", cpu=2, namespace="red")).node is None
     cluster.put(terminating(old))
+    assert cluster.binds(after=1) == {}
+    cluster.delete(old)
     assert cluster.binds(after=1) == {"new": "b"}
 
 

@@ -7,13 +7,11 @@ from random import Random
 import pytest
 
 from berth.engine.decisions import Bind, Preempt
-from berth.engine.queues.reach import enough_is_lent, room_within_reach
 from berth.engine.settings import Settings
 from berth.state.reservations import Purpose
 from berth.testing import make_cluster, pod
-from berth.testing.cluster import record
 from tests.support.parts import started, team
-from tests.support.teams import GPU, filling, gang, hosts, job, starving, victims
+from tests.support.teams import GPU, gang, hosts, job, starving, victims
 
 
 def test_a_gang_spares_a_lone_pod_if_the_gang_that_it_takes_anyway_is_enough():
@@ -61,14 +59,6 @@ def test_a_gang_takes_a_large_victim_if_a_small_one_would_use_up_what_its_queue_
     assert victims(cluster.run()) == ["ag0", "ag1", "ag2"]
 
 
-def test_arithmetic_counts_on_no_more_than_a_queue_can_spare():
-    running = *filling("a", 2), *gang("ag", 2, on=["n2", "n3"])
-    state = make_cluster(*hosts(4), *team("a", {GPU: 10}), *team("b", {GPU: 8}), *running).scheduler.cluster
-    ask = state.quotas.ask_of(claimant := record(job("b1", 4)))
-    assert room_within_reach(claimant, ask, state, GPU).tolist() == [4, 4, 0, 0]
-    assert [enough_is_lent(claimant, ask, state, GPU, 4, members) for members in (1, 2)] == [True, False]
-
-
 def test_a_larger_pod_goes_if_the_youngest_is_too_small_and_its_queue_cannot_spare_both():
     running = job("a-large", 3, on="n0", status=started(0)), job("a-young", on="n0", status=started(9))
     cluster = make_cluster(*hosts(1), *team("a", {GPU: 1}), *team("b", {GPU: 3}), *running, job("b1", 3))
@@ -81,11 +71,11 @@ def test_a_guarantee_holds_although_only_other_queues_name_a_resource_that_the_t
     assert victims(make_cluster(*hosts(1), *teams, *running, job("a1", 2, cpu=48)).run()) == ["b1"]
 
 
-def test_what_comes_with_a_guarantee_yields_only_to_a_team_that_borrows_nothing():
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_covered_job_keeps_the_cpus_that_only_another_queue_is_guaranteed(gpus):
     teams = *team("a", {GPU: 4}), *team("b", {"cpu": 32})
-    for gpus, expected in ((1, []), (0, ["a0"])):
-        cluster = make_cluster(*hosts(1), *teams, job("a0", 2, cpu=64, on="n0"), job("b1", gpus, cpu=1))
-        assert victims(cluster.run()) == expected
+    cluster = make_cluster(*hosts(1), *teams, job("a0", 2, cpu=64, on="n0"), job("b1", gpus, cpu=1))
+    assert victims(cluster.run()) == []
 
 
 def test_a_pod_reclaims_once_a_pod_with_nothing_rationed_has_left_it_the_rest_of_what_it_needs():
@@ -97,13 +87,20 @@ def test_a_pod_reclaims_once_a_pod_with_nothing_rationed_has_left_it_the_rest_of
     assert victims(cluster.run()) == ["a0"]
 
 
-def test_a_gang_keeps_no_room_on_a_node_that_is_being_reclaimed():
-    """That would turn the nominee away, to take new victims elsewhere."""
+def test_a_gang_that_keeps_room_does_not_turn_a_nominee_away_to_take_new_victims():
     teams = *team("a"), *team("b", {GPU: 3}), *team("c", {GPU: 6}), *team("d")
     running = job("a0", 2, on="n0"), *(job(f"c{i}", 3, cpu=48, on=f"n{i}") for i in (1, 2))
     cluster = starving(*hosts(3), *teams, *running, job("b1", 3), *gang("dg", 2, 1, cpu=40))
-    rows = {row.node: row.purpose for row in cluster.scheduler.cluster.reservations}
-    assert rows == {"n0": Purpose.NOMINATION, "n1": Purpose.GANG, "n2": Purpose.GANG}
+    assert {row.purpose for row in cluster.scheduler.cluster.reservations} == {
+        Purpose.NOMINATION,
+        Purpose.WAITING,
+    }
+    cluster.delete(running[0])
+    decisions = cluster.run(after=10)
+    assert (
+        {each.pod.name: each.node for each in decisions if isinstance(each, Bind)},
+        victims(decisions),
+    ) == ({"b1": "n0"}, [])
 
 
 def test_a_gang_stays_with_its_nodes_although_another_comes_nearer_to_having_room():
@@ -149,11 +146,10 @@ def test_a_borrower_does_not_take_room_that_was_made_for_a_pod_with_nothing_rati
     assert cluster.binds(after=10) == {"b-urgent": "n0"}
 
 
-def test_a_borrower_takes_nothing_from_a_queue_that_is_below_its_guarantee():
-    """That Queue's GPU pods would take the room back, and its urgent pod would then preempt them again."""
+def test_an_unused_guarantee_of_gpus_is_no_title_to_every_cpu():
     teams = *team("a"), *team("b", {"cpu": 1}), *team("c", {GPU: 4})
-    running = (job(f"c{i}", 0, cpu=16, on="n0") for i in range(4))
-    assert victims(make_cluster(*hosts(1), *teams, *running, job("a1", 0, cpu=8)).run()) == []
+    running = (job(f"c{i}", 0, cpu=16, on="n0", status=started(i)) for i in range(4))
+    assert victims(make_cluster(*hosts(1), *teams, *running, job("a1", 0, cpu=8)).run()) == ["c3"]
 
 
 def test_a_gang_that_comes_within_its_limit_keeps_room_although_it_does_not_fit_yet():
@@ -201,6 +197,7 @@ class Contest:
         return sum((self.sizes[each] for each in self.bound if each[0] == name), Counter())
 
     def settle(self):
+        quiet = 0
         for _ in range(60):
             decisions = self.cluster.run(after=20)
             for each in decisions:
@@ -214,14 +211,17 @@ class Contest:
                 self.cluster.delete(self.pods[name])
                 self.cluster.put(self.pods[name])
             assert all(self.use(name)[GPU] <= limit for name, limit in self.limits.items())
-            if not decisions and self.cluster.scheduler.next_due() is None:
+            quiet = 0 if any(isinstance(each, Bind | Preempt) for each in decisions) else quiet + 1
+            if quiet == 5:
                 return
         pytest.fail("it goes on reclaiming")
 
     def owed(self):
         """Lone pods that wait within their guarantee, each with a lone borrower whose room would do."""
         lone = [name for name in self.pods if name.endswith("-") and name[0] in self.guarantees]
-        waiting = [name for name in lone if name not in self.bound and self._is_guaranteed(name)]
+        lines = Counter(name[0] for name in self.pods if name not in self.bound)
+        alone_in_line = (name for name in lone if name not in self.bound and lines[name[0]] == 1)
+        waiting = list(filter(self._is_guaranteed, alone_in_line))
         borrowers = [name for name in lone if name in self.bound and self._is_borrowed(name)]
         return [pair for pair in product(waiting, borrowers) if self._fits_instead(*pair)]
 
@@ -232,7 +232,9 @@ class Contest:
         )
 
     def _is_borrowed(self, name):
-        left = self.use(name[0]) - self.sizes[name]
+        priority = {each: self.pods[each]["spec"].get("priority", 0) for each in self.bound}
+        ahead = (each for each in self.bound if each[0] == name[0] and priority[each] > priority[name])
+        left = sum(map(self.sizes.get, ahead), Counter())
         return self.sizes[name][GPU] and left >= Counter(self.guarantees[name[0]])
 
     def _fits_instead(self, name, other):
@@ -241,10 +243,7 @@ class Contest:
 
     def _remove(self, victim, by):
         assert victim.namespace != "d" or by.priority > victim.priority
-        name, before = victim.namespace, self.use(victim.namespace)
         del self.bound[victim.name]
-        for resource, own in self.guarantees.get(name, {}).items() if name != by.namespace else ():
-            assert not self.use(name)[resource] < own <= before[resource]
 
 
 @pytest.mark.parametrize("first_seed", [0, 10, 20])

@@ -46,10 +46,10 @@ def test_a_waiting_pod_takes_the_quota_that_a_drain_frees(forecast):
     assert "Already pending, and would start\n  t/old on b" in text
 
 
-def test_a_greater_waiting_pod_takes_the_room_that_a_preemption_frees(forecast):
+def test_a_greater_pod_that_never_preempts_leaves_the_room_to_the_pod_that_freed_it(forecast):
     objects = [node("a"), pod("victim", cpu=4, on="a"), waiting("patient", cpu=3, priority=200, spec=NEVER)]
     result = forecast(objects, pod("urgent", cpu=2, priority=100))
-    assert (result.status, list(pending(result)), started(result)) == (1, ["urgent"], {"patient": "a"})
+    assert (result.status, list(pending(result)), started(result)) == (0, [], {})
 
 
 def test_a_waiting_pod_that_stays_so_is_no_failure_unless_it_is_asked_about(forecast):

@@ -1,5 +1,6 @@
 """A long journal is undone and redone by kinds of pods. That must leave what single changes would."""
 
+from copy import deepcopy
 from random import Random
 
 import pytest
@@ -44,8 +45,8 @@ def some_pod(random, name):
 
 
 def sums_of(state):
-    pods, quotas = state.pods, state.quotas._refresh()
-    tallies = pods._amounts, pods._holdings, state.usage._amounts, quotas._holdings._on_nodes
+    pods, quotas = state.pods, state.quotas._fresh()
+    tallies = pods._amounts, pods._holdings, state.usage._amounts, quotas._on_nodes
     return [
         set(state.records()),
         {name: dict(on) for name, on in pods._by_node.items()},
@@ -57,9 +58,11 @@ def sums_of(state):
         *map(dict, (pods._priorities, pods._spreading, pods.shapes, pods.terms._holders)),
         {owner: set(uids) for owner, uids in pods._terminating.items()},
         *map(dict, (state.soft_spreads._holders, state.workloads._placed, state.workloads._ready)),
-        dict(quotas._entries),
-        [{key: dict(n) for key, n in each.items() if n} for each in (quotas._used, quotas._sizes)],
-        {key: dict(totals) for key, totals in quotas._holdings._gang_totals.items() if totals},
+        dict(quotas._holdings),
+        deepcopy(
+            {name: vars(account) for name, account in quotas._accounts.items() if any(account.by_status)}
+        ),
+        deepcopy(quotas._gang_use),
     ]
 
 
@@ -74,7 +77,7 @@ def history(seed):
     new = [some_pod(random, f"p{number}") for number in range(200)]
     for each in running:
         state.put(each)
-    state.doom(running[0].uid, True)
+    state.set_being_removed(running[0].uid, True)
     state.reserve(new[0].uid, Reservation(new[0], Purpose.NOMINATION))
     stages = [sums_of(state)]
     with Transaction(state) as transaction:

@@ -4,6 +4,7 @@ from math import inf
 
 from berth.engine.core.ledger import Ledger
 from berth.engine.core.removals import Removals
+from berth.engine.core.round_trips import RoundTrips
 from berth.engine.core.search import Search, Steps, counting_stopwatch
 from berth.engine.core.timers import Timers
 from berth.engine.decisions import Decision, Fault, GiveBack, Report
@@ -38,6 +39,7 @@ class Core:
         self.ledger = Ledger(cluster, self.timers)
         self.removals = Removals(cluster, self.ledger, self.timers, settings, self.outbox)
         cluster.quotas.pricing = Charges(cluster)
+        self.round_trips = RoundTrips()
         cluster.reservations.yielding_to = lambda pod: KeptRoom(pod, cluster, self._now).yields
         self.jobs = RunningJobs(cluster)
         self.cover = Cover(cluster, self.jobs, self._now)

@@ -109,7 +109,7 @@ class Devices:
 
     # The rest is for the Store alone.
 
-    def _replace(self, old: Record | None, new: Record | None) -> None:
+    def _replace(self, old: Record | None, new: Record | None, is_lasting: bool) -> None:
         for record, sign in ((old, -1), (new, +1)):
             if isinstance(record, ResourceSlice):
                 self._change_slice(record, sign)
@@ -120,7 +120,7 @@ class Devices:
                 self._hold(claims, -1)
                 self._departed.add(record.name) if sign > 0 else self._departed.discard(record.name)
                 self._hold(claims, +1)
-        for consumer in old.consumers if isinstance(old, DeviceClaim) else ():
+        for consumer in old.consumers if is_lasting and isinstance(old, DeviceClaim) else ():
             if consumer.uid not in self._used_by:
                 self._ended.pop(consumer.uid, None)
 

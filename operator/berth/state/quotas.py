@@ -75,9 +75,6 @@ class Quotas:
     def serves(self, pod: Pod) -> bool:
         return pod.spec.scheduler_name in self._served
 
-    def is_leaving(self, pod: Pod) -> bool:
-        return pod in self._leaving
-
     def charge(self, pod: Pod, node: str = "") -> Charge:
         """What the pod would cost on this node, or the least on any. Another scheduler's pod is free."""
         return self.pricing.charge(pod, node) if self.active and self.serves(pod) else _NOTHING

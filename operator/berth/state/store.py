@@ -82,7 +82,7 @@ class Store(Cluster):
                 self.changes += 1
                 self._object_changed(old, -1)
                 self._object_changed(record, +1)
-                self.devices._replace(old, record)
+                self.devices._replace(old, record, is_lasting=self.journal is None)
         # After a gap in a watch, an object's successor can arrive before the news that it was deleted.
         if old is not None and old.uid != record.uid:
             del self._records[old.uid]
@@ -105,7 +105,7 @@ class Store(Cluster):
         else:
             self.objects._remove(old)
             self._object_changed(old, -1)
-            self.devices._replace(old, None)
+            self.devices._replace(old, None, is_lasting=self.journal is None)
         self._ration(old, None)
         if self.journal is not None:
             self.journal.entries.append((old, None))

@@ -10,6 +10,7 @@ from msgspec import structs
 from berth.engine.policies.policy import Policy, in_force
 from berth.engine.scheduler import Scheduler
 from berth.engine.settings import Settings
+from berth.engine.sharing.charges import Charges
 from berth.engine.stored_reasons import reservation_shown_by
 from berth.model import wire
 from berth.model.api.kind import Kind, Source, unavailable
@@ -128,6 +129,7 @@ class Stage:
         self.world, self._catalog = world, catalog
         self.settings = replace(settings, evicts=False)
         self.cluster = Store()
+        self.cluster.quotas.pricing = Charges(self.cluster)
         self.pending: list[Pod] = []
         """The cluster's own, oldest first."""
         self.cluster.put(server(version := world.version or ORACLE))

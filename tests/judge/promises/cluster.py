@@ -101,7 +101,8 @@ class Cluster:
     is_rebalanced: bool = False
     last_step: int = 0
     """The place in the history of the last thing that a person did, or that befell a node."""
-    last_success: int = 0
+    last_end: int = 0
+    """The same for the last pod that succeeded, or that went because its node had."""
     followed: list = field(default_factory=list)
     """The preemptions and evictions since the last step, whose outcome is Berth's doing alone."""
     bound_now: list[Pod] = field(default_factory=list)

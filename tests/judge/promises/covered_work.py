@@ -47,6 +47,7 @@ def _verdict(queue: str, cluster: Cluster, preemption: Preemption) -> str:
 def _covered_pod_lost(queue: str, cluster: Cluster, preemption: Preemption, age: Age) -> Pod | None:
     victims, guaranteed = set(preemption.victims), cluster.queues[queue].guaranteed
     line = line_of(queue, cluster, age, taken=victims)
+    _put_victims_last_among_equals(line, victims, sorted(cluster.rationed()))
     survivors = jobs_among([pod for pod in cluster.running(queue) if pod not in victims], age)
     for job in (each for each in line if victims.intersection(each.pods)):
         contested = {name for name in preemption.lacking & cluster.rationed() if job.size[name]}
@@ -55,6 +56,16 @@ def _covered_pod_lost(queue: str, cluster: Cluster, preemption: Preemption, age:
         if not all(_can_cover_as_much(survivors, line, name, guaranteed[name]) for name in at_stake):
             return next(pod for pod in job.pods if pod in victims)
     return None
+
+
+def _put_victims_last_among_equals(line: list[RunningJob], victims: set[Pod], rationed: list[str]) -> None:
+    """It is all one to a Queue which of two lone pods of one size and priority it loses."""
+    alike: dict[tuple, list[RunningJob]] = {}
+    for job in (each for each in line if not each.pods[0].work.quorum and len(each.pods) == 1):
+        alike.setdefault((job.priority, *map(job.size.get, rationed)), []).append(job)
+    for jobs in alike.values():
+        for job, pods in zip(jobs, sorted((job.pods for job in jobs), key=victims.issuperset), strict=True):
+            job.pods = pods
 
 
 def _can_cover_as_much(

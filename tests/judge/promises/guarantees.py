@@ -14,6 +14,7 @@ from tests.judge.promises.waiting import (
     is_within_guarantee,
     is_within_limit,
     may_claim_guarantee,
+    waiting_jobs,
 )
 from tests.judge.scenes import RESOURCES
 
@@ -99,7 +100,15 @@ def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster, set_aside: dict[str
     owed, unrationed = sorted(guaranteed_to(job, cluster)), set(RESOURCES) - cluster.rationed()
     choices = (each for count in range(1, len(owed) + 1) for each in combinations(owed, count))
     found = (_borrowers_that_free({*each, *unrationed}, job, cluster, set_aside) for each in choices)
-    return next(filter(None, found), None)
+    return next((gone for gone in found if gone and not _would_be_reclaimed(job, cluster, gone)), None)
+
+
+def _would_be_reclaimed(job: WaitingJob, cluster: Cluster, gone: set[Pod]) -> bool:
+    """Promise 6 forbids starting a job that borrows in part, if one that waits could then take its room."""
+    others = (each for each in waiting_jobs(cluster) if each.queue != job.queue and each.work.preempts)
+    return not is_within_guarantee(job, cluster) and any(
+        guaranteed_to(other, cluster) and can_start(other, cluster, gone) for other in others
+    )
 
 
 def _borrowers_that_free(

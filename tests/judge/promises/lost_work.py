@@ -69,7 +69,7 @@ def bound_only_to_be_removed(cluster: Cluster, preemption: Preemption) -> Findin
         map(cluster.is_overdue, cluster.leaving())
     ):
         return
-    news = max(cluster.last_step, cluster.last_success, taker.pods[-1].number)
+    news = max(cluster.last_step, cluster.last_end, taker.pods[-1].number)
     recent = [
         p for p in cluster.running() if p.bound_number > news and p.bound + PATIENCE_SECONDS >= cluster.now
     ]
@@ -94,7 +94,7 @@ def never_comes_to_rest(cluster: Cluster) -> Findings:
     """With no arrivals, one workload loses its pods again and again."""
     if not cluster.removed_now:
         return
-    calm_since = max(cluster.last_step, cluster.last_success)
+    calm_since = max(cluster.last_step, cluster.last_end)
     removed = (pod for pod in cluster.every_pod if pod.was_removed_by(*_BERTHS_OWN))
     losses = Counter(pod.work.name for pod in removed if pod.bound_number > calm_since)
     restless = [name for name, count in losses.items() if count > 3 * cluster.works[name].pods + 3]

@@ -57,7 +57,7 @@ def plan_misses_its_goal(cluster: Cluster) -> Findings:
     moved = [each for each in cluster.followed if isinstance(each, Pod) and each.was_removed_by(Cause.MOVE)]
     for pod in () if cluster.leaving() else moved:
         later = [each for each in cluster.every_pod if each.created >= pod.removal.at]
-        if any(not each.replaces for each in later) or cluster.last_success > pod.bound_number:
+        if any(not each.replaces for each in later) or cluster.last_end > pod.bound_number:
             continue
         is_reached = _has_reached_its_goal(pod, cluster)
         yield KEPT if is_reached else f"{pod} was moved from {pod.node} for {pod.removal.goal}, to no end"

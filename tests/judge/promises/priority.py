@@ -52,7 +52,7 @@ def lesser_jobs_and_borrowers_stay(cluster: Cluster) -> Findings:
 def own_jobs_go_before_borrowers(cluster: Cluster, preemption: Preemption) -> Findings:
     """A job within its guarantee preempts in its own Queue, though it could have reclaimed."""
     taker = preemption.taker
-    if not is_within_guarantee(taker, cluster) or preemption.would_do(set()):
+    if not is_within_guarantee(taker, cluster, with_nominees=True) or preemption.would_do(set()):
         return
     own = [pod for pod in preemption.victims if pod.queue == taker.queue]
 

@@ -133,10 +133,12 @@ class _Replay:
                 pod.leaving_since, pod.is_ready = event.at, False
             case Change.SUCCEEDED:
                 cluster.succeeded[pod.work.name] += 1
-                cluster.last_success = self._number
+                cluster.last_end = self._number
             case Change.GONE:
                 pod.gone_since = event.at
                 del cluster.pods[event.uid]
+                if pod.node and pod.node not in cluster.nodes and pod.removal is None:
+                    cluster.last_end = self._number
         self._changed_at = event.at
         if pod.work.quorum:
             self._note_if_broken(pod.work)
@@ -182,9 +184,9 @@ class _Replay:
         lacking = cluster.members_lacking(asker.work)
         peers = [pod for pod in cluster.waiting() if pod.work is asker.work] if lacking else [asker]
         now = takewhile(lambda event: event.at == first.at, self._history[self._number :])
-        removals = [
-            each for each in now if isinstance(each, Removal) and self._every_pod.get(each.for_uid) in peers
-        ]
+        # A job that loses its room to another in the same instant makes a second, separate plan.
+        removals = [each for each in now if isinstance(each, Removal)]
+        removals = list(takewhile(lambda each: self._every_pod.get(each.for_uid) in peers, removals))
         takers = list(dict.fromkeys([*(self._every_pod[each.for_uid] for each in removals), *peers]))
         taker = job_of(sorted(takers[: lacking or 1], key=lambda pod: pod.number), cluster, first.node)
         # A pod that is bound later in this same instant is judged when its own turn to be removed comes.

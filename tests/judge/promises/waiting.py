@@ -74,21 +74,21 @@ def is_within_limit(job: WaitingJob, cluster: Cluster, gone=(), with_nominees: b
     if not (limit := cluster.queues[job.queue].limit):
         return True
     used = held_by(pod for pod in cluster.placed(job.queue) if pod not in gone)
-    for pod in cluster.waiting() if with_nominees else ():
-        if pod.nominated and pod.queue == job.queue and pod not in job.pods:
-            used = {name: used[name] + amount for name, amount in job_of([pod], cluster).size.items()}
+    for pod in _other_nominees(job, cluster) if with_nominees else ():
+        used = {name: used[name] + amount for name, amount in job_of([pod], cluster).size.items()}
     return all(not job.size[name] or used[name] + job.size[name] <= most for name, most in limit.items())
 
 
-def guaranteed_to(job: WaitingJob, cluster: Cluster, gone=()) -> set[str]:
+def guaranteed_to(job: WaitingJob, cluster: Cluster, gone=(), with_nominees: bool = False) -> set[str]:
     """The resources that it wants, and in which its Queue would stay within its guarantee."""
-    return _with_room_for(job, cluster, [pod for pod in cluster.running(job.queue) if pod not in gone])
+    others = [pod for pod in cluster.running(job.queue) if pod not in gone]
+    return _with_room_for(job, cluster, others + _other_nominees(job, cluster) if with_nominees else others)
 
 
-def is_within_guarantee(job: WaitingJob, cluster: Cluster, gone=()) -> bool:
+def is_within_guarantee(job: WaitingJob, cluster: Cluster, gone=(), with_nominees: bool = False) -> bool:
     """In every rationed resource that it wants, of which there is at least one."""
     wanted = {name for name in cluster.rationed() if job.size[name]}
-    return bool(wanted) and wanted <= guaranteed_to(job, cluster, gone)
+    return bool(wanted) and wanted <= guaranteed_to(job, cluster, gone, with_nominees)
 
 
 def may_claim_guarantee(job: WaitingJob, cluster: Cluster) -> bool:
@@ -102,6 +102,12 @@ def may_claim_guarantee(job: WaitingJob, cluster: Cluster) -> bool:
         and all(_job_size(pod)[name] <= amount for name, amount in guaranteed.items())
     ]
     return bool(_with_room_for(job, cluster, ahead))
+
+
+def _other_nominees(job: WaitingJob, cluster: Cluster) -> list[Pod]:
+    return [
+        pod for pod in cluster.waiting() if pod.nominated and pod.queue == job.queue and pod not in job.pods
+    ]
 
 
 def _job_size(pod: Pod) -> dict[str, int]:

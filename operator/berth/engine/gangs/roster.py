@@ -6,6 +6,7 @@ A gang's members park as one group of the queue. The turn of any one of them is 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from berth.engine.jobs import still_needed
@@ -42,6 +43,8 @@ class Entry:
     """While it waits for its quorum."""
     disagrees: bool = False
     """Whether its members have come with different annotations."""
+    lost_member_at: float = -inf
+    """When a running member last went without being deleted, and so either succeeded or failed."""
     checked: dict[tuple[int, str], bool] = field(default_factory=dict)
 
 
@@ -168,6 +171,8 @@ class Roster:
             return
         if isinstance(new, Job) and new.gang and new.gang in self.entries and new != old:
             self.wake(self.entries[new.gang])
+        if isinstance(old, Pod) and new is None and old.gang in self.entries and _had_run(old):
+            self.entries[old.gang].lost_member_at = self._core.timers.now
         for record in (old, new):
             for gang in self._gangs_of(record):
                 if gang in self.entries and event_between(old, new).change:
@@ -186,3 +191,7 @@ class Roster:
                 read = record.kind.record
                 return [g for g in self.entries if g.by != "label" and RECORD_OF.get(g.by) is read]
         return ()
+
+
+def _had_run(pod: Pod) -> bool:
+    return pod.started is not None and pod.deletion is None

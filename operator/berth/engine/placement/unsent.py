@@ -11,7 +11,7 @@ from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import PodState, Waiting
 from berth.state.reservations import Purpose
 
-_MOST_HELD, _LONGEST_SECONDS = 128, 0.1
+_MOST_HELD, LONGEST_HOLD_SECONDS = 128, 0.1
 
 
 class UnsentBindings:
@@ -27,7 +27,7 @@ class UnsentBindings:
         core.queue.move(waiting, PodState.RESERVED)
         core.ledger.hold(pod, node, Purpose.BINDING)
         self._held[pod.uid] = send
-        self._timers.no_later(self, self._timers.now + _LONGEST_SECONDS, self.send_all)
+        self._timers.no_later(self, self._timers.now + LONGEST_HOLD_SECONDS, self.send_all)
         if len(self._held) > _MOST_HELD:
             self._held.pop(next(iter(self._held)))()
         return True

@@ -9,6 +9,7 @@ from berth.engine.decisions import Ground, Preempt
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import Waiting
 from berth.engine.placement.binder import Binder
+from berth.engine.placement.unsent import LONGEST_HOLD_SECONDS
 from berth.engine.planner.keepers import Keepers
 from berth.engine.planner.nominees import first_overdue
 from berth.engine.planner.plan import Outcome, Plan
@@ -25,13 +26,16 @@ _REMOVED = Fate.PREEMPTED, Fate.RECLAIMED
 class Outdated(Exception):
     """The job or the cluster changed while a search was paused, so that its plan is of no use."""
 
+    def __init__(self, pause: float = 0.0) -> None:
+        self.pause = pause
+
 
 class Executor:
     def __init__(self, core: Core, rebalancer: Rebalancer, keepers: Keepers, binder: Binder) -> None:
         self._rebalancer, self._keepers, self._binder = rebalancer, keepers, binder
         self._core, self._cluster, self._removals = core, core.cluster, core.removals
         core.removals.on_end[Preempt] = self._ended
-        core.ledger.listeners.append(self._changed)
+        core.ledger.listeners += self._changed, core.round_trips.changed
 
     def carry_out(
         self, plan: Plan, request: Request, leader: Waiting, is_current: Callable[[], bool]
@@ -64,15 +68,20 @@ class Executor:
 
     def _nominate(self, plan: Plan) -> None:
         table, nodes = self._cluster.reservations, {each.node for each in plan.placements}
-        for pod in pods_of(each for each in plan.victims if each.fate in _REMOVED):
-            self._binder.unsent.call_off(pod.uid)
+        taker, removed = plan.placements[0].pod, pods_of(v for v in plan.victims if v.fate in _REMOVED)
+        called_off = [pod for pod in removed if self._binder.unsent.call_off(pod.uid)]
+        self._core.round_trips.note(taker, called_off)
         for placement in plan.placements:
             if table.node_of(placement.pod.uid, Purpose.NOMINATION) != placement.node:
                 self._core.ledger.nominate(self._latest(placement.pod), placement.node)
         if self._removals.unsent and any(each.is_costly and each.fate in _REMOVED for each in plan.victims):
             # The plan took the Bindings that are held back to be made. No pod goes before they really are.
+            if called_off:
+                # Those may yet take the place of others that are held back.
+                raise Outdated(pause=LONGEST_HOLD_SECONDS)
             self._binder.unsent.send_all()
             raise Outdated
+        self._core.round_trips.note(taker, removed)
         for placement in plan.placements:
             self._remove(placement, nodes)
         for placement in plan.placements:

@@ -1,7 +1,6 @@
 """The nearest remedy for a pod that fits nowhere."""
 
 from functools import partial
-from random import Random
 from weakref import WeakKeyDictionary, WeakSet
 
 from berth.engine.core.search import finish
@@ -45,9 +44,7 @@ def move_that_would_help(
     if pod.gang or member.profile.extenders_for(pod) or relocator.profile_of(pod) is None:
         return None
     way = MovePods(relocator, [member], most_moves=3)
-    search = RoomSearch(
-        [AwaitLeavingPods(relocator.core), way], [member], _FOR_ADVICE, relocator.core, Random(0)
-    )
+    search = RoomSearch([AwaitLeavingPods(relocator.core), way], [member], _FOR_ADVICE, relocator.core, None)
     with Transaction(relocator.core.cluster) as transaction:
         placement = finish(search.clear(member, verdict, transaction))
     if placement is None or (plan := way.plan([placement])) is None:

@@ -16,6 +16,7 @@ from berth.engine.gangs.advice import GangAdvice, extenders_of
 from berth.engine.gangs.limits import most_planned, over_size_limit
 from berth.engine.gangs.parking import Parking
 from berth.engine.gangs.roster import Entry, Roster
+from berth.engine.hooks.filtering import assess
 from berth.engine.jobs import still_needed
 from berth.engine.mechanisms import Core
 from berth.engine.pending.pods import FIRST
@@ -33,16 +34,19 @@ from berth.engine.planner.request import Request
 from berth.engine.planner.wakeups import Prospects
 from berth.engine.policies.policy import Policy
 from berth.engine.reasons import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED, OverLimit, WaitReason
+from berth.engine.sharing.kept_room import release_own_room, waiting_since
 from berth.engine.sharing.limits import over_limit
-from berth.engine.sharing.shares import expect_gang
+from berth.engine.sharing.shares import ask_of, expect_gang
 from berth.model.gangs.gang import Gang
 from berth.model.gangs.upstream_gangs import objection
 from berth.model.pods.pod import Pod
 from berth.state.gangs import why_few, why_missing
-from berth.state.reservations import Purpose
+from berth.state.reservations import Purpose, Terms
 
 _PREPARED_AT_ONCE, _PLAIN_AT_ONCE = 64, 256
 _MANY_MEMBERS = 1024
+_COUNT_LAGS_SECONDS = 3.0
+"""A Job's controller takes about a second to count a pod that has succeeded."""
 
 
 class GangTurns:
@@ -111,6 +115,8 @@ class GangTurns:
         ):
             entry.leader = waiting
             self._core.search(waiting, self._attempt_after(steps, entry, waiting, admitted))
+        elif len(entry.members) < need and self._core.timers.now < entry.lost_member_at + _COUNT_LAGS_SECONDS:
+            self._await_the_count(entry, waiting)
         elif len(entry.members) < need or len(members := self._members(entry, need, admitted)) < need:
             why = f"{entry.gang.title} needs {group.min_member} members, "
             why += (
@@ -133,6 +139,17 @@ class GangTurns:
                 )
                 self._search(entry, waiting, self._decide(entry, waiting, request))
         return True
+
+    def _await_the_count(self, entry: Entry, waiting: Waiting) -> None:
+        """If its peers have succeeded, the member needs no others. It keeps its turn until that is known."""
+        cluster, pod, profile = self._cluster, waiting.pod, waiting.profile
+        if profile and not (cluster.reservations.get(pod.uid) or over_limit([pod], cluster, now=True)):
+            for node in cluster.nodes.at(assess(pod, profile, cluster).feasible.nonzero()[0][:1]):
+                terms = Terms(entry.gang, waiting_since([pod]), ask_of(pod, cluster).amounts)
+                self._core.ledger.hold(pod, node.name, Purpose.WAITING, terms)
+        group = self._queue.park(waiting, self.roster.waiting_for_members(entry))
+        entry.told.setdefault(pod.uid, None)
+        self._queue.groups.wake_at(group, entry.lost_member_at + _COUNT_LAGS_SECONDS)
 
     def _search(self, entry: Entry, leader: Waiting, steps: Steps[None]) -> None:
         if len(entry.members) < _MANY_MEMBERS:
@@ -206,9 +223,8 @@ class GangTurns:
     def _place(self, entry: Entry, leader: Waiting, request: Request) -> Steps[None]:
         cluster, version, plan = self._cluster, self._core.ledger.version, Plan()
         is_large = len(request.members) > _PLAIN_AT_ONCE
-        with Transaction(cluster) as transaction:
-            for member in request.members:
-                transaction.release(member.pod.uid)
+        with Transaction(cluster):
+            release_own_room(request.job.pods, cluster)
             expect_gang(request.quorum, cluster)
             if is_large:
                 yield True

@@ -10,6 +10,7 @@ from math import inf
 
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import Waiting
+from berth.engine.planner.request import Request
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.model.workloads.successor import is_lasting
@@ -37,6 +38,13 @@ class Keepers:
 
     def has_turn(self, key: Hashable) -> bool:
         return key in self._turns
+
+    def may_keep_room(self, request: Request, leader: Waiting) -> bool:
+        """A job that has just lost its nomination cannot wait for a review, or others would slip in."""
+        if request.promised and self._due(leader) <= self._timers.now:
+            self.review_soon()
+            return True
+        return self.has_turn(request.key)
 
     def restore(self, waiting: Waiting) -> None:
         """After a start, for a pod whose status says that room is kept for it."""
@@ -78,6 +86,9 @@ class Keepers:
     def _review(self) -> None:
         quotas, lines = self._cluster.quotas, dict[str, list[tuple[Hashable, Waiting]]]()
         waiting_jobs = dict(self._waiting_jobs())
+        if any(key not in waiting_jobs for key in self._rows):
+            # The room that it kept may be all that stood in another job's way.
+            self._easings += 1
         self._hopeless = {key: when for key, when in self._hopeless.items() if key in waiting_jobs}
         rest = max(0, len(self._hopeless) - _FEW_HOPELESS) * _SECONDS_PER_HOPELESS
         for key, waiting in waiting_jobs.items():

@@ -233,6 +233,10 @@ class Layouts:
         best = yield from self._try(members, nodes, tightly=self._only_waits)
         if len(best.placements) >= self.need or self._only_waits or len(members) == 1:
             return best
+        if (roomiest := self._beginning_with_the_roomiest(members)) and len(
+            (layout := (yield from self._try(roomiest, nodes, tightly=False))).placements
+        ) >= self.need:
+            return layout
         if self.search is not None:
             # The members that cannot preempt may need the free room that the others took.
             weakest_first = sorted(members, key=lambda m: (m.pod.spec.may_preempt, m.pod.priority))
@@ -256,6 +260,18 @@ class Layouts:
             ):
                 best = layout
         return best
+
+    def _beginning_with_the_roomiest(self, members: list[Member]) -> list[Member]:
+        """A claim that members share may tie them all to the first one's node. Empty if they have none."""
+        (pod, profile, _), cluster = members[0], self.cluster
+        if pod.claims_nothing:
+            return []
+        with blaming(pod):
+            feasible = assess(pod, profile, cluster).feasible
+        if not feasible.any():
+            return []
+        row = int(np.where(feasible, room.slack(pod, cluster), -np.inf).argmax())
+        return [members[0]._replace(promised=cluster.nodes[row].name), *members[1:]]
 
     def _by_fussiness(self, members: list[Member]) -> Steps[list[Member]]:
         """Those with the fewest nodes or devices first. Empty if the members are all alike."""

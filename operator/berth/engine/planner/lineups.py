@@ -55,7 +55,7 @@ class Lineups:
         others.sort(key=lambda pod: (pod.spec.priority, -self._started(pod)))
         for pod in others:
             job = self._core.jobs.job_of(pod) if self.takes_whole_jobs and pod.gang else None
-            if job is not None and (job.group is not None or job.is_unknown):
+            if job is not None and (job.group or job.is_unknown) and not self._has_yet_to_join(pod, job):
                 by_gang.setdefault(job, []).append(pod)
             elif victim := self._offered(self._lone(pod), site):
                 found.append(victim)
@@ -71,15 +71,19 @@ class Lineups:
     def other_orders(self, lineup: list[Victim], site: Site) -> Iterator[list[Victim]]:
         """One large victim may do in place of several small ones. So each size gets to go first once."""
         sizes: dict[object, list[Victim]] = {}
-        for victim in (each for each in lineup if each.is_costly):
+        leaving = [each for each in lineup if each.fate is Fate.LEAVING]
+        for victim in (each for each in lineup if each.fate is not Fate.LEAVING):
             loads = tuple(pod.load for pod in victim.in_the_way)
-            sizes.setdefault((loads, victim.is_whole_gang, victim.lender), []).append(victim)
+            claims = self._cluster.devices.used_by(victim.pods[0].uid)
+            shares = any(len(claim.consumers) > 1 for claim in claims)
+            size = loads, shares, victim.is_whole_gang, victim.lender, victim.is_costly
+            sizes.setdefault(size, []).append(victim)
         for first in islice(sizes.values(), _OTHER_ORDERS if len(sizes) > 1 else 0):
             gangs = {victim.gang for victim in first if victim.is_whole_gang}
-            chosen = {*first, *(each for each in lineup if each.gang in gangs or not each.is_costly)}
+            chosen = {*first, *leaving, *(each for each in lineup if each.gang in gangs)}
             yield sorted(lineup, key=lambda victim: victim not in chosen)
         if any(way.may_fail for way in self.ways):
-            yield [each for each in lineup if not each.is_costly] + [v for v in lineup[::-1] if v.is_costly]
+            yield leaving + [each for each in reversed(lineup) if each.fate is not Fate.LEAVING]
 
     def affordable(self, lineup: list[Victim], site: Site) -> list[Victim]:
         for way in self.ways:
@@ -104,6 +108,11 @@ class Lineups:
             sum(len(victim.pods) for victim in costly),
             -top.started,
         )
+
+    def _has_yet_to_join(self, pod: Pod, job: Job) -> bool:
+        """A member whose Binding is held back can be called off alone, if its peers really run."""
+        unsent = self._core.removals.unsent
+        return pod.uid in unsent and any(peer.uid not in unsent for peer in job.pods)
 
     def _started(self, pod: Pod) -> float:
         return self._core.timers.now if pod.started is None else pod.started

@@ -24,7 +24,9 @@ _MOST_LAID_OUT = 1024
 def without_needless_victims(layout: Layout, request: Request, core: Core) -> Steps[Layout]:
     cluster, victims = core.cluster, [victim for each in layout.placements for victim in each.victims]
     lineup = [victim for victim in victims if victim.fate is not Fate.LEAVING]
-    sites = {(each.node, victim.pods[0].node_name) for each in layout.placements for victim in each.victims}
+    sites = {
+        (each.pod.uid, victim.pods[0].node_name) for each in layout.placements for victim in each.victims
+    }
     is_settled = len(sites) < 2 and not any(victim.is_whole_gang for victim in lineup)
     # An extender approves a member's victims on its node, so it must be shown the same ones again.
     is_judged = any(each.preempt_verb for member in request.members for each in member.profile.extenders)

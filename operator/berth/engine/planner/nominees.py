@@ -21,7 +21,7 @@ from berth.state.store import Store
 
 
 def plan_for_nominee(request: Request, ignored: Collection[Pod], core: Core) -> Steps[Plan | None]:
-    """None if the job is no nominee, or pods that will soon have gone are not enough for it any more."""
+    """None if the job is no nominee, or the pods that are leaving are not enough for it any more."""
     cluster, now, nodes = core.cluster, core.timers.now, set(request.promised.values())
     if not nodes:
         return None
@@ -32,7 +32,7 @@ def plan_for_nominee(request: Request, ignored: Collection[Pod], core: Core) -> 
         before_leaving = transaction.checkpoint()
         for pod in ignored if not any(pod.node_name in nodes for pod in quick) else ():
             transaction.release(pod.uid)
-        suppose_claims_freed(request, transaction, cluster)
+        suppose_claims_freed(request, transaction, core)
         for pod in leaving:
             transaction.remove(pod.uid)
         if not _holds(
@@ -50,20 +50,25 @@ def plan_for_nominee(request: Request, ignored: Collection[Pod], core: Core) -> 
         ready = yield from request.lay_out(keeps_turn=True, after=request.promised)
     if _holds(ready, request):
         return Plan(Outcome.BIND, [each for each in ready.placements if each.pod.uid in request.promised])
-    if not is_soon:
-        return None
     placements = [each for each in later.placements if each.pod.uid in request.promised]
-    return Plan(Outcome.NOMINATE, placements, look_again_at=first_overdue(quick, now))
+    return Plan(
+        Outcome.NOMINATE, placements, look_again_at=first_overdue(leaving, now), is_last_resort=not is_soon
+    )
 
 
-def suppose_claims_freed(request: Request, transaction: Transaction, cluster: Store) -> None:
+def suppose_claims_freed(request: Request, transaction: Transaction, core: Core) -> None:
     """A claim is freed a moment after its last pod has gone. The job's own may then be allocated anew."""
+    cluster = core.cluster
     for uid in list(cluster.devices.ended):
         transaction.put(departure_of(uid))
-    going = cluster.devices.ended.keys() | cluster.leaving.by_uid.keys() if cluster.devices.pools else set()
-    for pod in (each for each in request.job.pods if each.device_claims and going):
+
+    def is_going(uid: str) -> bool:
+        leaving = cluster.leaving.by_uid.get(uid)
+        return core.timers.now < overdue_at(leaving) if leaving else cluster.devices.has_ended(uid)
+
+    for pod in (each for each in request.job.pods if each.device_claims):
         for claim in claims_of(pod, cluster):
-            if claim.consumers and all(consumer.uid in going for consumer in claim.consumers):
+            if claim.consumers and all(is_going(consumer.uid) for consumer in claim.consumers):
                 transaction.put(replace(claim, allocation=None, consumers=()))
 
 

@@ -16,6 +16,7 @@ from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import Waiting
 from berth.engine.planner.foresight import nodes_others_would_take
 from berth.engine.planner.keepers import Keepers
+from berth.engine.planner.last_resorts import LastResorts
 from berth.engine.planner.layouts import Layout
 from berth.engine.planner.limit import within_the_limit
 from berth.engine.planner.needless import without_needless_victims
@@ -42,7 +43,7 @@ from berth.model.pods.pod import Pod
 _TRIES = 3
 """The cluster may change while a search is paused. The victims are then chosen again, on the same nodes."""
 _NODES_COMPARED, _NODES_COMPARED_WITH_QUEUES, _MOST_NODES_FOR_A_MEMBER = 100, 25, 200
-_MOST_NODES_AVOIDED = 8
+_MOST_NODES_AVOIDED, _RIVALS_RETRY_SECONDS = 8, 30.0
 _TO_MOVE = Effort(enough=8, most=200, keeps_promises=True)
 
 
@@ -50,7 +51,7 @@ class Planner:
     def __init__(self, core: Core, rebalancer: Rebalancer, others: WaitingJobs, random: Random) -> None:
         self._others = others
         self._core, self._cluster, self._rebalancer, self._random = core, core.cluster, rebalancer, random
-        self.keepers = Keepers(core)
+        self.keepers, self._last_resorts = Keepers(core), LastResorts(core)
 
     @property
     def may_move_pods(self) -> bool:
@@ -72,14 +73,18 @@ class Planner:
                 transaction.release(member.pod.uid)
             if self._awaits_moves(request):
                 return Plan(Outcome.UNDECIDED, facts=(MakingRoom(),))
-            if plan := (yield from plan_for_nominee(request, ignored, self._core)):
-                return plan
+            standing = yield from plan_for_nominee(request, ignored, self._core)
+            if standing and not standing.is_last_resort:
+                return standing
             if plan := (yield from self._by_moving(request, leader)):
                 return plan
             if self._awaits_moves(request):
                 return Plan(Outcome.UNDECIDED, facts=(MakingRoom(),))
             plan = yield from self.by_removing(request)
-            if plan.outcome is Outcome.NOTHING and self.keepers.has_turn(request.key):
+            if standing and (plan.outcome is Outcome.NOTHING or plan.is_last_resort):
+                standing.look_again_at = min(standing.look_again_at, plan.look_again_at)
+                return standing
+            if plan.outcome is Outcome.NOTHING and self.keepers.may_keep_room(request, leader):
                 yield from plan_to_wait(request, plan, self._core, self._random)
             return plan
 
@@ -94,13 +99,17 @@ class Planner:
         avoided: set[str] = set()
         while taken := (yield from nodes_others_would_take(layout, request, self._others, self._core)):
             if len(avoided := avoided | taken) > _MOST_NODES_AVOIDED:
-                return Plan()
+                layout = Layout()
+                break
             layout = yield from self._clear_one_way_or_another(
                 request.avoiding(avoided), rights, rights.reclaim()
             )
         if request.suffices(layout) and (layout.victims or self._awaits_devices(layout)):
             return nominating(layout)
         plan = Plan(look_again_at=reclaim.next_of_age if reclaim else inf)
+        if avoided:
+            # Nothing tells it when the job that would take its room stops waiting.
+            plan.look_again_at = min(plan.look_again_at, self._core.timers.now + _RIVALS_RETRY_SECONDS)
         if not request.suffices(layout) and not over_limit(request.quorum, self._cluster, now=True):
             of_age = yield from self._once_of_age(request, reclaim)
             plan.facts = why_no_reclaim(request, rights, of_age, self._cluster)
@@ -110,7 +119,9 @@ class Planner:
         return Rights(request.strongest, request.job.group is None, self._core, bool(request.promised))
 
     def search(self, request: Request, ways: Sequence[WayToMakeRoom], effort: Effort) -> RoomSearch:
-        return RoomSearch(ways, request.members, effort, self._core, self._random)
+        is_plain = request.job.group is None and not (self._cluster.quotas.active or effort.most)
+        known = self._last_resorts.costs_for(request.strongest.pod) if is_plain else None
+        return RoomSearch(ways, request.members, effort, self._core, self._random, known)
 
     def _awaits_moves(self, request: Request) -> bool:
         return any(member.pod.uid in self._rebalancer.mover.making_room for member in request.members)
@@ -153,7 +164,7 @@ class Planner:
             search = self.search(request, ways, self._effort(request, keeps_promises=after is not None))
             with Transaction(self._cluster) as transaction:
                 pass_other_lines(request.job.pods, self._cluster)
-                suppose_claims_freed(request, transaction, self._cluster)
+                suppose_claims_freed(request, transaction, core)
                 layout = yield from request.lay_out(search, keeps_turn=tries_left < _TRIES - 1, after=after)
                 if request.suffices(layout) and (version == core.ledger.version or not tries_left):
                     layout = yield from within_the_limit(layout, request.members, search.lineups, core)

@@ -80,9 +80,8 @@ class PodTurns:
 
     def _should_plan(self, waiting: Waiting, profile: Profile, verdict: Verdict, alone: bool) -> bool:
         """A pod that joins others like it need not, since they found no plan or are looking for one now."""
-        alone = alone or self._cluster.reservations.get(waiting.pod.uid) is not None
         group = self._queue.groups.join(waiting, self._group_for(waiting.pod, profile, verdict, alone))
-        return alone or group.awake is waiting
+        return alone or group.awake is waiting or self._cluster.reservations.get(waiting.pod.uid) is not None
 
     def _plan(
         self, waiting: Waiting, request: Request, verdict: Verdict, advice: Advice
@@ -131,8 +130,11 @@ class PodTurns:
             return False
         try:
             yield from self._executor.carry_out(plan, request, waiting, lambda: True)
-        except Outdated:
-            self._queue.move(waiting, PodState.READY)
+        except Outdated as outdated:
+            if outdated.pause:
+                self._queue.move(waiting, PodState.BACKING_OFF, self._core.timers.now + outdated.pause)
+            else:
+                self._queue.move(waiting, PodState.READY)
             return False
         return True
 

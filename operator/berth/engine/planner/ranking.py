@@ -39,7 +39,7 @@ def ranked_nodes(
     untried: Mask,
     levels: Sequence[Level],
     cluster: Cluster,
-    random: Random,
+    random: Random | None,
 ) -> Iterator[tuple[Rank, str]]:
     """Each node's name, after the lowest rank that the worst of its victims could have."""
     tiers = cluster.reservations.barring(pod)
@@ -54,7 +54,7 @@ def ranked_nodes(
         untried &= ~enough
         # Each search begins elsewhere, or many would all compare the same few of the equal nodes.
         rows = enough.nonzero()[0]
-        rows = np.roll(rows, random.randrange(len(rows) or 1))
+        rows = np.roll(rows, random.randrange(len(rows) or 1) if random else 0)
         found.append((level.rank, rows[np.argsort(lack[rows], kind="stable")]))
     # A copy, since rows move while the search is paused.
     nodes = cluster.nodes.at(slice(None))

@@ -64,7 +64,8 @@ class Repairs:
 
     def _broken(self, gang: Gang) -> PodGroup | None:
         group = self._roster.pod_group(gang) if gang in self._core.jobs.members else None
-        running = len(self._core.jobs.members.get(gang, ()))
+        members, unsent = self._core.jobs.members.get(gang, {}), self._core.removals.unsent
+        running = len(members) - sum(uid in members for uid in unsent)
         return group if group and not group.basic and running + group.succeeded < group.min_member else None
 
     def _look(self, gang: Gang) -> None:
@@ -128,7 +129,7 @@ class Repairs:
 
     def _is_in_the_way(self, gang: Gang, running: tuple[Pod, ...]) -> Steps[bool]:
         cluster = self._cluster
-        for request in self._waiting.first(lambda pod: pod.gang != gang):
+        for request in self._waiting.first(lambda pod: pod.gang != gang, with_slow_nominees=True):
             with Transaction(cluster) as transaction:
                 for row in [row for row in cluster.reservations if row.purpose is Purpose.WAITING]:
                     transaction.release(row.uid)
@@ -136,8 +137,8 @@ class Repairs:
                     continue
                 for pod in running:
                     transaction.remove(pod.uid)
-                for pod in self._waiting.members_of(gang):
-                    transaction.release(pod.uid)
+                for row in [row for row in cluster.reservations if row.purpose is Purpose.NOMINATION]:
+                    transaction.release(row.uid)
                 if request.suffices((yield from request.lay_out())):
                     return True
         return False

@@ -21,7 +21,10 @@ class Rights:
         pod, cluster = strongest.pod, core.cluster
         self._core, self._pod, self._is_nominated = core, pod, is_nominated
         self.entitlement = Entitlement(ask_of(pod, cluster), pod if is_lone else None, cluster, core.cover)
-        self.may_remove = may_remove_pods(strongest, core)
+        is_resting = self.entitlement.standing is not Standing.WITHIN and core.round_trips.goes_in_circles(
+            pod
+        )
+        self.may_remove = may_remove_pods(strongest, core) and not is_resting
         self._outranks_any = bool(cluster.pods.outranked_by(pod))
 
     def reclaim(self, swaps: bool = True, heeds_age: bool = True) -> Reclaim | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from berth.model.policies.queue import resource_of
 from berth.plugins import Ints
 from berth.plugins.defaults import FOR_CLAIMS
 from berth.plugins.devices.plugin import DynamicResources
+from berth.state.reservations import Purpose
 
 
 class Option(NamedTuple):
@@ -57,8 +59,11 @@ class RoomSearch:
         members: Sequence[Member],
         effort: Effort,
         core: Core,
-        random: Random,
+        random: Random | None,
+        last_resorts: dict[str, Cost] | None = None,
     ) -> None:
+        """With no `random`, equal nodes are tried in the same order each time."""
+        self._last_resorts = last_resorts
         self.effort, self._core, self._cluster, self._random = effort, core, core.cluster, random
         own, gang = {member.pod.uid for member in members}, members[0].pod.gang
         self.lineups = Lineups(ways, lambda pod: pod.uid in own or _is_peer(pod, gang, core), core)
@@ -80,16 +85,33 @@ class RoomSearch:
             if placement := (yield from self._first_that_holds(options, transaction)):
                 return placement
         options, compared, best = list[Option](), 0, None
+        known, put_off = self._last_resorts, list[tuple[Cost, str]]()
         for rank, node in nodes:
+            if known and node in known:
+                put_off.append((known[node], node))
+                continue
             if options and self._is_settled(best, compared, rank):
                 if placement := (yield from self._first_that_holds(options, transaction)):
+                    (known or {}).clear()
                     return placement
                 options, compared, best = [], 0, None
             if found := (yield from finder.on(node)):
                 options, compared = options + found, compared + 1
                 clean = [*filter(None, [best]), *(option for option in found if option.is_clean)]
                 best = min(clean, key=lambda option: option.cost, default=None)
+            if known is not None and best is None:
+                known[node] = min((option.cost for option in found), default=(inf,))
             yield False
+        for cost, node in sorted(put_off):
+            if options and min(option.cost for option in options) <= cost:
+                if placement := (yield from self._first_that_holds(options, transaction)):
+                    return placement
+                options = []
+            options += yield from finder.on(node)
+            yield False
+        if finder.met_kept_room:
+            # Quicker victims may be had there, once the job ahead has started.
+            options = [each for each in options if not any(v.is_slow and v.is_costly for v in each.victims)]
         return (yield from self._first_that_holds(options, transaction))
 
     def options(self, member: Member, verdict: Verdict) -> Steps[list[Option]]:
@@ -148,6 +170,7 @@ class _Finder:
 
     def __init__(self, member: Member, lineups: Lineups, core: Core) -> None:
         self._member, self._lineups, self._core, self._cluster = member, lineups, core, core.cluster
+        self.met_kept_room = False
         pod, profile, _ = member
         self._demands = dict(profile.fit.demands(pod, core.cluster))
         self._only_resources = not any(list(p.filter(pod, core.cluster)) for p in profile.pod_filters)
@@ -159,6 +182,9 @@ class _Finder:
             return []
         holders = cluster.reservations.ahead_of(pod, node)
         spare = self._spare(node, holders)
+        if self._lineups.takes_whole_jobs and self._is_being_kept(holders, spare):
+            self.met_kept_room = True
+            return []
         site, short = self._site(node, spare), [name for name, n in spare.items() if n < 0]
         if self._only_resources and not any(holder.spec.pod_terms for holder in holders):
             pods = [other for other in cluster.pods.on(node) if any(map(other.takes, short))]
@@ -186,6 +212,13 @@ class _Finder:
         victims = self._lineups.affordable(self._lineups.candidates(pods, site, lambda _: True), site)
         is_allowed = {pod.uid for pod in pods} <= {pod.uid for pod in pods_of(victims)}
         return Option(self._lineups.cost(victims), site, victims) if victims and is_allowed else None
+
+    def _is_being_kept(self, holders: list[Pod], spare: dict[str, int]) -> bool:
+        """Whether a job ahead in line still lacks room there, so that victims would go for its sake."""
+        table = self._cluster.reservations
+        return any(table.node_of(holder.uid, Purpose.WAITING) for holder in holders) and any(
+            spare[name] + amount < 0 for name, amount in self._demands.items()
+        )
 
     def _spare(self, node: str, holders: list[Pod]) -> dict[str, int]:
         """What the node would have left with the member on it and no one gone."""

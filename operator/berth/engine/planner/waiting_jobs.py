@@ -13,6 +13,8 @@ from berth.engine.planner.request import Request
 from berth.engine.policies.profile import Profile
 from berth.model.gangs.gang import Gang
 from berth.model.pods.pod import Pod
+from berth.model.pods.stopping import is_slow_to_stop
+from berth.state.reservations import Purpose
 
 _MOST_ASKED = 16
 
@@ -21,10 +23,11 @@ class WaitingJobs:
     def __init__(self, core: Core, roster: Roster, profile_of: Callable[[Pod], Profile | None]) -> None:
         self._core, self._cluster, self._roster, self._profile_of = core, core.cluster, roster, profile_of
 
-    def first(self, concerns: Callable[[Pod], bool]) -> Iterator[Request]:
+    def first(self, concerns: Callable[[Pod], bool], with_slow_nominees: bool = False) -> Iterator[Request]:
         """The first few of these that lack room or quota. Of alike pods, one stands for all."""
         firsts = (group.first for group in self._core.queue.groups.by_key.values())
-        concerned = (each for each in firsts if each.lacks_room and concerns(each.pod))
+        stuck = (w for w in firsts if w.lacks_room or (with_slow_nominees and self._awaits_a_slow_pod(w.pod)))
+        concerned = (each for each in stuck if concerns(each.pod))
         for waiting in nsmallest(_MOST_ASKED, concerned, key=lambda each: each.rank):
             if request := self._request_of(waiting):
                 yield request
@@ -35,6 +38,13 @@ class WaitingJobs:
 
     def as_members(self, pods: list[Pod]) -> list[Member]:
         return [Member(pod, profile) for pod in pods if (profile := self._profile_of(pod))]
+
+    def _awaits_a_slow_pod(self, pod: Pod) -> bool:
+        cluster = self._cluster
+        node = cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
+        return bool(node) and any(
+            each in cluster.leaving and is_slow_to_stop(each) for each in cluster.pods.on(node)
+        )
 
     def _request_of(self, waiting: Waiting) -> Request | None:
         gang = waiting.pod.gang

@@ -48,13 +48,16 @@ def plan_to_wait(request: Request, plan: Plan, core: Core, random: Random) -> St
         for row in [row for row in cluster.reservations if row.purpose is Purpose.NOMINATION]:
             if not is_lasting(row.pod):
                 transaction.release(row.uid)
-        suppose_claims_freed(request, transaction, cluster)
+        suppose_claims_freed(request, transaction, core)
         layout = yield from request.lay_out(search, after=earlier)
         if request.suffices(layout):
             layout = yield from within_the_limit(layout, request.members, search.lineups, core)
     if request.suffices(layout):
         plan.outcome, plan.terms = Outcome.KEEP_ROOM, terms._replace(starts_by=starts_by(layout.placements))
         plan.placements = _unswapped(layout.placements, request, cluster)
+        if not (layout.victims or request.kept_on):
+            # Only room that is kept for other Queues was in its way, and it may now rank before those.
+            plan.look_again_at = core.timers.now
 
 
 def _unswapped(planned: list[Placement], request: Request, cluster: Cluster) -> list[Placement]:

@@ -58,9 +58,9 @@ class Charges(Pricing):
             flavor = self._cluster.objects.get(Flavor, name.flavor)
             rows = nodes.matching(flavor.nodes).nonzero()[0] if flavor else slice(0)  # type: ignore[assignment]
         total: int = sum(nodes.allocatable(resource)[rows].tolist())
-        if resource in self._classes:
+        if device_class := _class_of(resource, self._cluster):
             counted = {"", *(node.name for node in nodes.at(rows))}
-            matcher, anything = Matcher(self._cluster), _any_device(self._classes[resource])
+            matcher, anything = Matcher(self._cluster), _any_device(device_class)
             for pool in self._cluster.devices.pools.values():
                 found = matcher.in_pool(anything, pool)
                 total += sum(len(matches) for node, matches in found.items() if node in counted)
@@ -74,13 +74,8 @@ class Charges(Pricing):
         self._resources = list(dict.fromkeys(map(resource_of, self._rationed)))
         self._flavored = [name for name in self._rationed if isinstance(name, OfFlavor)]
         self._plain: Lru[object, Charge] = Lru(4096)
-        self._classes: dict[str, str] = {}
+        self._classes = {each: name for each in self._resources if (name := _class_of(each, cluster))}
         """For each rationed resource that stands for devices, the name of their class."""
-        for resource in self._resources:
-            if resource.endswith(OF_A_CLASS):
-                self._classes[resource] = resource.removesuffix(OF_A_CLASS)
-            elif "/" in resource and (serving := class_serving(resource, cluster)):
-                self._classes[resource] = serving.name
 
     def _plain_charge(self, pod: Pod) -> Charge:
         charge = Charge(shared({name: n for name in self._resources if (n := pod.takes(name))}))
@@ -179,6 +174,14 @@ class Charges(Pricing):
 
         selected: frozenset[str] = pool.remembered.remember((Charges, name, matcher.key), select)
         return selected
+
+
+def _class_of(resource: str, cluster: Cluster) -> str:
+    """The name of the class of devices that a resource stands for, if any."""
+    if resource.endswith(OF_A_CLASS):
+        return resource.removesuffix(OF_A_CLASS)
+    serving = class_serving(resource, cluster) if "/" in resource else None
+    return serving.name if serving else ""
 
 
 def _any_device(class_name: str) -> Alternative:

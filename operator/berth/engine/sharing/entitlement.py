@@ -58,6 +58,14 @@ class Entitlement:
         contested = self._tree.lent.intersection(lacking)
         return bool(its_own) and contested <= its_own
 
+    def at_stake(self, lacking: Collection[str]) -> Collection[str]:
+        """The amounts in which a victim must not be covered.
+
+        Two jobs that are each covered in part would take turns for ever, over room that no Queue rations.
+        """
+        is_unrationed = self.standing is Standing.BORROWING and self._tree.lent.isdisjoint(lacking)
+        return self._tree.lent if is_unrationed else lacking
+
     def evens_out(self, lender: str, loss: Mapping[str, int], node: str) -> bool:
         """Whether the gap is large, and the lender would still borrow as much as the job's own Queue."""
         ours, _ = self._tree.sides(self.ask.queue.name, lender)

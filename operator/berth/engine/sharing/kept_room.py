@@ -7,7 +7,7 @@ Room that is kept for a job that waits yields to the jobs ahead of it in its own
 yields wherever they have the better right.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from math import inf
 
@@ -38,6 +38,21 @@ def pass_other_lines(pods: Iterable[Pod], cluster: Store, since: Since | None = 
         for pod in pods:
             terms = Terms(since=since or waiting_since([pod]))
             cluster.reserve(pod.uid, Reservation(pod, Purpose.PLANNING, terms))
+
+
+def release_own_room(pods: Sequence[Pod], cluster: Store) -> None:
+    """In a transaction, frees what is held for a gang, and what is kept for the waiting jobs behind it.
+
+    Its place among those is judged here, since it would slip back as each member adds to its Queue's use.
+    """
+    table = cluster.reservations
+    if keeper := next((pod for pod in pods if table.node_of(pod.uid, Purpose.WAITING)), None):
+        yields = table.yielding_to(keeper)
+        behind = {tier for tier in table.tiers() if tier.purpose is Purpose.WAITING and yields(tier)}
+        for uid in [row.uid for row in table if table.tier_of(row.uid) in behind] if behind else ():
+            cluster.reserve(uid, None)
+    for pod in pods:
+        cluster.reserve(pod.uid, None)
 
 
 class KeptRoom:

@@ -16,7 +16,10 @@ from berth.plugins.preparation import Allowance
 
 def kept_for(holder: Pod, node: Node, cluster: Cluster, allowance: Allowance) -> list[DeviceClaim]:
     """The claims that devices are kept for. Another scheduler's nominee gets none if it is over a limit."""
-    claims = unallocated_on(node, holder, cluster)
+    # A claim that is allocated elsewhere is about to be freed, or no room would be kept for its pod here.
+    allocated = ((claim, claim.allocation) for claim in claims_of(holder, cluster))
+    held = (claim for claim, where in allocated if where and not where.nodes.matches(node.name, node.labels))
+    claims = [*unallocated_on(node, holder, cluster), *held]
     return [] if over_limit(claims, cluster, allowance) else claims
 
 

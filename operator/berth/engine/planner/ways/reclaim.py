@@ -118,7 +118,7 @@ class Reclaim(WayToMakeRoom):
         for victim in lineup:
             if victim.lender:
                 new = ((cast(Kind, kind), job) for kind, job in victim.borrowers if not losses.has(kind, job))
-                if any(losses.count(kind) >= self._cover.borrowing(kind, site.lacking) for kind, _ in new):
+                if any(losses.count(kind) >= self._borrowing(kind, site) for kind, _ in new):
                     continue
                 loss = sum_of(losses.of(victim.lender), losses.news(victim))
                 if not (is_owed or self._entitlement.evens_out(victim.lender, loss, site.node)):
@@ -144,6 +144,9 @@ class Reclaim(WayToMakeRoom):
     def _lenders(self) -> frozenset[str]:
         return frozenset(self._entitlement.lenders)
 
+    def _borrowing(self, kind: Kind, site: Site) -> int:
+        return self._cover.borrowing(kind, self._entitlement.at_stake(site.lacking))
+
     def _most(self, lenders: list[str], resource: str) -> Ints:
         quotas = self._cluster.quotas
         if resource in quotas.tree.lent:
@@ -164,7 +167,7 @@ class Reclaim(WayToMakeRoom):
             if not jobs or None in found or len({job.kind.queue for job in jobs}) > 1:
                 return self._spans_queues(victim, site)
             kinds = {job.kind for job in jobs if job.kind.spare_to is not None}
-            if any(cover.borrowing(kind, site.lacking) < cover.count(kind) for kind in kinds):
+            if any(self._borrowing(kind, site) < cover.count(kind) for kind in kinds):
                 return False
             victim.borrowers = tuple((job.kind, job) for job in jobs if job.kind.spare_to is None)
             victim.loss = sum_of(*(job.kind.size for job in jobs))
@@ -176,7 +179,7 @@ class Reclaim(WayToMakeRoom):
             jobs, victim.borrowers, victim.loss = [own], ((own.kind, own),), own.kind.size
         if self._cluster.quotas.tree.lent.isdisjoint(victim.loss):
             return False
-        if not all(cover.borrowing(cast(Kind, kind), site.lacking) for kind, _ in victim.borrowers):
+        if not all(self._borrowing(cast(Kind, kind), site) for kind, _ in victim.borrowers):
             return False
         is_swap = not all(map(cover.is_among_the_borrowers, jobs))
         self.has_swapped = self.has_swapped or is_swap
