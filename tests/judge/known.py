@@ -363,4 +363,96 @@ KNOWN: dict[str, Case] = {
             Work("critical", gpus=7, priority=SYSTEM_PRIORITY, at=10),
         ],
     ),
+    "one large borrower would do for four young ones": Case(
+        "far_more_victims_than_needed",
+        [
+            *_nodes(1),
+            *_teams(a=0, b=4),
+            Work("large", "a", gpus=4),
+            Work("small", "a", pods=4, gpus=1, at=5),
+            Work("owed", "b", gpus=4, at=10),
+        ],
+    ),
+    "the greater borrower's pods are the older ones": Case(
+        "victims_from_the_wrong_queue",
+        [
+            *_nodes(1),
+            *_teams(a=0, b=0, c=1),
+            Work("many", "a", pods=7, gpus=1),
+            Work("one", "b", gpus=1, at=5),
+            Work("owed", "c", gpus=1, at=10),
+        ],
+    ),
+    "two equal borrowers have half each": Case(
+        "reclaim_evens_nothing",
+        [
+            *_nodes(1),
+            *_teams(a=0, b=0),
+            Work("theirs", "b", pods=4, gpus=1),
+            Work("ours", "a", pods=8, gpus=1, at=5),
+        ],
+    ),
+    "room comes free between a large borrower and one with nothing": Case(
+        "idle_room_to_the_wrong_queue",
+        [
+            *_nodes(1),
+            *_teams(a=0, b=0),
+            Work("outside", gpus=2),
+            Work("many", "a", pods=12, gpus=1, preempts=False, at=5),
+            Work("few", "b", pods=2, gpus=1, preempts=False, at=10),
+            Delete("outside", at=20),
+        ],
+    ),
+    "a gang's last member waits for its Job to count the others": Case(
+        "bound_only_to_be_removed",
+        [
+            *_nodes(2, gpus=4),
+            *_teams(a=4, b=2),
+            Work("borrower", "b", kind="StatefulSet", pods=4, gpus=2),
+            Work("gang", "a", kind="Job", pods=3, gpus=2, quorum=2, runs=170, at=10),
+        ],
+    ),
+    "a preemptor for all devices has a victim whose claim is shared": Case(
+        "never_comes_to_rest",
+        [
+            Devices(),
+            Node("n0", gpus=4, cpus=16),
+            Node("n1", cpus=16),
+            Queue("a"),
+            Work("filler", kind="Job", pods=2, cpus=15),
+            Work("victim", kind="Deployment", gpus=1, cpus=2, priority=100, claim="shared"),
+            Work("greater", gpus=1, priority=SYSTEM_PRIORITY, claim="all", at=10),
+        ],
+    ),
+    "a gang and a pod of two Queues both keep the same room": Case(
+        "room_kept_for_nobody",
+        [
+            *_nodes(2, gpus=4),
+            *_teams(a=1),
+            Work("gang", kind="Job", pods=2, gpus=3, quorum=2),
+            Work("borrower", "a", pods=3, gpus=3, runs=450),
+        ],
+    ),
+    "a gang shares a claim, and one node has room for only one member": Case(
+        "room_kept_for_nobody",
+        [
+            Devices(),
+            *_nodes(2, gpus=2, cpus=16),
+            *_teams(a=2),
+            Work("filler", cpus=15),
+            Work("gang", pods=2, gpus=1, cpus=1, quorum=2, claim="shared"),
+        ],
+    ),
+    "a pod behind a gang that keeps room reclaims": Case(
+        "needless_victim",
+        [
+            Node("n0", gpus=2, cpus=16),
+            Node("n1", gpus=2),
+            Queue("a", {"gpu": 1}),
+            Queue("b"),
+            Work("borrower", "a", pods=4, gpus=1),
+            Work("gang", "b", pods=2, gpus=1, cpus=9, quorum=2),
+            Work("late", "b", gpus=1, at=400),
+        ],
+    ),
 }

@@ -25,7 +25,7 @@ def breaches(scene, sabotage=None):
 
 def first_scene_that_tells(sabotage, check):
     """In which the check fails for the sabotaged engine, and not for the real one."""
-    seeded = (scene_of(seed, SABOTAGES[sabotage].features) for seed in range(2000))
+    seeded = (scene_of(seed, SABOTAGES[sabotage].features) for seed in range(400))
     candidates = chain((case.scene for case in KNOWN.values() if case.check == check), seeded)
     telling = (
         each for each in candidates if check in breaches(each, sabotage) and check not in breaches(each)

@@ -3,13 +3,18 @@
 Each function returns a patch. It raises, before Berth starts, if its method or one of its fields is gone.
 """
 
+import dataclasses
 from contextlib import contextmanager
 from unittest.mock import patch
 
 from msgspec.structs import replace
 
 from berth.cli.main import main
-from berth.engine.decisions import Bind, Evict, Fault, MoveOut, PreBind, Preempt, Report
+from berth.engine.core import spared_losses
+from berth.engine.decisions import Bind, Evict, Fault, MoveOut, PreBind, Preempt, Report, RestartGang
+from berth.engine.placement.unsent import UnsentBindings
+from berth.engine.planner.lineups import Lineups
+from berth.engine.planner.sparing import ByArithmetic
 from berth.engine.scheduler import Scheduler
 from berth.kube.connection.client import Client
 from berth.kube.connection.errors import Unreachable
@@ -44,6 +49,7 @@ __all__ = [
     "RebalanceRule",
     "ReplicaSet",
     "Report",
+    "RestartGang",
     "TeamQueue",
     "main",
 ]
@@ -114,6 +120,43 @@ def missing_that_a_claim_is_freed(name):
 
 def missing_deletions():
     return _around(Scheduler, "delete", lambda *_: None)
+
+
+def trusting_invalid_queues():
+    trusted = _setting(
+        TeamQueue, {"problem": None, "guaranteed": lambda own: type(own)(dict.fromkeys(own, 0))}
+    )
+    return _reading(TeamQueue, lambda queue: trusted(queue) if queue.problem else queue)
+
+
+def with_settings(**changes):
+    def start(real, scheduler, settings, *args, **kwargs):
+        real(scheduler, dataclasses.replace(settings, **changes), *args, **kwargs)
+
+    return _around(Scheduler, "__init__", start)
+
+
+# How the engine plans.
+
+
+def sparing_nobody():
+    def can_stay(*_):
+        yield from ()
+        return False
+
+    return patch.object(ByArithmetic, "can_stay", can_stay)
+
+
+def trying_one_order_of_victims():
+    return patch.object(Lineups, "other_orders", lambda *_: iter(()))
+
+
+def holding_no_binding_back():
+    return patch.object(UnsentBindings, "holds", lambda *_: False)
+
+
+def blaming_kubernetes_for_every_loss():
+    return patch.object(spared_losses, "_kubernetes_would_cause", lambda *_: True)
 
 
 # What the engine decides.

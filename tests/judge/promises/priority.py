@@ -91,6 +91,9 @@ def first_in_line_overtaken(cluster: Cluster, pod: Pod, node: str) -> Findings:
     due = _first_since(job, cluster) + GANG_WAIT_SECONDS + PATIENCE_SECONDS
     if cluster.now < due or pod.replaces or pod.nominated or pod.work.name in cluster.broken_since:
         return
+    # A service that is nominated there will take part of that room for good.
+    if any(other.nominated == node and not other.can_end for other in cluster.waiting()):
+        return
     # Whichever nodes Berth keeps for the job, the pods that were let past it must not be in its way.
     overtakers = [each for each in cluster.running(pod.queue) if each.bound >= due]
     ending = {each for each in cluster.placed() if each.can_end and not job.needs(each)} - {*overtakers}

@@ -14,8 +14,6 @@ from berth.model.policies.queue import TeamQueue
 from berth.model.record import Record
 from berth.state.changes import event_between
 
-_MOST_ROUND_TRIPS = 3
-
 
 class RoundTrips:
     def __init__(self) -> None:
@@ -32,8 +30,9 @@ class RoundTrips:
                 self._have_taken.remove(loser)
                 self._trips[loser] += 1
 
-    def goes_in_circles(self, pod: Pod) -> bool:
-        return bool(self._trips) and self._trips[_workload(pod)] >= _MOST_ROUND_TRIPS
+    def of(self, pod: Pod) -> int:
+        """How often its workload has taken room and lost it again."""
+        return self._trips[_workload(pod)] if self._trips else 0
 
     def changed(self, old: Record | None, new: Record | None) -> None:
         if isinstance(old, Pod) and new is None and old.uid in self._victims:

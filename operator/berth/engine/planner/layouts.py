@@ -90,7 +90,7 @@ class _Within(Plugin):
         yield Rejection(~cluster.nodes.matching(self.wanted), self._reason)
 
 
-class _On(Plugin):
+class On(Plugin):
     def __init__(self, node: str) -> None:
         self._node = node
 
@@ -433,7 +433,7 @@ class Layouts:
     def _clear(self, member: Member, name: str, transaction: Transaction) -> Steps[bool]:
         """Places the member on this node, in place of victims, if that can be done."""
         assert self.search is not None
-        [there] = filtered_by(_On(name), [member._replace(promised=name)])
+        [there] = filtered_by(On(name), [member._replace(promised=name)])
         with blaming(member.pod):
             verdict = assess(member.pod, there.profile, self.cluster)
             place = yield from self._keeping_turn(self.search.clear(there, verdict, transaction))

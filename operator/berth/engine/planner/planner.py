@@ -80,7 +80,7 @@ class Planner:
                 return plan
             if self._awaits_moves(request):
                 return Plan(Outcome.UNDECIDED, facts=(MakingRoom(),))
-            plan = yield from self.by_removing(request)
+            plan = yield from self.by_removing(request.beside_its_peers())
             if standing and (plan.outcome is Outcome.NOTHING or plan.is_last_resort):
                 standing.look_again_at = min(standing.look_again_at, plan.look_again_at)
                 return standing

@@ -14,6 +14,7 @@ from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.cycle import OUTSIDE_RETRY, Cycle
 from berth.engine.placement.extenders import EXTENDERS, Advice
 from berth.engine.placement.room import Member
+from berth.engine.placement.unsent import LONGEST_HOLD_SECONDS
 from berth.engine.planner.carrying_out import Executor, Outdated
 from berth.engine.planner.diagnosis import Diagnoses
 from berth.engine.planner.layouts import Layout, MemberFailed
@@ -25,6 +26,7 @@ from berth.engine.planner.search import Effort
 from berth.engine.policies.profile import Profile, is_node_local
 from berth.engine.reasons import OVER_QUOTA, UNSCHEDULABLE, Stated, WaitReason
 from berth.engine.sharing.limits import over_limit
+from berth.engine.sharing.shares import ask_of, standing_of
 from berth.model.pods.pod import Pod
 from berth.plugins import Change, Cluster, Event
 from berth.plugins.api import Kept
@@ -128,6 +130,9 @@ class PodTurns:
         )
         if removes and self._cycle.giving_way.holds_back_preemption(waiting):
             return False
+        if removes and (due := self._rivals_tried_by(waiting)) > self._core.timers.now:
+            self._queue.move(waiting, PodState.BACKING_OFF, due)
+            return False
         try:
             yield from self._executor.carry_out(plan, request, waiting, lambda: True)
         except Outdated as outdated:
@@ -137,6 +142,14 @@ class PodTurns:
                 self._queue.move(waiting, PodState.READY)
             return False
         return True
+
+    def _rivals_tried_by(self, waiting: Waiting) -> float:
+        """Jobs that came with it may take its room. A borrower's victims must not go before that is known."""
+        cluster, pod = self._cluster, waiting.pod
+        if not (cluster.quotas.active and self._queue.has_work and self._queue.line.has_rival_of(pod)):
+            return -inf
+        is_covered = standing_of(ask_of(pod, cluster), cluster).is_covered
+        return -inf if is_covered else waiting.since + LONGEST_HOLD_SECONDS
 
     def _park(self, waiting: Waiting, profile: Profile, verdict: Verdict, plan: Plan, alone: bool) -> None:
         cluster, pod = self._cluster, waiting.pod

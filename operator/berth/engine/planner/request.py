@@ -16,7 +16,7 @@ from berth.engine.gangs.advice import GangAdvice
 from berth.engine.jobs import Job, waiting_job
 from berth.engine.placement import room
 from berth.engine.placement.room import Member
-from berth.engine.planner.layouts import Avoiding, Layout, Layouts, filtered_by
+from berth.engine.planner.layouts import Avoiding, Layout, Layouts, On, filtered_by
 from berth.engine.planner.more_nodes import add_copies, nodes_needed
 from berth.engine.planner.search import RoomSearch
 from berth.engine.reasons import Fact, GangFit, LacksMinResources
@@ -84,6 +84,18 @@ class Request:
         other = copy(self)
         other.members = filtered_by(Avoiding(nodes), self.members, last=True)
         return other
+
+    def beside_its_peers(self) -> "Request":
+        """A lone pod that shares a claim with a nominee can only join it, if the devices are that node's."""
+        pod, table = self.members[0].pod, self._cluster.reservations
+        claims = {use.name for use in pod.device_claims if use.name and not use.template}
+        for row in table if claims and self.job.group is None else ():
+            is_peer = row.purpose is Purpose.NOMINATION and row.pod.namespace == pod.namespace
+            if is_peer and not claims.isdisjoint(use.name for use in row.pod.device_claims):
+                other = copy(self)
+                other.members = filtered_by(On(row.node), self.members, last=True)
+                return other
+        return self
 
     def lay_out(
         self,

@@ -9,6 +9,9 @@ from berth.engine.planner.ways.way import WayToMakeRoom
 from berth.engine.sharing.entitlement import Entitlement
 from berth.engine.sharing.shares import Standing, ask_of
 
+_TRIPS_TO_RECLAIM, _TRIPS_TO_PREEMPT = 3, 6
+"""After so many round trips, only a job within its guarantee goes on."""
+
 
 def may_remove_pods(member: Member, core: Core) -> bool:
     return core.settings.preempts and member.profile.preempts and member.pod.spec.may_preempt
@@ -21,15 +24,14 @@ class Rights:
         pod, cluster = strongest.pod, core.cluster
         self._core, self._pod, self._is_nominated = core, pod, is_nominated
         self.entitlement = Entitlement(ask_of(pod, cluster), pod if is_lone else None, cluster, core.cover)
-        is_resting = self.entitlement.standing is not Standing.WITHIN and core.round_trips.goes_in_circles(
-            pod
-        )
-        self.may_remove = may_remove_pods(strongest, core) and not is_resting
+        trips = 0 if self.entitlement.standing is Standing.WITHIN else core.round_trips.of(pod)
+        self.may_remove = may_remove_pods(strongest, core) and trips < _TRIPS_TO_PREEMPT
+        self._may_reclaim = self.may_remove and trips < _TRIPS_TO_RECLAIM
         self._outranks_any = bool(cluster.pods.outranked_by(pod))
 
     def reclaim(self, swaps: bool = True, heeds_age: bool = True) -> Reclaim | None:
         has_a_case = self._outranks_any or self.entitlement.standing is not Standing.OUTSIDE
-        if self.may_remove and has_a_case and self.entitlement.lenders:
+        if self._may_reclaim and has_a_case and self.entitlement.lenders:
             return Reclaim(self.entitlement, self._core, swaps, heeds_age)
         return None
 

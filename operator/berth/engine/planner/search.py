@@ -109,8 +109,8 @@ class RoomSearch:
                 options = []
             options += yield from finder.on(node)
             yield False
-        if finder.met_kept_room:
-            # Quicker victims may be had there, once the job ahead has started.
+        if any(tier.purpose is Purpose.WAITING for tier in self._cluster.reservations.barring(member.pod)):
+            # Quicker victims may be had once the job that is ahead in line has started.
             options = [each for each in options if not any(v.is_slow and v.is_costly for v in each.victims)]
         return (yield from self._first_that_holds(options, transaction))
 
@@ -170,7 +170,6 @@ class _Finder:
 
     def __init__(self, member: Member, lineups: Lineups, core: Core) -> None:
         self._member, self._lineups, self._core, self._cluster = member, lineups, core, core.cluster
-        self.met_kept_room = False
         pod, profile, _ = member
         self._demands = dict(profile.fit.demands(pod, core.cluster))
         self._only_resources = not any(list(p.filter(pod, core.cluster)) for p in profile.pod_filters)
@@ -183,7 +182,6 @@ class _Finder:
         holders = cluster.reservations.ahead_of(pod, node)
         spare = self._spare(node, holders)
         if self._lineups.takes_whole_jobs and self._is_being_kept(holders, spare):
-            self.met_kept_room = True
             return []
         site, short = self._site(node, spare), [name for name, n in spare.items() if n < 0]
         if self._only_resources and not any(holder.spec.pod_terms for holder in holders):
