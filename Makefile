@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test test-quick test-upgrade test-versions image-test test-cluster lint demo soak conformance record-release
 .PHONY: judge agreement
-.PHONY: bench bench-sharing bench-failover bench-engine bench-gpu bench-queues bench-moves bench-drains
+.PHONY: bench bench-sharing bench-failover bench-engine bench-growth bench-gpu bench-queues bench-moves bench-drains
 .PHONY: release wheel chart image
 
 # GOGC has the control plane spend memory instead of CPU. A third worker keeps two cores busy while tests wait.
@@ -32,7 +32,7 @@ bench: .venv/installed
 conformance: .venv/installed
 	@$(BIN)/python -m tests.conformance $(ARGS)
 
-# As in: make judge ARGS='--seed 20000 --show guarantee_waits'
+# As in: make judge ARGS='--seed 20000 --scenes 500'
 judge: .venv/installed
 	@$(BIN)/python -m tests.judge $(ARGS)
 
@@ -55,6 +55,9 @@ bench-failover: .venv/installed
 
 bench-engine: .venv/installed
 	@$(BIN)/python -m tests.benchmarks.engine $(ARGS)
+
+bench-growth: .venv/installed
+	@$(BIN)/python -m tests.benchmarks.growth_planner $(ARGS)
 
 bench-gpu: .venv/installed
 	@$(BIN)/python -m tests.benchmarks.gpu_trace $(ARGS)

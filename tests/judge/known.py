@@ -400,7 +400,7 @@ KNOWN: dict[str, Case] = {
             Work("outside", gpus=2),
             Work("many", "a", pods=12, gpus=1, preempts=False, at=5),
             Work("few", "b", pods=2, gpus=1, preempts=False, at=10),
-            Delete("outside", at=20),
+            Delete("outside", at=100),
         ],
     ),
     "a gang's last member waits for its Job to count the others": Case(

@@ -303,3 +303,15 @@ def test_borrowing_what_is_plentiful_does_not_cost_a_team_what_it_is_guaranteed(
     teams = *team("a", {GPU: 4}), *team("b", {GPU: 4, "cpu": 8})
     running = job("a0", 2, cpu=1, on="n0"), job("a-foreign", 2, on="n0", scheduler="other")
     assert victims(make_cluster(*hosts(1), *teams, *running, job("b1", 2, cpu=1)).run()) == []
+
+
+def test_the_default_scores_keep_whole_nodes_free_for_a_rationed_device():
+    cluster = make_cluster(
+        *hosts(4, gpus=8), node("plain", cpu=8), *team("a", {GPU: 4}), *team("b", {GPU: 24})
+    )
+    cluster.put(*(job(f"a{i}") for i in range(4)), *(pod(f"cpu{i}", cpu=1, namespace="a") for i in range(8)))
+    placed = cluster.binds()
+    assert len({placed[f"a{i}"] for i in range(4)}) == 1
+    assert {placed[f"cpu{i}"] for i in range(8)} == {"plain"}
+    cluster.put(*(job(f"b{i}", 8, cpu=64) for i in range(3)))
+    assert len(cluster.binds()) == 3

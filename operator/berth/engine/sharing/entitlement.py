@@ -7,6 +7,7 @@ from berth.engine.sharing.charges import depends_on_the_node
 from berth.engine.sharing.cover import Cover
 from berth.engine.sharing.shares import Ask, Standing, ask_of, over_share, owed, share_with, standing_of
 from berth.model.pods.pod import Pod
+from berth.model.policies.queue import NO_QUEUE, OfFlavor
 from berth.model.values.frozen import EMPTY
 from berth.plugins import Cluster
 from berth.state.accounts import sum_of
@@ -26,6 +27,8 @@ class Entitlement:
         self.ask, self._cluster, self._cover, self._tree = ask, cluster, cover, cluster.quotas.tree
         self._pod = pod if pod is not None and depends_on_the_node(pod, cluster) else None
         self.standing, self.owed = standing_of(ask, cluster), owed(ask, cluster)
+        if self.standing is Standing.OUTSIDE and self._wants_a_lent_flavor():
+            self.standing = Standing.BORROWING
         self._shares = {
             queue.name: (share_with(queue, EMPTY, cluster), share_with(queue, ask.amounts, cluster))
             for queue in self._tree.path(ask.queue.name)
@@ -53,7 +56,7 @@ class Entitlement:
         if self._pod is not None:
             ask = ask_of(self._pod, self._cluster, node)
             standing, its_own = standing_of(ask, self._cluster), owed(ask, self._cluster)
-        if standing is not Standing.BORROWING:
+        if standing.is_covered or self.standing is Standing.OUTSIDE:
             return True
         contested = self._tree.lent.intersection(lacking)
         return bool(its_own) and contested <= its_own
@@ -92,6 +95,15 @@ class Entitlement:
             return borrowed
         kept = int(after * theirs.weight * self._cluster.quotas.capacity(name) * (1 - 1e-12))
         return max(0, min(borrowed, use.get(name, 0) - theirs.guaranteed.get(name, 0) - kept))
+
+    def _wants_a_lent_flavor(self) -> bool:
+        """It is then in the sharing on some nodes, although it may cost nothing on others."""
+        pod, flavored = self._pod, (name for name in self._tree.lent if isinstance(name, OfFlavor))
+        return (
+            pod is not None
+            and self.ask.queue is not NO_QUEUE
+            and any(pod.takes(n.resource) for n in flavored)
+        )
 
     def _is_far_ahead(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
