@@ -35,16 +35,22 @@ def one_pod_reclaims_from_a_gang(size):
 
 
 def a_gang_with_claims(size):
+    # A gang's weight is limited to that of about 700 such members.
+    size = size * 7 // 10
     nodes = [node(f"n{i}") for i in range(size)]
     slices = [devices.resource_slice(f"n{i}", devices.gpus(1), nodeName=f"n{i}") for i in range(size)]
     claims = [devices.resource_claim(f"c{i}", devices.request(), namespace="a") for i in range(size)]
     group, *members = gang("ag", size, 0)
     for number, member in enumerate(members):
-        member["spec"] |= devices.claiming(f"c{number}")
+        member["spec"] |= devices.claiming(templates=["gpu"])
+        member["status"] = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": f"c{number}"}]}
+        owner = {"kind": "Pod", "name": f"ag{number}", "uid": f"Pod/a/ag{number}", "controller": True}
+        claims[number]["metadata"]["ownerReferences"] = [{"apiVersion": "v1", **owner}]
     cluster = make_cluster(devices.device_class(), *nodes, *slices, *claims, group)
     yield
     cluster.put(*members)
-    assert bound(cluster.run()) == size
+    decisions = cluster.run() + cluster.run(after=60)
+    assert bound(decisions) == size
 
 
 def pods_end_while_a_gang_keeps_room(size):

@@ -22,12 +22,12 @@ def present_group(gang: Gang, cluster: Cluster) -> PodGroup | None:
 
 def strictest(gang: Gang, members: Iterable[Pod]) -> Gang:
     """Of members whose templates disagree, the one that asks for the most speaks for all."""
+    return max((pod.gang or gang for pod in members), key=strictness, default=gang)
 
-    def demand(each: Gang) -> tuple[int, tuple[str, ...]]:
-        terms = each.template.terms if each.template else ("",)
-        return len(terms[0]), terms
 
-    return max((pod.gang or gang for pod in members), key=demand, default=gang)
+def strictness(gang: Gang) -> tuple[int, tuple[str, ...]]:
+    terms = gang.template.terms if gang.template else ("",)
+    return len(terms[0]), terms
 
 
 def why_few(group: PodGroup, cluster: Cluster) -> str:

@@ -22,7 +22,7 @@ from berth.model.gangs.upstream_gangs import RECORD_OF, Workload, group_of
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.state.changes import event_between
-from berth.state.gangs import present_group, strictest
+from berth.state.gangs import present_group, strictest, strictness
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +43,8 @@ class Entry:
     """While it waits for its quorum."""
     disagrees: bool = False
     """Whether its members have come with different annotations."""
+    strictest: Gang | None = None
+    """Of those, the one that speaks for all. None until it is worked out."""
     lost_member_at: float = -inf
     """When a running member last went without being deleted, and so either succeeded or failed."""
     checked: dict[tuple[int, str], bool] = field(default_factory=dict)
@@ -70,9 +72,14 @@ class Roster:
             self.untrack(waiting)
         if gang is not None:
             entry = self.entry_of[uid] = self.entries.get(gang) or self.entries.setdefault(gang, Entry(gang))
+            if uid in entry.members and entry.strictest and strictness(gang) < strictness(entry.strictest):
+                # It may be the strictest member, edited to ask for less.
+                entry.strictest = None
             entry.members[uid] = waiting
             if gang.template and entry.gang.template and gang.template.terms != entry.gang.template.terms:
                 entry.disagrees = True
+            if entry.strictest is not None:
+                entry.strictest = max(entry.strictest, gang, key=strictness)
             waiting.mends_a_gang = waiting.mends_a_gang or self.is_broken(entry)
             self._expect(entry)
 
@@ -89,6 +96,7 @@ class Roster:
         del entry.members[waiting.pod.uid]
         entry.told.pop(waiting.pod.uid, None)
         entry.faulty.discard(waiting.pod.uid)
+        entry.strictest = None
         waiting.mends_a_gang = False
         if not entry.members:
             del self.entries[entry.gang]
@@ -100,7 +108,8 @@ class Roster:
     def pod_group(self, gang: Gang) -> PodGroup | None:
         objects, entry = self._cluster.objects, self.entries.get(gang)
         if entry is not None and entry.disagrees:
-            gang = strictest(gang, (waiting.pod for waiting in entry.members.values()))
+            members = (waiting.pod for waiting in entry.members.values())
+            gang = entry.strictest = entry.strictest or strictest(gang, members)
         group = present_group(gang, self._cluster)
         run = objects.get(Run, gang.name, gang.namespace) or objects.get(Run, "")
         if group is None or run is None or entry is None or gang.by != "label":

@@ -42,7 +42,7 @@ from berth.model.pods.pod import Pod
 
 _TRIES = 3
 """The cluster may change while a search is paused. The victims are then chosen again, on the same nodes."""
-_NODES_COMPARED, _NODES_COMPARED_WITH_QUEUES, _MOST_NODES_FOR_A_MEMBER = 100, 25, 200
+_NODES_COMPARED, _NODES_COMPARED_WITH_QUEUES, _MOST_NODES_FOR_A_MEMBER = 100, 200, 200
 _MOST_NODES_AVOIDED, _RIVALS_RETRY_SECONDS = 8, 30.0
 _TO_MOVE = Effort(enough=8, most=200, keeps_promises=True)
 
@@ -180,8 +180,8 @@ class Planner:
         """A gang gets one pod's share of nodes between its members."""
         if request.job.group is None:
             return Effort(_NODES_COMPARED, None, keeps_promises)
-        least = _NODES_COMPARED_WITH_QUEUES if self._cluster.quotas.active else 2
-        return Effort(max(least, _NODES_COMPARED // request.need), _MOST_NODES_FOR_A_MEMBER, keeps_promises)
+        in_all = _NODES_COMPARED_WITH_QUEUES if self._cluster.quotas.active else _NODES_COMPARED
+        return Effort(max(2, in_all // request.need), _MOST_NODES_FOR_A_MEMBER, keeps_promises)
 
     def _once_of_age(self, request: Request, reclaim: Reclaim | None) -> Steps[float]:
         """When the job could reclaim, if `minRuntimeSeconds` is all that stands in its way."""
