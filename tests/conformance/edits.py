@@ -7,10 +7,12 @@ and yields nothing unless it is right.
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 
+from berth.testing.builders import Manifest
 from tests.conformance.answer import Answer
 from tests.conformance.coverage import plugins_named_in
-from tests.conformance.question import Question
+from tests.conformance.question import Question, named, selects
 
 _FURTHER_PLUGIN = re.compile(r"plugin\(s\) \[(?:(\w+) NodeAffinity|NodeAffinity (\w+))\]")
 _COUNTS_NODES = re.compile(r"0/\d+ nodes are available: \d")
@@ -36,6 +38,47 @@ def blames_a_further_plugin(question: Question, answer: Answer) -> Iterator[Answ
     reasons = answer.reasons.get(question.pod["status"].get("nominatedNodeName"), ())
     if blamed and answer.message and (blamed[1] or blamed[2]) in plugins_named_in(" ".join(reasons)):
         yield replace(answer, message=answer.message.replace("plugin(s) [NodeAffinity]", blamed[0]))
+
+
+def loses_more_work(question: Question, answer: Answer) -> Iterator[Answer]:
+    """kube-scheduler takes a terminating pod for a victim like any other, and tries one order of victims."""
+    oracle, node = question.oracle, answer.nominated
+    if not node or question.pod["spec"].get("preemptionPolicy") == "Never":
+        return
+    placed = [each for each in question.all("Pod") if "nodeName" in each["spec"]]
+    leaving = [each for each in placed if "deletionTimestamp" in each["metadata"]]
+    staying = [each for each in placed if each not in leaving]
+    ours, theirs = ([each for each in staying if named(each) in a.victims] for a in (answer, oracle))
+    is_about_leaving = any(each["spec"]["nodeName"] in (node, oracle.nominated) for each in leaving)
+    if len(ours) != len(answer.victims) or not (is_about_leaving or len(ours) < len(theirs)):
+        return
+    if any(each["spec"]["priority"] >= question.pod["spec"]["priority"] for each in ours):
+        return
+    had_a_way = oracle.nominated is not None
+    if had_a_way and _loss(question, ours) > _loss(question, theirs):
+        return
+    going = [each for each in leaving if each["spec"]["nodeName"] == node]
+
+    def fits_without(victims: list[Manifest]) -> bool:
+        return node in question.without([*going, *victims]).ask().feasible
+
+    spared_in_turn = ([each for each in ours if each is not spared] for spared in ours)
+    if fits_without(ours) and not any(map(fits_without, spared_in_turn)):
+        yield replace(answer, nominated=oracle.nominated, victims=oracle.victims)
+
+
+def _loss(question: Question, victims: list[Manifest]) -> tuple[bool, float, int]:
+    """Whether a budget is broken, the highest priority, and the number of pods."""
+
+    def is_broken(budget: Manifest) -> bool:
+        beside = (
+            each for each in victims if each["metadata"]["namespace"] == budget["metadata"]["namespace"]
+        )
+        taken = sum(selects(budget["spec"].get("selector"), each) for each in beside)
+        return taken > budget.get("status", {}).get("disruptionsAllowed", 0)
+
+    top = max((each["spec"]["priority"] for each in victims), default=-inf)
+    return any(map(is_broken, question.all("PodDisruptionBudget"))), top, len(victims)
 
 
 def _could_never_fit(question: Question, node: str) -> bool:

@@ -113,6 +113,11 @@ def nominee_that_rightly_waits() -> Scene:
     return Scene([node("a"), node("b")], [*_victims(), *company], [waiting])
 
 
+def preemptor_beside_a_leaving_pod() -> Scene:
+    """Node a will have room without any victim."""
+    return Scene([node("a"), node("b")], _victims(), [_pod("quirk", cpu=3)])
+
+
 def nominee_that_names_its_node() -> Scene:
     nodes = [node("a", taints=["x:NoSchedule"]), node("b", cordoned=True), node("c")]
     return Scene(nodes, [], [_pod("quirk", nominated="a", spec=parts.node_affinity(_naming("b")))])

@@ -30,6 +30,7 @@ SHOWN_BY = {
     scenes.nominee_that_may_not_preempt: "a nomination that the pod cannot use",
     scenes.nominee_that_waits_in_vain: "a nomination that the pod cannot use",
     scenes.nominee_that_rightly_waits: None,
+    scenes.preemptor_beside_a_leaving_pod: "room that is made with less loss",
     scenes.nominee_that_names_its_node: "the message of a nominee that names its nodes",
 }
 
@@ -119,7 +120,12 @@ def a_former_nominee_takes_more_victims_than_it_needs(question):
 
 def a_nominee_does_not_wait_for_its_victims(question):
     for other in question.all("Pod"):
-        other["status"].pop("conditions", None)
+        other["metadata"].pop("deletionTimestamp", None)
+
+
+def a_pod_that_stays_is_waited_for(question):
+    leaving = question.get("Pod", "going", "red")["metadata"].pop("deletionTimestamp")
+    question.get("Pod", "large", "red")["metadata"]["deletionTimestamp"] = leaving
 
 
 def two_nodes_have_each_others_reasons(question):
@@ -139,6 +145,7 @@ FAULTS = [
     (scenes.nominee_that_may_not_preempt, a_pod_preempts_that_may_not, "quirk"),
     (scenes.nominee_that_waits_in_vain, a_former_nominee_takes_more_victims_than_it_needs, "quirk"),
     (scenes.nominee_that_rightly_waits, a_nominee_does_not_wait_for_its_victims, "plain"),
+    (scenes.preemptor_beside_a_leaving_pod, a_pod_that_stays_is_waited_for, "quirk"),
     (scenes.nominee_that_names_its_node, two_nodes_have_each_others_reasons, "quirk"),
 ]
 

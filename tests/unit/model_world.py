@@ -59,7 +59,7 @@ class World(SimulatedCluster):
     def grant_everything(self):
         """Also lets deadlines pass, until nothing is asked any more. A broken gang always has one."""
         last_request = self.clock.now
-        for _ in range(2000):
+        for _ in range(20_000):
             if self.step():
                 continue
             if self.requests:

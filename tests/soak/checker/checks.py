@@ -34,7 +34,7 @@ class Check(Enum):
     PREEMPTOR_RANK = "its preemptor did not outrank it"
     PREEMPTOR_FORBIDDEN = "its preemptor's policy forbids preemption"
     PREEMPTOR_MISFIT = "its preemptor could not have used the node even if it were empty"
-    GUARANTEE_TAKEN = "it was reclaimed, which left its Queue below the guarantee"
+    GUARANTEE_TAKEN = "it was reclaimed, though its Queue's guarantee had room for its whole job"
     GANG_LEFT_IN_PART = "it was reclaimed in part, and the rest runs with no quorum"
     FOREIGN_EVICTED = "it was evicted, and is another scheduler's"
     UNTAINTED = "it was evicted from a node with no taint that evicts, and was not listed as a move"

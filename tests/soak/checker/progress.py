@@ -1,6 +1,7 @@
 """Checks progress: what Berth still owes a cluster that is left alone."""
 
 from itertools import product
+from math import inf
 
 from tests.soak.checker import devices, quotas, workloads
 from tests.soak.checker import fields as f
@@ -21,6 +22,7 @@ class Progress:
     def __init__(self, view):
         self._view = view
         pending = [pod for pod in view.on[None].values() if f.is_berths(pod) and not f.is_leaving(pod)]
+        self._keepers = [(pod, node) for pod in pending if not f.gang_of(pod) and (node := _kept_on(pod))]
         owed = [(quorum, self._owed(quorum)) for quorum in self._quorums(pending)]
         self.stuck = [quorum for quorum, check in owed if not check and quorum.name in view.all["PodGroup"]]
         """Gangs that lack only room or quota. One may keep room from other queues, and within its own."""
@@ -50,23 +52,39 @@ class Progress:
         queue = quotas.queue_of(view, pod)
         if not quotas.is_within(quotas.limit, view, queue, quorum):
             return None
-        if surely_fits(view, quorum):
+        if (nodes := self._nodes_open_to(pod)) is None:
+            return None
+        if surely_fits(view, quorum, nodes):
             lone = Check.DEVICE_STRANDED if devices.wants_devices(pod) else Check.STRANDED
             return _PROBES.get(f.labels(pod).get(f.PROBE), Check.GANG_STRANDED if is_gang else lone)
         if not f.may_preempt(view.policy_of(pod)):
             return None
-        if surely_fits(view, quorum, without=quotas.surely_outranks(view, quorum)):
+        if surely_fits(view, quorum, nodes, without=quotas.surely_outranks(view, quorum)):
             return Check.GANG_NOT_PREEMPTING if is_gang else Check.NOT_PREEMPTING
         if queue and quotas.is_within(quotas.guarantee, view, queue, quorum):
-            if self._could_reclaim(quorum, with_gangs=False):
+            if self._could_reclaim(quorum, nodes, with_gangs=False):
                 return Check.NOT_RECLAIMING
-            if self._could_reclaim(quorum, with_gangs=True):
+            if self._could_reclaim(quorum, nodes, with_gangs=True):
                 return Check.NOT_RECLAIMING_GANG
         return None
 
-    def _could_reclaim(self, quorum, with_gangs):
+    def _could_reclaim(self, quorum, nodes, with_gangs):
         borrowed = quotas.borrowed(self._view, with_gangs)
-        return surely_fits(self._view, quorum, without=lambda other: f.uid(other) in borrowed)
+        return surely_fits(self._view, quorum, nodes, without=lambda other: f.uid(other) in borrowed)
+
+    def _nodes_open_to(self, pod):
+        """All but those where a lone pod ahead of it says that it keeps room. None if it keeps quota."""
+        view, own = self._view, quotas.queue_of(self._view, pod)
+        ahead = [
+            (other, node)
+            for other, node in self._keepers
+            if other is not pod
+            and (f.priority(other) >= f.priority(pod) or quotas.queue_of(view, other) != own)
+        ]
+        if quotas.limit(view, own) < inf and any(quotas.queue_of(view, other) == own for other, _ in ahead):
+            return None
+        kept = {node for _, node in ahead}
+        return [node for node in view.every("Node") if f.name(node) not in kept]
 
     def _is_behind_a_gang(self, pod):
         own = quotas.queue_of(self._view, pod)
@@ -116,6 +134,11 @@ class Progress:
                     is_ahead = other is not pod and f.priority(other) >= max(f.priority(pod), 1)
                     if is_ahead and f.is_berths(other) and not f.is_exempt(other, taint, policy["spec"]):
                         yield other
+
+
+def _kept_on(pod):
+    message = f.condition(pod, "PodScheduled").get("message", "")
+    return message.partition("is kept for it on ")[2].removesuffix(".")
 
 
 def _told(quorum):

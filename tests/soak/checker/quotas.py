@@ -1,6 +1,6 @@
 """What a Queue allows and promises. The load's ration CPUs, choose pods by label and are never edited."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from math import inf
 
 from tests.soak.checker import fields as f
@@ -61,19 +61,34 @@ def is_within(bound, view, queue, quorum=None):
 
 
 def borrowed(view, with_gangs):
-    """The UIDs of some pods that could all go and leave every guarantee whole. A gang goes only whole."""
+    """The UIDs of some pods that borrow, however jobs of one priority stand in line. A gang counts whole."""
     found = set()
     for queue in view.all["Queue"]:
-        pods, jobs = holders(view, queue), defaultdict(list)
-        excess = sum(map(f.cpu, pods)) - guarantee(view, queue)
-        for pod in pods:
-            if with_gangs or not f.gang_of(pod):
-                jobs[f.gang_of(pod) or f.uid(pod)].append(pod)
-        for job in jobs.values():
-            if 0 < (cpus := sum(map(f.cpu, job))) <= excess:
-                excess -= cpus
+        jobs = defaultdict(list)
+        for pod in holders(view, queue):
+            jobs[f.gang_of(pod) or f.uid(pod)].append(pod)
+        for job in _surely_borrowing(list(jobs.values()), guarantee(view, queue)):
+            if with_gangs or not f.gang_of(job[0]):
                 found.update(map(f.uid, job))
     return found
+
+
+def _surely_borrowing(jobs, left):
+    def cpus(job):
+        return sum(map(f.cpu, job))
+
+    for priority in sorted({f.priority(job[0]) for job in jobs}, reverse=True):
+        equals = [job for job in jobs if f.priority(job[0]) == priority]
+        if sum(map(cpus, equals)) > left:
+            break
+        left -= sum(map(cpus, equals))
+        jobs = [job for job in jobs if job not in equals]
+    # No more jobs of one size and priority can be covered than fit in what is left.
+    seen = Counter()
+    for job in filter(cpus, jobs):
+        seen[kind := (cpus(job), f.priority(job[0]))] += 1
+        if seen[kind] * cpus(job) > left:
+            yield job
 
 
 def _cpus(view, queue, field, otherwise):

@@ -40,7 +40,9 @@ class Reclaims:
         for victim in self.victims & self._left.keys():
             pod, departure = self._pod(victim), self._left[victim]
             queue = quotas.queue_of(self._view, pod)
-            if (kept := self._most_kept(queue, departure)) < quotas.guarantee(self._view, queue):
+            # A job borrows if it does not fit whole in what the covered ones leave of the guarantee.
+            job = sum(f.cpu(self._pod(uid)) for uid in departure.peers | {victim})
+            if (kept := self._most_kept(queue, departure)) + job <= quotas.guarantee(self._view, queue):
                 yield Problem(Check.GUARANTEE_TAKEN, f.name(pod), f"{queue} kept at most {kept} CPUs.")
             if departure.at >= self._past.calm_since and departure.peers - self._left.keys():
                 rest = self._view.quorum(f.gang_of(pod))

@@ -41,6 +41,7 @@ class PodTurns:
     ) -> None:
         self._core, self._cluster, self._queue, self._cycle = core, core.cluster, core.queue, cycle
         self._planner, self._executor, self._diagnoses = planner, executor, diagnoses
+        self._put_off_until = -inf
         cycle.on_no_room = self._turn
 
     def _turn(self, waiting: Waiting, profile: Profile, verdict: Verdict, advice: Advice) -> Steps[None]:
@@ -132,6 +133,7 @@ class PodTurns:
             return False
         if removes and (due := self._rivals_tried_by(waiting)) > self._core.timers.now:
             self._queue.move(waiting, PodState.BACKING_OFF, due)
+            self._put_off_until = max(self._put_off_until, due)
             return False
         try:
             yield from self._executor.carry_out(plan, request, waiting, lambda: True)
@@ -146,7 +148,8 @@ class PodTurns:
     def _rivals_tried_by(self, waiting: Waiting) -> float:
         """Jobs that came with it may take its room. A borrower's victims must not go before that is known."""
         cluster, pod = self._cluster, waiting.pod
-        if not (cluster.quotas.active and self._queue.has_work and self._queue.line.has_rival_of(pod)):
+        are_untried = self._queue.has_work or self._core.timers.now < self._put_off_until
+        if not (cluster.quotas.active and are_untried and self._queue.line.has_rival_of(pod)):
             return -inf
         is_covered = standing_of(ask_of(pod, cluster), cluster).is_covered
         return -inf if is_covered else waiting.since + LONGEST_HOLD_SECONDS

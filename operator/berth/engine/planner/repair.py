@@ -98,6 +98,8 @@ class Repairs:
             for pod in running
         ):
             return
+        if any(pod.uid in core.removals.unsent for pod in running):
+            return
         # With no sign of a loss, the other members may have finished their work.
         if not (self._waiting.members_of(gang) or self._leaving(gang)):
             return

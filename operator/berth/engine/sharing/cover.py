@@ -89,12 +89,12 @@ class Cover:
 
     def changed(self, old: Record | None, new: Record | None) -> None:
         record = new or old
+        if isinstance(record, Pod) and self._first_seen and self._cluster.get(record.uid) is None:
+            self._first_seen.pop(record.uid, None)
         if not self._quotas.active:
             return
         if isinstance(record, Pod):
-            if self._cluster.get(record.uid) is None:
-                self._first_seen.pop(record.uid, None)
-            else:
+            if self._cluster.get(record.uid) is not None:
                 self._age(record.uid)
             self._outdate(record.uid)
         elif isinstance(record, DeviceClaim):
