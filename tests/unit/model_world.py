@@ -21,7 +21,7 @@ def edited(manifest, part, **fields):
     return manifest | {part: manifest.get(part, {}) | fields}
 
 
-_LONGEST_WAIT = 3700
+_LONGEST_WAIT = 3 * 3600
 
 
 class World(SimulatedCluster):
@@ -59,7 +59,7 @@ class World(SimulatedCluster):
     def grant_everything(self):
         """Also lets deadlines pass, until nothing is asked any more. A broken gang always has one."""
         last_request = self.clock.now
-        for _ in range(20_000):
+        for _ in range(5000):
             if self.step():
                 continue
             if self.requests:

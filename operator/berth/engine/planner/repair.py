@@ -4,6 +4,7 @@ Its members hold room and do nothing. They are deleted if the gang would then fi
 waits for their room. Their controller makes them again, and the gang then waits like a new one.
 """
 
+from collections.abc import Hashable
 from functools import partial
 from random import Random
 
@@ -29,6 +30,7 @@ class Repairs:
         self._core, self._cluster, self._timers = core, core.cluster, core.timers
         self._roster, self._waiting, self._random = roster, waiting, Random(core.settings.seed)
         self._broken_since: dict[Gang, float] = {}
+        self._judged_at: dict[Gang, Hashable] = {}
         core.ledger.listeners.append(self._changed)
         core.removals.on_end[RestartGang] = self._ended
 
@@ -71,12 +73,21 @@ class Repairs:
     def _look(self, gang: Gang) -> None:
         if (group := self._broken(gang)) is None:
             self._broken_since.pop(gang, None)
+            self._judged_at.pop(gang, None)
             return
         due = self._broken_since.setdefault(gang, self._timers.now) + self._core.settings.gang_repair_wait
         if self._timers.now < due:
             self._timers.at((self, gang), due, partial(self._look, gang))
+        elif self._judged_at.get(gang) == self._state():
+            self._timers.at((self, gang), self._timers.now + _LOOK_AGAIN_SECONDS, partial(self._look, gang))
         elif self._timers.due((Search, self, gang)) is None:
+            self._judged_at[gang] = self._state()
             self._go_on(gang, Search(self._restart_if_it_helps(group), self._cluster, 0))
+
+    def _state(self) -> Hashable:
+        """While it stays the same, so does the answer."""
+        core = self._core
+        return core.ledger.version, hash(frozenset(core.queue.groups.by_key)), core.removals.spares_any()
 
     def _go_on(self, gang: Gang, search: Search) -> None:
         try:
