@@ -14,11 +14,12 @@ from rich.console import Console
 from tests.benchmarks.queues import report
 from tests.benchmarks.queues.measures import measure, targets
 from tests.benchmarks.queues.replay import RULES, SCORING, Replay
-from tests.benchmarks.queues.trace import read
+from tests.benchmarks.queues.trace import GUARANTEES, read
 
 parser = argparse.ArgumentParser(prog="make bench-queues ARGS=")
 parser.add_argument("folder", type=Path, help="holds cluster01.csv to cluster10.csv")
 parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES))
+parser.add_argument("--guarantees", choices=GUARANTEES, default="demand")
 parser.add_argument("--scoring", choices=SCORING, default="Fragmentation")
 parser.add_argument("--from-day", type=float, default=0, help="leave out the jobs submitted before this day")
 parser.add_argument("--days", type=float, default=inf, help="take only the jobs submitted in so many days")
@@ -26,7 +27,7 @@ parser.add_argument("--json", type=Path, help="write the figures to this file")
 parser.add_argument("--chart", type=Path, help="draw the teams' delays in this SVG file")
 options = parser.parse_args()
 try:
-    trace = read(options.folder, options.from_day, options.days)
+    trace = read(options.folder, options.from_day, options.days, options.guarantees)
 except OSError as error:
     parser.error(str(error))
 if not trace.jobs:
