@@ -443,6 +443,16 @@ KNOWN: dict[str, Case] = {
             Work("gang", pods=2, gpus=1, cpus=1, quorum=2, claim="shared"),
         ],
     ),
+    "a drained pod that is slow to stop holds the quota of its replacement": Case(
+        "replacement_left_waiting",
+        [
+            Node("n0", gpus=4),
+            *_A_LIMIT_OF_ONE,
+            Work("slow", "a", kind="Deployment", gpus=1, grace=3600, stops=3600),
+            Node("n1", gpus=4, at=5),
+            Drain("n0", at=10),
+        ],
+    ),
     "a pod behind a gang that keeps room reclaims": Case(
         "needless_victim",
         [

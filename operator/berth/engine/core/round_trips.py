@@ -20,12 +20,18 @@ class RoundTrips:
         self._have_taken: set[Hashable] = set()
         self._trips: Counter[Hashable] = Counter()
         self._victims: set[str] = set()
+        self._called_off: set[tuple[Hashable, str]] = set()
 
     def note(self, taker: Pod, victims: Iterable[Pod]) -> None:
         for victim in victims:
             self._have_taken.add(_workload(taker))
             if victim.started is not None:
                 self._victims.add(victim.uid)
+            elif (call_off := (_workload(taker), victim.uid)) in self._called_off:
+                # That pod has taken the room back, before the taker could have it.
+                self._trips[_workload(taker)] += 1
+            else:
+                self._called_off.add(call_off)
             if (loser := _workload(victim)) in self._have_taken:
                 self._have_taken.remove(loser)
                 self._trips[loser] += 1
@@ -40,6 +46,7 @@ class RoundTrips:
         elif (self._have_taken or self._trips) and _is_news(old, new):
             self._have_taken.clear()
             self._trips.clear()
+            self._called_off.clear()
 
 
 def _is_news(old: Record | None, new: Record | None) -> bool:

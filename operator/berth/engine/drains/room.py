@@ -102,7 +102,7 @@ class RoomFinder:
                 transaction.put(claim)
             rows = [*self._rows_that_matter_anywhere(coming, profile, counts), *self._rows_that_were_lost()]
             self._put_in_place(rows, profile, transaction)
-            if refusal := profile.why_not_admitted(coming, cluster):
+            if refusal := profile.why_no_replacement(coming, cluster):
                 raise BerthError(f"its replacement would not be admitted: {refusal.removesuffix('.')}")
             feasible, tried = self._feasible(pod, coming, profile, counts), set[str]()
             while True:

@@ -81,7 +81,7 @@ class Executor:
                 raise Outdated(pause=LONGEST_HOLD_SECONDS)
             self._binder.unsent.send_all()
             raise Outdated
-        self._core.round_trips.note(taker, removed)
+        self._core.round_trips.note(taker, (pod for pod in removed if pod not in called_off))
         for placement in plan.placements:
             self._remove(placement, nodes)
         for placement in plan.placements:

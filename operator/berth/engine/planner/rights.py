@@ -10,7 +10,9 @@ from berth.engine.sharing.entitlement import Entitlement
 from berth.engine.sharing.shares import Standing, ask_of
 
 _TRIPS_TO_RECLAIM, _TRIPS_TO_PREEMPT = 3, 6
-"""After so many round trips, only a job within its guarantee goes on."""
+"""After so many round trips, a workload stops doing that."""
+_MORE_TRIPS_WITHIN = 9
+"""A job within its guarantee is the last to give up."""
 
 
 def may_remove_pods(member: Member, core: Core) -> bool:
@@ -24,7 +26,7 @@ class Rights:
         pod, cluster = strongest.pod, core.cluster
         self._core, self._pod, self._is_nominated = core, pod, is_nominated
         self.entitlement = Entitlement(ask_of(pod, cluster), pod if is_lone else None, cluster, core.cover)
-        trips = 0 if self.entitlement.standing is Standing.WITHIN else core.round_trips.of(pod)
+        trips = core.round_trips.of(pod) - _MORE_TRIPS_WITHIN * (self.entitlement.standing is Standing.WITHIN)
         self.may_remove = may_remove_pods(strongest, core) and trips < _TRIPS_TO_PREEMPT
         self._may_reclaim = self.may_remove and trips < _TRIPS_TO_RECLAIM
         self._outranks_any = bool(cluster.pods.outranked_by(pod))

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace as replace_fields
+
 from berth.engine.sharing.limits import KnownQueue, over_limit
 from berth.model.api.kind import Kind
 from berth.model.nodes.load import NODE_SAMPLES
 from berth.model.pods.pod import Pod
+from berth.model.pods.stopping import is_slow_to_stop
 from berth.model.policies.policy import Extender
 from berth.plugins import Change, Cluster, Plugin
 from berth.plugins.catalog import BUILT_IN, DEFAULTS
@@ -107,6 +110,13 @@ class Profile:
             return refusal[1]
         over = over_limit([pod], cluster)
         return None if over is None else str(over)
+
+    def why_no_replacement(self, coming: Pod, cluster: Cluster) -> str | None:
+        """The same for a pod whose predecessor is taken off. If that is slow to stop, it counts meanwhile."""
+        if (why := self.why_not_admitted(coming, cluster)) or not is_slow_to_stop(coming):
+            return why
+        over = over_limit([coming, replace_fields(coming, uid="")], cluster, now=True)
+        return None if over is None else str(replace_fields(over, is_gang=False))
 
     def takers(self, pod: Pod) -> list[Fixable]:
         """The built-in plugins that may reserve something for the pod."""

@@ -171,7 +171,7 @@ class Relocator:
             transaction.put(replace(pod, terminating=True))
         for claim in claims:
             transaction.put(claim)
-        if profile.why_not_admitted(coming, cluster):
+        if profile.why_no_replacement(coming, cluster):
             return None
         open_nodes = assess(coming, profile, cluster).feasible & ~no_escape(coming, pod.node_name, cluster)
         open_nodes &= lasting_company(coming, cluster)
