@@ -59,7 +59,7 @@ class Column:
         table.columns.add(self)
 
     def read(self) -> NDArray[Any]:
-        """The live rows. The array is read-only, so that a plugin's slip cannot corrupt the state."""
+        """The live rows. The array is read-only, so that a plugin's mistake cannot corrupt the state."""
         if self._viewed != self._table.size:
             self._viewed = self._table.size
             self._view = frozen(self.cells[: self._viewed])

@@ -1,6 +1,6 @@
 """What a valid policy names that the cluster does not have.
 
-That is often a slip, but it may be a pool that is scaled to zero. So it is a warning, and never an error.
+That is often a mistake, but it may be a pool that is scaled to zero. So it is a warning, and never an error.
 """
 
 from collections import Counter

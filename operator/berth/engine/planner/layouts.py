@@ -5,8 +5,8 @@ would not, members that differ are then packed as tightly as possible, and a sma
 A job that makes room gets the same tries.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 
@@ -22,12 +22,12 @@ from berth.engine.hooks.scoring import choose
 from berth.engine.placement import room
 from berth.engine.placement.room import Levels, Member
 from berth.engine.placement.runs import Runs
+from berth.engine.planner.confining import On, Within, filtered_by
 from berth.engine.planner.search import RoomSearch
 from berth.engine.reasons import Fact, Stated
 from berth.engine.sharing.limits import over_limit
 from berth.model.pods.pod import Pod
-from berth.plugins import Cluster, Mask, Plugin, Rejection, Selector
-from berth.plugins.neighbours.gang_topology import outside
+from berth.plugins import Mask, Selector
 from berth.state.store import Store
 
 _SEARCHED_MEMBERS, _SEARCH_STEPS, _SEARCH_WIDTH = 16, 400, 6
@@ -77,46 +77,6 @@ class Layout:
     @property
     def victims(self) -> list[Victim]:
         return [victim for placement in self.placements for victim in placement.victims]
-
-
-class _Within(Plugin):
-    def __init__(self, labels: dict[str, str]) -> None:
-        self.wanted, self._reason = Selector.of(labels), outside(list(labels))
-
-    def signature(self, pod: Pod, cluster: Cluster) -> Hashable:
-        return None
-
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        yield Rejection(~cluster.nodes.matching(self.wanted), self._reason)
-
-
-class On(Plugin):
-    def __init__(self, node: str) -> None:
-        self._node = node
-
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        yield Rejection(~cluster.nodes.named(self._node), "node(s) were not the one being tried")
-
-
-class Avoiding(Plugin):
-    """Keeps a member off some nodes. No victim would change that."""
-
-    def __init__(self, nodes: Collection[str]) -> None:
-        self._nodes = nodes
-
-    def signature(self, pod: Pod, cluster: Cluster) -> Hashable:
-        return None
-
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        yield Rejection(cluster.nodes.named(*self._nodes), "node(s) were ruled out")
-
-
-def filtered_by(plugin: Plugin, members: Sequence[Member], last: bool = False) -> list[Member]:
-    profiles = {
-        p: replace(p, filters=[*p.filters, plugin] if last else [plugin, *p.filters])
-        for p in {m.profile for m in members}
-    }
-    return [member._replace(profile=profiles[member.profile]) for member in members]
 
 
 @dataclass
@@ -187,7 +147,7 @@ class Layouts:
         domains = [closeness.holding_all((*required, *levels[:n]), pods, usable, cluster) for n in depths]
         for labels in chain(*domains):
             if self.admits(nodes := Selector.of({key: labels[key] for key in required}), []):
-                layout = yield from self._best_try(filtered_by(_Within(labels), everyone), nodes, levels)
+                layout = yield from self._best_try(filtered_by(Within(labels), everyone), nodes, levels)
                 if len(layout.placements) == len(everyone):
                     return layout
         return None
@@ -213,7 +173,7 @@ class Layouts:
             yield members, Selector()
         values = cluster.nodes.labelled(levels).values
         for code in codes[:_DOMAINS_TRIED]:
-            within = _Within(dict(zip(levels, values[code] or (), strict=True)))
+            within = Within(dict(zip(levels, values[code] or (), strict=True)))
             yield filtered_by(within, members), within.wanted
 
     def _with_a_suitable_node(self, members: list[Member], levels: Levels, codes: list[int]) -> list[int]:
@@ -233,33 +193,27 @@ class Layouts:
         best = yield from self._try(members, nodes, tightly=self._only_waits)
         if len(best.placements) >= self.need or self._only_waits or len(members) == 1:
             return best
-        if (roomiest := self._beginning_with_the_roomiest(members)) and len(
-            (layout := (yield from self._try(roomiest, nodes, tightly=False))).placements
-        ) >= self.need:
-            return layout
-        if self.search is not None:
-            # The members that cannot preempt may need the free room that the others took.
-            weakest_first = sorted(members, key=lambda m: (m.pod.spec.may_preempt, m.pod.priority))
-            differ = any(one is not other for one, other in zip(members, weakest_first, strict=True))
-            if (
-                differ
-                and len((best := (yield from self._try(weakest_first, nodes, tightly=False))).placements)
-                >= self.need
-            ):
-                return best
+        for order in (self._beginning_with_the_roomiest(members), self._weakest_first(members)):
+            layout = (yield from self._try(order, nodes, tightly=False)) if order else best
+            if len(layout.placements) >= self.need:
+                return layout
         if not (fussiest_first := (yield from self._by_fussiness(members))):
             return best
         tries = [self._try(fussiest_first, nodes, tightly=True)]
-        tries += [self._try(members[::-1], nodes, tightly=True)] * (self.need < len(members))
-        tries += [self._try(fussiest_first, nodes, tightly=True, backtrack=True)] * (
-            len(members) <= _SEARCHED_MEMBERS
-        )
+        if self.need < len(members):
+            tries.append(self._try(members[::-1], nodes, tightly=True))
+        if len(members) <= _SEARCHED_MEMBERS:
+            tries.append(self._try(fussiest_first, nodes, tightly=True, backtrack=True))
         for steps in tries:
-            if len(best.placements) < self.need and len((layout := (yield from steps)).placements) > len(
-                best.placements
-            ):
-                best = layout
+            if len(best.placements) < self.need:
+                best = max(best, (yield from steps), key=lambda each: len(each.placements))
         return best
+
+    def _weakest_first(self, members: list[Member]) -> list[Member]:
+        """The members that cannot preempt may need the free room that others took. Empty if none do."""
+        order = sorted(members, key=lambda m: (m.pod.spec.may_preempt, m.pod.priority))
+        differs = any(one is not other for one, other in zip(members, order, strict=True))
+        return order if differs and self.search is not None else []
 
     def _beginning_with_the_roomiest(self, members: list[Member]) -> list[Member]:
         """A claim that members share may tie them all to the first one's node. Empty if they have none."""

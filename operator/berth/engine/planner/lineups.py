@@ -62,10 +62,14 @@ class Lineups:
         for job, members in by_gang.items():
             found += self._of_gang(job, sorted(members, key=helps, reverse=True), site)
         self._count_violations(found)
-        found.sort(key=lambda victim: (not any(map(helps, victim.in_the_way)), *order_to_go(victim)))
+
+        def place(victim: Victim) -> tuple[float, ...]:
+            return not any(map(helps, victim.in_the_way)), *order_to_go(victim)
+
+        found.sort(key=place)
         for way in self.ways:
             way.order(found)
-        found.sort(key=lambda victim: (not any(map(helps, victim.in_the_way)), *order_to_go(victim)))
+        found.sort(key=place)
         return with_gangs_after_their_spares(found)
 
     def other_orders(self, lineup: list[Victim], site: Site) -> Iterator[list[Victim]]:

@@ -16,7 +16,8 @@ from berth.engine.gangs.advice import GangAdvice
 from berth.engine.jobs import Job, waiting_job
 from berth.engine.placement import room
 from berth.engine.placement.room import Member
-from berth.engine.planner.layouts import Avoiding, Layout, Layouts, On, filtered_by
+from berth.engine.planner.confining import Avoiding, On, filtered_by
+from berth.engine.planner.layouts import Layout, Layouts
 from berth.engine.planner.more_nodes import add_copies, nodes_needed
 from berth.engine.planner.search import RoomSearch
 from berth.engine.reasons import Fact, GangFit, LacksMinResources

@@ -26,7 +26,9 @@ class Rights:
         pod, cluster = strongest.pod, core.cluster
         self._core, self._pod, self._is_nominated = core, pod, is_nominated
         self.entitlement = Entitlement(ask_of(pod, cluster), pod if is_lone else None, cluster, core.cover)
-        trips = core.round_trips.of(pod) - _MORE_TRIPS_WITHIN * (self.entitlement.standing is Standing.WITHIN)
+        trips = core.round_trips.of(pod)
+        if self.entitlement.standing is Standing.WITHIN:
+            trips -= _MORE_TRIPS_WITHIN
         self.may_remove = may_remove_pods(strongest, core) and trips < _TRIPS_TO_PREEMPT
         self._may_reclaim = self.may_remove and trips < _TRIPS_TO_RECLAIM
         self._outranks_any = bool(cluster.pods.outranked_by(pod))

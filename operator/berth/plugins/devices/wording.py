@@ -18,12 +18,12 @@ def nearly(shortfall: Shortfall, node: Node, survey: Survey) -> str:
             else "they, their capacity or their shared counters do not suffice for all at once"
         )
         return detail or f"{node.name} has matching devices free for each request, but {how}"
-    ending = f", and {detail}" * bool(detail)
+    ending = f", and {detail}" if detail else ""
     if trouble is Trouble.NOT_FREE:
         return f"for request `{wanted.name}`, {node.name} has {has} of {needs} matching devices free{ending}"
     if has or detail:
         return f"for request `{wanted.name}`, {node.name} has only {has} of {needs} matching devices{ending}"
-    selected = " that its selectors match" * bool(wanted.selectors or wanted.capacity)
+    selected = " that its selectors match" if wanted.selectors or wanted.capacity else ""
     return (
         f"for request `{wanted.name}`, {node.name} has no device of the class {wanted.class_name}{selected}"
     )
