@@ -234,7 +234,7 @@ def with_spec(pod: Pod, written: wire.PodSpec) -> Pod:
 
 @lru_cache(maxsize=4096)
 def _shared_spec(common: bytes, namespace: str) -> tuple[Spec, bytes, bytes]:
-    """Returns the parsed spec, the one copy of the bytes that pods share, and the same cut down to the limits."""
+    """The parsed spec, the one copy of the bytes that pods share, and the same cut down to the limits."""
     return _limited_spec(_decode_spec(common), common, namespace)
 
 
