@@ -378,8 +378,8 @@ KNOWN: dict[str, Case] = {
         [
             *_nodes(1),
             *_teams(a=0, b=0, c=1),
-            Work("many", "a", pods=7, gpus=1),
-            Work("one", "b", gpus=1, at=5),
+            Work("many", "a", pods=6, gpus=1),
+            Work("few", "b", pods=2, gpus=1, at=5),
             Work("owed", "c", gpus=1, at=10),
         ],
     ),

@@ -17,7 +17,9 @@ from berth.engine.planner.request import Request
 from berth.engine.planner.rights import Rights
 from berth.engine.planner.search import Effort, RoomSearch
 from berth.engine.planner.waiting_jobs import WaitingJobs
+from berth.engine.sharing.entitlement import would_be_evened_out
 from berth.engine.sharing.kept_room import pass_other_lines
+from berth.engine.sharing.shares import ask_of
 from berth.state.reservations import Purpose, Reservation
 
 _EFFORT = Effort(enough=1, most=25)
@@ -30,21 +32,32 @@ def nodes_others_would_take(
     cluster, table = core.cluster, core.cluster.reservations
     if not cluster.quotas.active or not any(victim.is_costly for victim in layout.victims):
         return set()
+    ask = ask_of(request.strongest.pod, cluster)
+    with Transaction(cluster) as transaction:
+        lesser_borrowers = others.first(
+            lambda pod: pod.spec.may_preempt and would_be_evened_out(ask, ask_of(pod, cluster), cluster)
+        )
+        if taken := (yield from _taken_by(lesser_borrowers, layout, transaction, core)):
+            return taken
     with Transaction(cluster) as transaction:
         for pod, node, _ in layout.placements:
             cluster.reserve(pod.uid, Reservation(pod.on(node), Purpose.NOMINATION))
         tier, own = table.tier_of(layout.placements[0].pod.uid), {pod.uid for pod in request.job.pods}
         assert tier is not None
-        # Each job's rights are judged before the victims go, as the cover still has them.
-        betters = [
-            (other, Rights(other.strongest, other.job.group is None, core))
-            for other in others.first(lambda pod: pod.uid not in own and table.yielding_to(pod)(tier))
-        ]
-        for pod in pods_of(layout.victims) if betters else ():
-            transaction.remove(pod.uid)
-        for other, rights in betters:
-            if taken := set(layout.nodes.values()).intersection((yield from _nodes_for(other, rights, core))):
-                return taken
+        betters = others.first(lambda pod: pod.uid not in own and table.yielding_to(pod)(tier))
+        return (yield from _taken_by(betters, layout, transaction, core))
+
+
+def _taken_by(
+    others: Iterable[Request], layout: Layout, transaction: Transaction, core: Core
+) -> Steps[set[str]]:
+    # Each job's rights are judged before the victims go, as the cover still has them.
+    with_rights = [(other, Rights(other.strongest, other.job.group is None, core)) for other in others]
+    for pod in pods_of(layout.victims) if with_rights else ():
+        transaction.remove(pod.uid)
+    for other, rights in with_rights:
+        if taken := set(layout.nodes.values()).intersection((yield from _nodes_for(other, rights, core))):
+            return taken
     return set()
 
 

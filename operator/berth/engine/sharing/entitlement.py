@@ -112,3 +112,18 @@ class Entitlement:
     def _can_lose_anything(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
         return self.share_left(lender, EMPTY) > self._shares[ours.name][1]
+
+
+def would_be_evened_out(job: Ask, other: Ask, cluster: Cluster) -> bool:
+    """Whether one waiting borrower could reclaim another's room, as soon as that one had started."""
+    if job.queue is other.queue or {standing_of(job, cluster), standing_of(other, cluster)} != {
+        Standing.BORROWING
+    }:
+        return False
+    ours, theirs = cluster.quotas.tree.sides(job.queue.name, other.queue.name)
+    is_far_ahead = share_with(ours, job.amounts, cluster) > LARGE_GAP * max(
+        share_with(theirs, EMPTY, cluster), 0.0
+    )
+    return is_far_ahead and share_with(ours, EMPTY, cluster) >= max(
+        share_with(theirs, other.amounts, cluster), 0.0
+    )
