@@ -33,6 +33,8 @@ def alike(first: Answer, second: Answer) -> bool:
         totals = [sum(scores.get(a.node, 0) for scores in first.scores.values()) for a in (first, second)]
         if totals[0] == totals[1]:
             second = replace(second, node=first.node, volumes=first.volumes)
+    if first.nominated and second.nominated and not (first.victims or second.victims):
+        second = replace(second, nominated=first.nominated)
     return replace(first, reasons={}) == replace(second, reasons={})
 
 

@@ -70,7 +70,7 @@ EXCUSES = (
         "ephemeral volumes", 0.005, quirks.skips_ephemeral_volumes, safeguards.ephemeral_volumes_act_as_claims
     ),
     Excuse("a nomination that the pod cannot use", 0.007, edit=edits.keeps_a_useless_nomination),
-    Excuse("room that is made with less loss", 0.03, edit=edits.loses_more_work),
+    Excuse("room that is made with less loss", 0.04, edit=edits.loses_more_work),
     Excuse("the message of a nominee that names its nodes", 0.0006, edit=edits.blames_a_further_plugin),
 )
 

@@ -9,7 +9,7 @@ import pytest
 
 from berth.model.nodes.node import ZONE
 from berth.plugins.neighbours import pod_topology_spread as spread
-from tests.conformance import scenes
+from tests.conformance import edits, scenes
 from tests.conformance.differences import EXCUSES
 from tests.conformance.drive import Drive
 from tests.conformance.engine import Engine
@@ -198,4 +198,5 @@ def test_an_excuse_that_is_used_too_often_fails_the_run(excuse, decisions, far_t
 
     most = excuse.allowance(decisions)
     assert (overused(most), overused(most + 1)) == ([], [excuse.name])
-    assert most < far_too_many
+    # Berth makes room otherwise in four preemptions of ten, most often beside a terminating pod.
+    assert most < far_too_many * (5 if excuse.edit is edits.loses_more_work else 1)

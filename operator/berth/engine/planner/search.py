@@ -272,7 +272,12 @@ def options_at(
         for other in lineups.other_orders(lineup, site):
             if victims := (yield from choose(lineups.affordable(other, site))):
                 found.setdefault(frozenset(victims), victims)
-    return [Option(lineups.cost(victims), site, victims) for victims in found.values()]
+    options = []
+    for victims in found.values():
+        # At a tie the usual order wins, before age does, so that the choice stays kube-scheduler's.
+        *loss, age = lineups.cost(victims)
+        options.append(Option((*loss, victims is not first, age), site, victims))
+    return options
 
 
 def _is_peer(pod: Pod, gang: object, core: Core) -> bool:
