@@ -52,7 +52,7 @@ def _taken_by(
     others: Iterable[Request], layout: Layout, transaction: Transaction, core: Core
 ) -> Steps[set[str]]:
     # Each job's rights are judged before the victims go, as the cover still has them.
-    with_rights = [(other, Rights(other.strongest, other.job.group is None, core)) for other in others]
+    with_rights = [(other, Rights.of(other, core)) for other in others]
     for pod in pods_of(layout.victims) if with_rights else ():
         transaction.remove(pod.uid)
     for other, rights in with_rights:

@@ -116,7 +116,7 @@ class Planner:
         return plan
 
     def rights_of(self, request: Request) -> Rights:
-        return Rights(request.strongest, request.job.group is None, self._core, bool(request.promised))
+        return Rights.of(request, self._core, bool(request.promised))
 
     def search(self, request: Request, ways: Sequence[WayToMakeRoom], effort: Effort) -> RoomSearch:
         is_plain = request.job.group is None and not (self._cluster.quotas.active or effort.most)

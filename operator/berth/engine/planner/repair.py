@@ -79,10 +79,13 @@ class Repairs:
         if self._timers.now < due:
             self._timers.at((self, gang), due, partial(self._look, gang))
         elif self._judged_at.get(gang) == self._state():
-            self._timers.at((self, gang), self._timers.now + _LOOK_AGAIN_SECONDS, partial(self._look, gang))
+            self._look_again_later(gang)
         elif self._timers.due((Search, self, gang)) is None:
             self._judged_at[gang] = self._state()
             self._go_on(gang, Search(self._restart_if_it_helps(group), self._cluster, 0))
+
+    def _look_again_later(self, gang: Gang) -> None:
+        self._timers.at((self, gang), self._timers.now + _LOOK_AGAIN_SECONDS, partial(self._look, gang))
 
     def _state(self) -> Hashable:
         """While it stays the same, so does the answer."""
@@ -96,7 +99,7 @@ class Repairs:
             self._core.outbox.append(Fault(None, error))
             is_over = True
         if is_over:
-            self._timers.at((self, gang), self._timers.now + _LOOK_AGAIN_SECONDS, partial(self._look, gang))
+            self._look_again_later(gang)
         else:
             again = partial(self._go_on, gang, search)
             self._timers.at((Search, self, gang), self._timers.now + _BETWEEN_SLICES, again)

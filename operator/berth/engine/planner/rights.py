@@ -1,7 +1,10 @@
 """Which ways of removing pods are open to one job."""
 
+from typing import Self
+
 from berth.engine.mechanisms import Core
 from berth.engine.placement.room import Member
+from berth.engine.planner.request import Request
 from berth.engine.planner.ways.leaving import AwaitLeavingPods
 from berth.engine.planner.ways.preempt import Preempt
 from berth.engine.planner.ways.reclaim import Reclaim
@@ -32,6 +35,10 @@ class Rights:
         self.may_remove = may_remove_pods(strongest, core) and trips < _TRIPS_TO_PREEMPT
         self._may_reclaim = self.may_remove and trips < _TRIPS_TO_RECLAIM
         self._outranks_any = bool(cluster.pods.outranked_by(pod))
+
+    @classmethod
+    def of(cls, request: Request, core: Core, is_nominated: bool = False) -> Self:
+        return cls(request.strongest, request.job.group is None, core, is_nominated)
 
     def reclaim(self, swaps: bool = True, heeds_age: bool = True) -> Reclaim | None:
         has_a_case = self._outranks_any or self.entitlement.standing is not Standing.OUTSIDE

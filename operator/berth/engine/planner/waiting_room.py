@@ -28,7 +28,7 @@ def plan_to_wait(request: Request, plan: Plan, core: Core, random: Random) -> St
     """Turns a plan that does nothing into one that keeps room, if the job's obstacles can end."""
     cluster, pods = core.cluster, request.job.pods
     yield from core.cover.catch_up()
-    rights = Rights(request.strongest, request.job.group is None, core)
+    rights = Rights.of(request, core)
     is_within = rights.entitlement.standing is Standing.WITHIN
     way = WaitForPodsToEnd(core, rights.reclaim(heeds_age=False) if is_within else None)
     search = RoomSearch([way], request.members, _EFFORT, core, random)
