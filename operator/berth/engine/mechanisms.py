@@ -20,7 +20,7 @@ from berth.engine.reasons import OVER_QUOTA, SCHEDULER_ERROR, UNSCHEDULABLE, Wai
 from berth.engine.settings import Settings
 from berth.engine.sharing.charges import Charges
 from berth.engine.sharing.cover import Cover
-from berth.engine.sharing.kept_room import KeptRoom
+from berth.engine.sharing.kept_room import KeptRoomRules
 from berth.model.errors import BerthError
 from berth.state.reservations import Purpose, Terms
 from berth.state.store import Store
@@ -40,7 +40,7 @@ class Core:
         self.removals = Removals(cluster, self.ledger, self.timers, settings, self.outbox)
         cluster.quotas.pricing = Charges(cluster)
         self.round_trips = RoundTrips()
-        cluster.reservations.yielding_to = lambda pod: KeptRoom(pod, cluster, self._now).yields
+        cluster.reservations.yielding_to = KeptRoomRules(cluster, self._now)
         self.jobs = RunningJobs(cluster)
         self.cover = Cover(cluster, self.jobs, self._now)
         self.queue = PendingPods(self.timers, cluster)

@@ -3,7 +3,8 @@
 This only counts. `berth.engine.sharing` says what a pod is charged, and what follows from the sums.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from berth.model.values.quantity import PODS
 from berth.state.accounts import Account, Charge, Holding, Status, add_to
 from berth.state.alike import Alike
 from berth.state.leaving import LeavingPods
+from berth.state.lru import Lru
 from berth.state.objects import Objects
 from berth.state.queue_tree import QueueTree
 from berth.state.table import Ints, Table
@@ -56,6 +58,9 @@ class Quotas:
         """Changes with any Queue, and with the cluster's capacity."""
         self.recounts = 0
         """Changes whenever pods may have changed Queue, or may be charged differently."""
+        self.version = 0
+        """Changes with anything that is counted here."""
+        self._answers: dict[str, Lru[Hashable, Any]] = {}
         self.gang_needs: dict[Gang, dict[str, dict[str, int]]] = {}
         """By Queue, what each waiting gang will be charged in all once it has its quorum."""
         self._served: frozenset[str] = frozenset()
@@ -117,6 +122,20 @@ class Quotas:
         left = {name: wanted[name] - used.get(name, 0) for name in self.tree.rationed if name in wanted}
         return {name: n for name, n in left.items() if n > 0}
 
+    def expect(self, gang: Gang, needs: dict[str, dict[str, int]] | None) -> None:
+        """Sets the gang's `gang_needs`. With None, each member asks only for itself."""
+        if self.gang_needs.get(gang) != needs:
+            self.version += 1
+            self.changed.update(self.gang_needs.pop(gang, ()), needs or ())
+            if needs is not None:
+                self.gang_needs[gang] = needs
+
+    def answers(self, queue: str) -> Lru[Hashable, Any]:
+        """A cache for what follows from one Queue's use and terms. It is emptied when those change."""
+        if queue not in self._answers:
+            self._answers[queue] = Lru(256)
+        return self._answers[queue]
+
     # The rest is for the Store alone.
 
     def _fresh(self) -> "Quotas":
@@ -136,7 +155,8 @@ class Quotas:
         self._reorder_all()
 
     def _reorder_all(self) -> None:
-        self.terms += 1
+        self.terms, self.version = self.terms + 1, self.version + 1
+        self._answers.clear()
         self.changed.add(EVERY_QUEUE)
 
     def _holding_of(self, pod: Pod, is_placed: bool) -> Holding | None:
@@ -187,6 +207,7 @@ class Quotas:
         name, times = holding.queue, sign * sum(nodes.values())
         for queue in self.tree.path(name):
             (self._accounts.get(queue.name) or self._open_account(queue.name)).add(holding, times)
+            self._answers.pop(queue.name, None)
         if holding.status is Status.RUNNING and (total := holding.charge.total):
             amounts, keys = {**total, PODS: 1}, (name, EVERY_QUEUE) if name else (name,)
             self._on_nodes.add_on(
@@ -202,6 +223,7 @@ class Quotas:
                 del self._gang_use[holding.gang]
             self._add_unspent(holding.gang, +1)
         self.changed.add(name)
+        self.version += 1
 
     def _open_account(self, name: str) -> Account:
         return self._accounts.setdefault(name, Account())

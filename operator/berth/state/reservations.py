@@ -46,6 +46,9 @@ class Purpose(Enum):
     REHEARSED = "rehearsed"
     """For a pod that a dry run would have drained. It yields to all but that dry run's later evictions."""
 
+    # An Enum's own is written in Python, and tiers are hashed very often.
+    __hash__ = object.__hash__
+
 
 PLACED = (Purpose.BINDING, Purpose.PRE_BIND)
 USING_QUOTA = (Purpose.NOMINATION, Purpose.REPLACEMENT)
@@ -122,6 +125,7 @@ class Reservations:
         self._quotas = quotas
         self.yielding_to: Callable[[Pod], Callable[[Tier], bool]] = _by_priority
         """Gives a test of whether a tier's room is open to this pod. The engine puts its own rule here."""
+        self._last_barring: tuple[Callable[[Tier], bool], tuple[Tier, ...]] | None = None
         self._rows: dict[str, Reservation] = {}
         self._kept: dict[str, dict[str, Pod]] = {}
         self._amounts = Tallies(table, np.int64, columns=128)
@@ -172,7 +176,12 @@ class Reservations:
 
     def barring(self, pod: Pod) -> tuple[Tier, ...]:
         """The tiers whose room this pod may not take."""
-        return tuple(filterfalse(self.yielding_to(pod), self._tiers)) if self._tiers else ()
+        if not self._tiers:
+            return ()
+        yields = self.yielding_to(pod)
+        if self._last_barring is None or self._last_barring[0] is not yields:
+            self._last_barring = yields, tuple(filterfalse(yields, self._tiers))
+        return self._last_barring[1]
 
     def within(self, tiers: Collection[Tier], node: str) -> list[Pod]:
         return [holder for holder in self.kept_on(node) if self._tier_of[holder.uid] in tiers]
@@ -202,7 +211,7 @@ class Reservations:
     # The rest is for the Store alone.
 
     def _replace(self, uid: str, new: Reservation | None) -> Reservation | None:
-        old = self._rows.pop(uid, None)
+        old, self._last_barring = self._rows.pop(uid, None), None
         self.promised.pop(uid, None)
         if old is not None and old.purpose in _KEPT:
             self._tally(old.pod, self._tier_of.pop(uid), -1)

@@ -157,7 +157,7 @@ class Roster:
 
     def stop_expecting(self, entry: Entry) -> None:
         """The gang has its quorum, or is short of members. Each member now asks only for itself."""
-        self._cluster.quotas.gang_needs.pop(entry.gang, None)
+        self._cluster.quotas.expect(entry.gang, None)
 
     def _wake_a_member(self, entry: Entry) -> None:
         """For members of a search that was given up, and any that waited singly beyond a quorum."""

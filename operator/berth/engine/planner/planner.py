@@ -42,7 +42,9 @@ from berth.model.pods.pod import Pod
 
 _TRIES = 3
 """The cluster may change while a search is paused. The victims are then chosen again, on the same nodes."""
-_NODES_COMPARED, _NODES_COMPARED_WITH_QUEUES, _MOST_NODES_FOR_A_MEMBER = 100, 200, 200
+_NODES_COMPARED, _MOST_NODES_FOR_A_MEMBER = 100, 200
+_NODES_COMPARED_AT_ONE_PRIORITY = 16
+"""For a reclaim fewer will do, since the nodes of the Queue that is furthest over its share come first."""
 _MOST_NODES_AVOIDED, _RIVALS_RETRY_SECONDS = 8, 30.0
 _TO_MOVE = Effort(enough=8, most=200, keeps_promises=True)
 
@@ -161,7 +163,7 @@ class Planner:
         core, layout = self._core, Layout(request.advice.planned if request.advice else [])
         for tries_left in reversed(range(_TRIES if ways else 0)):
             version, after = core.ledger.version, layout.nodes or None
-            search = self.search(request, ways, self._effort(request, keeps_promises=after is not None))
+            search = self.search(request, ways, _effort(request, ways, keeps_promises=after is not None))
             with Transaction(self._cluster) as transaction:
                 pass_other_lines(request.job.pods, self._cluster)
                 suppose_claims_freed(request, transaction, core)
@@ -176,13 +178,6 @@ class Planner:
             ways = rights.ways(rights.reclaim(swaps))
         return Layout()
 
-    def _effort(self, request: Request, keeps_promises: bool) -> Effort:
-        """A gang gets one pod's share of nodes between its members."""
-        if request.job.group is None:
-            return Effort(_NODES_COMPARED, None, keeps_promises)
-        in_all = _NODES_COMPARED_WITH_QUEUES if self._cluster.quotas.active else _NODES_COMPARED
-        return Effort(max(2, in_all // request.need), _MOST_NODES_FOR_A_MEMBER, keeps_promises)
-
     def _once_of_age(self, request: Request, reclaim: Reclaim | None) -> Steps[float]:
         """When the job could reclaim, if `minRuntimeSeconds` is all that stands in its way."""
         if reclaim is None or reclaim.next_of_age == inf:
@@ -190,6 +185,15 @@ class Planner:
         rights = self.rights_of(request)
         search = self.search(request, rights.ways(rights.reclaim(heeds_age=False)), Effort(enough=1))
         return reclaim.next_of_age if request.suffices((yield from request.lay_out(search))) else inf
+
+
+def _effort(request: Request, ways: Sequence[WayToMakeRoom], keeps_promises: bool) -> Effort:
+    """A gang gets one pod's share of nodes between its members."""
+    most = _NODES_COMPARED_AT_ONE_PRIORITY if all(way.has_one_priority for way in ways) else _NODES_COMPARED
+    if request.job.group is None:
+        return Effort(most, None, keeps_promises)
+    share = max(2, min(most, _NODES_COMPARED // request.need))
+    return Effort(share, _MOST_NODES_FOR_A_MEMBER, keeps_promises)
 
 
 def nominating(layout: Layout) -> Plan:

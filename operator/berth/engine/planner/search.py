@@ -22,6 +22,7 @@ from berth.model.policies.queue import resource_of
 from berth.plugins import Ints
 from berth.plugins.defaults import FOR_CLAIMS
 from berth.plugins.devices.plugin import DynamicResources
+from berth.plugins.devices.wants import class_resources
 from berth.state.reservations import Purpose
 
 
@@ -173,7 +174,8 @@ class _Finder:
         pod, profile, _ = member
         self._demands = dict(profile.fit.demands(pod, core.cluster))
         self._only_resources = not any(list(p.filter(pod, core.cluster)) for p in profile.pod_filters)
-        self._for_devices = [p for p in profile.trimmed_for(pod).filters if isinstance(p, DynamicResources)]
+        filters = profile.filters if pod.device_claims or class_resources(pod, core.cluster) else ()
+        self._for_devices = [plugin for plugin in filters if isinstance(plugin, DynamicResources)]
 
     def on(self, node: str) -> Steps[list[Option]]:
         cluster, pod = self._cluster, self._member.pod

@@ -55,6 +55,20 @@ def release_own_room(pods: Sequence[Pod], cluster: Store) -> None:
         cluster.reserve(pod.uid, None)
 
 
+class KeptRoomRules:
+    """Gives each pod its rule. One turn asks many times, so the last is kept while nothing changes."""
+
+    def __init__(self, cluster: Store, clock: Callable[[], float]) -> None:
+        self._cluster, self._clock = cluster, clock
+        self._last: tuple[Pod, tuple[float, ...], Callable[[Tier], bool]] | None = None
+
+    def __call__(self, pod: Pod) -> Callable[[Tier], bool]:
+        state = self._cluster.changes, self._cluster.quotas.version, self._clock()
+        if self._last is None or self._last[0] is not pod or self._last[1] != state:
+            self._last = pod, state, KeptRoom(pod, self._cluster, self._clock).yields
+        return self._last[2]
+
+
 class KeptRoom:
     """The rule, for one pod. It holds until the cluster next changes."""
 

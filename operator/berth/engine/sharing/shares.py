@@ -10,7 +10,7 @@ from berth.model.policies.queue import NO_QUEUE, TeamQueue
 from berth.model.values.frozen import EMPTY, shared
 from berth.model.values.quantity import Resources
 from berth.plugins import Cluster
-from berth.state.accounts import Status, add_to
+from berth.state.accounts import Status, add_to, sum_of
 
 Turn = tuple[float, ...]
 """The Queue with the lowest goes first."""
@@ -77,7 +77,7 @@ def expect_gang(quorum: list[Pod], cluster: Cluster) -> None:
     """Notes that these waiting members must all start before their gang can run."""
     quotas, gang = cluster.quotas, quorum[0].gang
     if gang is not None and quotas.active:
-        needs = quotas.gang_needs[gang] = {}
+        needs = {}
         for queue in {quotas.queue_of(pod).name for pod in quorum}:
             needs[queue] = dict(quotas.gang_use(gang, queue))
         for pod in (each for each in quorum if quotas.holding(each.uid) is None):
@@ -85,7 +85,7 @@ def expect_gang(quorum: list[Pod], cluster: Cluster) -> None:
         for amounts in needs.values():
             for name in amounts.keys() - quotas.tree.rationed:
                 del amounts[name]
-        quotas.changed.update(needs)
+        quotas.expect(gang, needs)
 
 
 def is_above_queues(pod: Pod, cluster: Cluster) -> bool:
@@ -94,6 +94,12 @@ def is_above_queues(pod: Pod, cluster: Cluster) -> bool:
 
 
 def standing_of(ask: Ask, cluster: Cluster) -> Standing:
+    answers, key = cluster.quotas.answers(ask.queue.name), (ask.amounts, ask.priority)
+    standing: Standing = answers.get(key) or answers.remember(key, lambda: _standing_of(ask, cluster))
+    return standing
+
+
+def _standing_of(ask: Ask, cluster: Cluster) -> Standing:
     if ask.queue is NO_QUEUE or cluster.quotas.tree.lent.isdisjoint(ask.amounts):
         return Standing.OUTSIDE
     named = ask.amounts.keys() & ask.queue.guaranteed.keys()
@@ -130,13 +136,15 @@ def over_share(queue: TeamQueue, use: Mapping[str, int], cluster: Cluster) -> fl
     )
 
 
-def share_with(queue: TeamQueue, amounts: Mapping[str, int], cluster: Cluster) -> float:
+def share_with(queue: TeamQueue, amounts: Resources, cluster: Cluster) -> float:
     """How far the Queue will be over its share with its nominees bound, and these amounts too."""
-    account = cluster.quotas.account(queue.name)
-    use = dict(account.running)
-    add_to(use, account.nominated)
-    add_to(use, amounts)
-    return over_share(queue, use, cluster)
+    answers = cluster.quotas.answers(queue.name)
+    share: float | None = answers.get(amounts)
+    if share is None:
+        account = cluster.quotas.account(queue.name)
+        share = over_share(queue, sum_of(account.running, account.nominated, amounts), cluster)
+        answers.add(amounts, share)
+    return share
 
 
 def turn_of(ask: Ask, cluster: Cluster) -> Turn:

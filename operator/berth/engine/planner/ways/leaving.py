@@ -14,6 +14,10 @@ class AwaitLeavingPods(WayToMakeRoom):
     def __init__(self, core: Core) -> None:
         self._leaving, self._timers = core.cluster.leaving, core.timers
 
+    @property
+    def has_one_priority(self) -> bool:
+        return True
+
     def levels(self) -> Iterator[Level]:
         if self._leaving.by_uid:
             yield Level(COSTS_NOTHING, self._leaving.requested)

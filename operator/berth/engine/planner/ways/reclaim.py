@@ -66,6 +66,11 @@ class Reclaim(WayToMakeRoom):
         self.next_of_age = inf
         """When the first borrower that was too young will have had its `minRuntimeSeconds`."""
 
+    @property
+    def has_one_priority(self) -> bool:
+        accounts = map(self._cluster.quotas.account, self._entitlement.lenders)
+        return len({priority for account in accounts for priority in account.by_priority}) < 2
+
     def levels(self) -> Iterator[Level]:
         if self._entitlement.standing is Standing.OUTSIDE:
             # The levels of preemption include all that it may take.

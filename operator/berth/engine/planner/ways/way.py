@@ -37,6 +37,11 @@ class WayToMakeRoom:
     may_fail = False
     """Whether `vacate` can turn down victims that `candidate` offered."""
 
+    @property
+    def has_one_priority(self) -> bool:
+        """Whether it is known that priority does not tell its victims apart."""
+        return False
+
     def levels(self) -> Iterator[Level]:
         """The cheapest first. These prune the search, and decide which changes wake a job."""
         raise NotImplementedError
