@@ -13,6 +13,7 @@ from berth.engine.disruption.pacing import Pacing
 from berth.engine.disruption.replacements import Replacements
 from berth.engine.jobs import RunningJobs
 from berth.engine.pending.autoscaling import Autoscaling
+from berth.engine.pending.held_back import HeldBack
 from berth.engine.pending.pods import PendingPods, backoff
 from berth.engine.pending.regrouping import Regrouping
 from berth.engine.pending.waiting import PodState, Waiting
@@ -44,6 +45,7 @@ class Core:
         self.jobs = RunningJobs(cluster)
         self.cover = Cover(cluster, self.jobs, self._now)
         self.queue = PendingPods(self.timers, cluster)
+        self.held_back = HeldBack(cluster, self.ledger, self.timers, self.removals, self.queue)
         self.autoscaling = Autoscaling(cluster, self.timers, self._tell)
         self.regrouping = Regrouping(cluster, self.queue, self.timers)
         self.removals.on_room_lost = self.queue.wake

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tests.judge.promises.cluster import Cluster, Pod, held_by
 from tests.judge.promises.waiting import WaitingJob
-from tests.judge.scenes import RESOURCES
+from tests.judge.scenes import GPU, RESOURCES
 
 Age = Callable[[Pod], tuple[float, int]]
 AGES: tuple[Age, Age] = (
@@ -17,20 +17,24 @@ AGES: tuple[Age, Age] = (
 
 @dataclass(eq=False)
 class RunningJob:
-    """A lone pod, a gang's quorum, a spare member, or the pods that share one claim."""
+    """A lone pod, a gang's quorum, a spare member, or the pods that cost nothing but one shared claim."""
 
     pods: list[Pod]
     quorum: "RunningJob | None" = None
-    """For a spare member, the job that it is spare to."""
+    """For a spare member, the job that it is spare to. For a claim's later user, the one that pays for it."""
     is_covered: bool = False
     covered_in: set[str] = field(default_factory=set)
     """A job that borrows one resource can still be within the guarantee of another."""
 
     def __post_init__(self) -> None:
         self.size, self.priority = held_by(self.pods), self.pods[0].work.priority
+        if self.quorum and self.pods[0].work.shares_a_claim:
+            self.size = {**self.size, GPU: 0}
 
 
-def jobs_among(pods: Collection[Pod], age: Age, taken: Collection[Pod] = ()) -> list[RunningJob]:
+def jobs_among(
+    pods: Collection[Pod], cluster: Cluster, age: Age, taken: Collection[Pod] = ()
+) -> list[RunningJob]:
     """In line. A gang's members are alike, so those that are `taken` are its spare ones if it has any."""
     by_work: dict[str, list[Pod]] = {}
     for pod in sorted(pods, key=lambda pod: (pod in taken, age(pod))):
@@ -38,7 +42,10 @@ def jobs_among(pods: Collection[Pod], age: Age, taken: Collection[Pod] = ()) -> 
     jobs = []
     for own in by_work.values():
         work = own[0].work
-        together = len(own) if work.shares_a_claim else work.quorum
+        together = work.quorum
+        if work.shares_a_claim:
+            costs_more = any(held_by(own)[name] for name in cluster.rationed() - {GPU})
+            together = (work.quorum or 1) if costs_more else len(own)
         quorum = RunningJob(own[:together]) if together else None
         jobs += filter(None, [quorum])
         jobs += (RunningJob([pod], quorum) for pod in own[together:])
@@ -52,7 +59,10 @@ def _age_of(job: RunningJob, age: Age) -> tuple[float, int]:
 
 def line_of(queue: str, cluster: Cluster, age: Age, taken: Collection[Pod] = ()) -> list[RunningJob]:
     """The Queue's running jobs, each marked as covered or not."""
-    jobs, left = jobs_among(cluster.running(queue), age, taken), dict(cluster.queues[queue].guaranteed)
+    jobs, left = (
+        jobs_among(cluster.running(queue), cluster, age, taken),
+        dict(cluster.queues[queue].guaranteed),
+    )
     for job in jobs:
         wanted = [name for name in left if job.size[name]]
         if wanted and all(job.size[name] <= left[name] for name in wanted):

@@ -48,7 +48,7 @@ def _covered_pod_lost(queue: str, cluster: Cluster, preemption: Preemption, age:
     victims, guaranteed = set(preemption.victims), cluster.queues[queue].guaranteed
     line = line_of(queue, cluster, age, taken=victims)
     _put_victims_last_among_equals(line, victims, sorted(cluster.rationed()))
-    survivors = jobs_among([pod for pod in cluster.running(queue) if pod not in victims], age)
+    survivors = jobs_among([pod for pod in cluster.running(queue) if pod not in victims], cluster, age)
     for job in (each for each in line if victims.intersection(each.pods)):
         contested = {name for name in preemption.lacking & cluster.rationed() if job.size[name]}
         # A guarantee of one resource is no title to another that the taker lacks.

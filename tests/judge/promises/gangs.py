@@ -47,6 +47,9 @@ def broken_gang_stays(cluster: Cluster) -> Findings:
         work = cluster.works[name]
         if not work.has_controller or cluster.now < since + REPAIR_SECONDS or cluster.succeeded[name]:
             continue
+        if work.queue in cluster.invalid_queues:
+            # Its pods could not start again.
+            continue
         members = cluster.running_of(work)
         # Until its lost members have gone, the controller may not make them again.
         gone = set(members)

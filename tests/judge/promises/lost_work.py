@@ -69,7 +69,7 @@ def bound_only_to_be_removed(cluster: Cluster, preemption: Preemption) -> Findin
         map(cluster.is_overdue, cluster.leaving())
     ):
         return
-    news = max(cluster.last_step, cluster.last_end, taker.pods[-1].number)
+    news = max(cluster.last_step, cluster.last_end, taker.pods[-1].number, _last_arrival(preemption, cluster))
     recent = [
         p for p in cluster.running() if p.bound_number > news and p.bound + PATIENCE_SECONDS >= cluster.now
     ]
@@ -116,3 +116,11 @@ def backoff_limit_spent(cluster: Cluster, pod: Pod) -> Findings:
             if is_plain_preemption
             else f"the loss of {pod} to {pod.taker} counts toward its Job's backoffLimit"
         )
+
+
+def _last_arrival(preemption: Preemption, cluster: Cluster) -> int:
+    """Of a pod that has taken room, and whose coming Berth could not know of and did not cause."""
+    lost = (pod for pod in cluster.every_pod if pod.was_removed_by(*_BERTHS_OWN))
+    foreseen = {pod.work.name for pod in (*lost, *preemption.victims)}
+    others = (pod for pod in cluster.pods.values() if pod.work.name not in foreseen)
+    return max((pod.number for pod in others if pod.node or pod.nominated), default=0)

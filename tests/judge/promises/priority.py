@@ -91,6 +91,9 @@ def first_in_line_overtaken(cluster: Cluster, pod: Pod, node: str) -> Findings:
     due = _first_since(job, cluster) + GANG_WAIT_SECONDS + PATIENCE_SECONDS
     if cluster.now < due or pod.replaces or pod.nominated or pod.work.name in cluster.broken_since:
         return
+    # The devices are held already. Its running peers may need it in order to end.
+    if pod.work.shares_a_claim and cluster.running_of(pod.work):
+        return
     # A service that is nominated there will take part of that room for good.
     if any(other.nominated == node and not other.can_end for other in cluster.waiting()):
         return

@@ -137,8 +137,9 @@ class _Replay:
             case Change.GONE:
                 pod.gone_since = event.at
                 del cluster.pods[event.uid]
-                if pod.node and pod.node not in cluster.nodes and pod.removal is None:
-                    cluster.last_end = self._number
+        is_going = event.change in (Change.LEAVING, Change.GONE)
+        if is_going and pod.node and pod.node not in cluster.nodes and pod.removal is None:
+            cluster.last_end = self._number
         self._changed_at = event.at
         if pod.work.quorum:
             self._note_if_broken(pod.work)

@@ -27,8 +27,6 @@ class Removals:
         self._settings, self._outbox = settings, outbox
         self.on_room_lost: Callable[[str], None] = lambda uid: None
         """Told of each pod that may have counted on the room of a victim that stays after all."""
-        self.unsent: dict[str, Callable[[], None]] = {}
-        """By UID, how to send each Binding that is held back. Such a pod can be called off at no cost."""
         self.budgets = Budgets(cluster, timers)
         self.on_end: dict[type[Removal], Callable[[Any, str | None, bool], None]] = {}
         """For each kind of request, what to call with it, any refusal, and whether that is in doubt."""
@@ -47,28 +45,30 @@ class Removals:
     def spares_any(self) -> bool:
         return any(self._timers.now < until for until in self.refused.values())
 
-    def is_leaving(self, pod: Pod) -> bool:
-        return pod in self._cluster.leaving
-
     def request(self, removal: Removal) -> None:
+        self.intend(removal)
+        self.send(removal)
+
+    def intend(self, removal: Removal) -> None:
+        """Its victims count as leaving from now on. It must then be sent, or taken back."""
         for victim in removal.victims:
             self.being_removed.setdefault(victim.uid, removal)
             self._ledger.set_being_removed(victim.uid, True)
             # As for kube-scheduler, a victim of preemption counts whether it is ready or not.
             if victim.ready or isinstance(removal, Preempt):
                 self.budgets.charge(victim)
+
+    def send(self, removal: Removal) -> None:
         if removal.victims:
             self._outbox.append(removal)
 
+    def take_back(self, removal: Removal) -> None:
+        for victim in removal.victims:
+            self._let_stay(removal, victim.uid)
+
     def ended(self, removal: Removal, uid: str, refusal: str | None, in_doubt: bool) -> None:
-        if refusal and self.being_removed.get(uid) is removal:
-            self.gone(uid)
-            if isinstance(victim := self._cluster.get(uid), Pod):
-                if isinstance(removal, Preempt | RestartGang):
-                    self.refused[uid] = self._timers.now + REFUSAL_SECONDS
-                # Other pods may have counted on that room too.
-                for holder in self._cluster.reservations.kept_on(victim.node_name):
-                    self.on_room_lost(holder.uid)
+        if refusal and self._let_stay(removal, uid) and isinstance(removal, Preempt | RestartGang):
+            self.refused[uid] = self._timers.now + REFUSAL_SECONDS
         self.on_end[type(removal)](removal, refusal, in_doubt)
 
     def gone(self, uid: str) -> None:
@@ -76,3 +76,15 @@ class Removals:
             self._ledger.set_being_removed(uid, False)
         self.refused.pop(uid, None)
         self.budgets.refund(uid)
+
+    def _let_stay(self, removal: Removal, uid: str) -> bool:
+        """False if the pod has gone, or another removal has it."""
+        if self.being_removed.get(uid) is not removal:
+            return False
+        self.gone(uid)
+        if not isinstance(victim := self._cluster.get(uid), Pod):
+            return False
+        # Other pods may have counted on that room too.
+        for holder in self._cluster.reservations.kept_on(victim.node_name):
+            self.on_room_lost(holder.uid)
+        return True

@@ -133,7 +133,7 @@ class Evictor:
 
     def _take_turn(self, case: Case, now: float) -> None:
         pod, rule = case.pod, case.rule
-        if not case.dry and (pod.uid in self._in_flight or self._core.removals.is_leaving(pod)):
+        if not case.dry and (pod.uid in self._in_flight or pod in self._core.cluster.leaving):
             self.cases.move(case, State.COUNTING, now + 1)
             return
         if rule is None:

@@ -18,7 +18,7 @@ from berth.model.api.kind import Unavailable
 from berth.model.gangs.gang import Gang, PodGroup
 from berth.model.gangs.runs import Run, as_run_by
 from berth.model.gangs.template_gangs import Job
-from berth.model.gangs.upstream_gangs import RECORD_OF, Workload, group_of
+from berth.model.gangs.upstream_gangs import RECORD_OF, Workload
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
 from berth.state.changes import event_between
@@ -132,10 +132,8 @@ class Roster:
 
     def is_broken(self, entry: Entry) -> bool:
         """Whether some members have nodes, and too few."""
-        group = group_of(entry.gang, self._cluster.objects.get)
-        return (
-            group is not None and 0 < sum(self._cluster.pods.holders(entry.gang).values()) < group.min_member
-        )
+        group = self.pod_group(entry.gang) if self._cluster.pods.holders(entry.gang) else None
+        return group is not None and still_needed(group, self._cluster) > 0
 
     def wake(self, entry: Entry) -> None:
         entry.outdated = True

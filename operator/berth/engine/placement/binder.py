@@ -10,7 +10,6 @@ from berth.engine.decisions import Bind, Nominate, PreBind, WriteRefused
 from berth.engine.hooks.filtering import rejections_on
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import PodState, Waiting
-from berth.engine.placement.unsent import UnsentBindings
 from berth.engine.policies.profile import Profile
 from berth.model.api.server import version_of
 from berth.model.nodes.node import Node
@@ -46,7 +45,6 @@ class Binder:
         """`may_yet_clash` is given the seconds since the pod's writes were all seen."""
         self._may_yet_clash = may_yet_clash
         self._core, self._cluster = core, core.cluster
-        self.unsent = UnsentBindings(core)
         self._waits: dict[str, Wait] = {}
         self._by_object: dict[Hashable, dict[Wait, None]] = {}
         core.ledger.listeners.append(self._changed)
@@ -81,7 +79,9 @@ class Binder:
     def begin(self, wait: Wait) -> None:
         if wait.refusal:
             self._core.fail(wait.waiting, wait.refusal)
-        elif not self.unsent.holds(wait.waiting, wait.bind.node, partial(self._let_go, wait)):
+        elif not self._core.held_back.holds_binding(
+            wait.waiting, wait.bind.node, partial(self._let_go, wait)
+        ):
             self._let_go(wait)
 
     def _let_go(self, wait: Wait) -> None:
@@ -112,7 +112,7 @@ class Binder:
         return True
 
     def end(self, uid: str) -> None:
-        self.unsent.forget(uid)
+        self._core.held_back.bindings.pop(uid, None)
         if (wait := self._waits.pop(uid, None)) is not None:
             self._core.timers.cancel(wait)
             for reserved in {key_of(each) for taken in wait.reserved.values() for each in taken}:

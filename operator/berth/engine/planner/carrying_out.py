@@ -1,21 +1,24 @@
 """The one place where a plan becomes real: its moves begin, its room is held, and its victims are removed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
+from math import inf
 
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Placement
 from berth.engine.core.victims import Fate, Victim, pods_of
 from berth.engine.decisions import Ground, Preempt
 from berth.engine.mechanisms import Core
+from berth.engine.pending.held_back import HeldPlan
 from berth.engine.pending.waiting import Waiting
 from berth.engine.placement.binder import Binder
-from berth.engine.placement.unsent import LONGEST_HOLD_SECONDS
 from berth.engine.planner.keepers import Keepers
 from berth.engine.planner.nominees import first_overdue
 from berth.engine.planner.plan import Outcome, Plan
 from berth.engine.planner.request import Request
 from berth.engine.rebalancing.rebalancer import Rebalancer
 from berth.model.pods.pod import Pod
+from berth.model.pods.stopping import overdue_at
 from berth.model.record import Record
 from berth.state.reservations import Purpose
 
@@ -25,9 +28,6 @@ _REMOVED = Fate.PREEMPTED, Fate.RECLAIMED
 
 class Outdated(Exception):
     """The job or the cluster changed while a search was paused, so that its plan is of no use."""
-
-    def __init__(self, pause: float = 0.0) -> None:
-        self.pause = pause
 
 
 class Executor:
@@ -46,13 +46,18 @@ class Executor:
             raise Outdated
         if plan.outcome is Outcome.UNDECIDED:
             return
+        is_nominated = plan.outcome is Outcome.NOMINATE
+        removed = pods_of(each for each in plan.victims if each.fate in _REMOVED)
+        if self._core.held_back.take_back_unless_kept(
+            request.key, places if is_nominated else {}, bool(removed)
+        ):
+            raise Outdated
         for member in request.members:
             if member.pod.uid not in places:
                 ledger.nominate(member.pod, "")
-        is_nominated = plan.outcome is Outcome.NOMINATE
         self._keepers.planned(request.key, leader, [] if is_nominated else list(places), is_nominated)
         if is_nominated:
-            self._nominate(plan)
+            self._nominate(plan, request.key, removed)
             return
         for done, (pod, node, _) in enumerate(plan.placements, 1):
             # Not a nomination, which would stop autoscalers.
@@ -66,41 +71,49 @@ class Executor:
         waiting = self._core.queue.get(pod.uid)
         return waiting.pod if waiting else pod
 
-    def _nominate(self, plan: Plan) -> None:
-        table, nodes = self._cluster.reservations, {each.node for each in plan.placements}
-        taker, removed = plan.placements[0].pod, pods_of(v for v in plan.victims if v.fate in _REMOVED)
-        called_off = [pod for pod in removed if self._binder.unsent.call_off(pod.uid)]
-        self._core.round_trips.note(taker, called_off)
+    def _nominate(self, plan: Plan, key: Hashable, removed: tuple[Pod, ...]) -> None:
+        core, table, taker = self._core, self._cluster.reservations, plan.placements[0].pod
+        places = {each.pod.uid: each.node for each in plan.placements}
+        called_off = [pod for pod in removed if core.held_back.call_off(pod.uid)]
+        core.round_trips.note(taker, called_off)
         for placement in plan.placements:
             if table.node_of(placement.pod.uid, Purpose.NOMINATION) != placement.node:
-                self._core.ledger.nominate(self._latest(placement.pod), placement.node)
-        if self._removals.unsent and any(each.is_costly and each.fate in _REMOVED for each in plan.victims):
-            # The plan took the Bindings that are held back to be made. No pod goes before they really are.
-            if called_off:
-                # Those may yet take the place of others that are held back.
-                raise Outdated(pause=LONGEST_HOLD_SECONDS)
-            self._binder.unsent.send_all()
-            raise Outdated
-        self._core.round_trips.note(taker, (pod for pod in removed if pod not in called_off))
-        for placement in plan.placements:
-            self._remove(placement, nodes)
+                core.ledger.nominate(self._latest(placement.pod), placement.node)
+        nodes = set(places.values())
+        removals = [removal for each in plan.placements if (removal := self._removal(each, nodes))]
+        note = partial(core.round_trips.note, taker, [pod for pod in removed if pod not in called_off])
+        core.held_back.remove_for(key, taker, HeldPlan(places, removals, note))
         for placement in plan.placements:
             self._wake_the_displaced(placement.pod, placement.node)
         awaited = pods_of(victim for victim in plan.victims if victim.fate is not Fate.MOVED)
         plan.look_again_at = min(plan.look_again_at, first_overdue(awaited, self._core.timers.now))
+        for node in nodes if plan.look_again_at < inf else ():
+            core.timers.no_later((self, node), plan.look_again_at, partial(self._start_afresh_if_hung, node))
 
-    def _remove(self, placement: Placement, nodes: set[str]) -> None:
+    def _start_afresh_if_hung(self, node: str) -> None:
+        """Nominees that shared a hung pod's room all let go, or the first would make room for them all."""
+        cluster, now = self._cluster, self._core.timers.now
+        table, leaving = cluster.reservations, filter(cluster.leaving.__contains__, cluster.pods.on(node))
+        own = filter(cluster.quotas.serves, table.kept_on(node))
+        nominees = [pod for pod in own if table.node_of(pod.uid, Purpose.NOMINATION)]
+        if len({pod.gang or pod.uid for pod in nominees}) > 1 and any(overdue_at(p) <= now for p in leaving):
+            for pod in nominees:
+                self._core.queue.wake(pod.uid)
+                self._core.ledger.release(pod.uid)
+
+    def _removal(self, placement: Placement, nodes: set[str]) -> Preempt | None:
         removed = (each for each in placement.victims if each.fate in _REMOVED)
         grounds = {pod.uid: _ground(victim, pod, nodes) for victim in removed for pod in victim.pods}
         found = (pod for uid in grounds if isinstance(pod := self._cluster.get(uid), Pod))
         present = [pod for pod in found if pod not in self._cluster.leaving]
         # A victim that was refused once goes first and alone, or the others might die for nothing again.
         chosen = [pod for pod in present if pod.uid in self._removals.refused] or present
-        if victims := tuple(pod for pod in chosen if not self._binder.call_off(pod.uid)):
-            pod = self._latest(placement.pod)
-            self._removals.request(
-                Preempt(pod, placement.node, victims, {p.uid: grounds[p.uid] for p in victims})
-            )
+        if not (victims := tuple(pod for pod in chosen if not self._binder.call_off(pod.uid))):
+            return None
+        pod = self._latest(placement.pod)
+        removal = Preempt(pod, placement.node, victims, {p.uid: grounds[p.uid] for p in victims})
+        self._removals.intend(removal)
+        return removal
 
     def _wake_the_displaced(self, pod: Pod, node: str) -> None:
         """Berth's nominees whose room this pod may have taken look again."""

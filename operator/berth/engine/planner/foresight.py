@@ -34,9 +34,14 @@ def nodes_others_would_take(
         return set()
     ask = ask_of(request.strongest.pod, cluster)
     with Transaction(cluster) as transaction:
-        lesser_borrowers = others.first(
-            lambda pod: pod.spec.may_preempt and would_be_evened_out(ask, ask_of(pod, cluster), cluster)
+        for pod in pods_of(layout.victims):
+            transaction.remove(pod.uid)
+        lesser_borrowers = list(
+            others.first(
+                lambda pod: pod.spec.may_preempt and would_be_evened_out(ask, ask_of(pod, cluster), cluster)
+            )
         )
+    with Transaction(cluster) as transaction:
         if taken := (yield from _taken_by(lesser_borrowers, layout, transaction, core)):
             return taken
     with Transaction(cluster) as transaction:

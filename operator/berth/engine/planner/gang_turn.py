@@ -34,7 +34,7 @@ from berth.engine.planner.request import Request
 from berth.engine.planner.wakeups import Prospects
 from berth.engine.policies.policy import Policy
 from berth.engine.reasons import NOT_ADMITTED, OVER_QUOTA, UNSCHEDULABLE, UNSUPPORTED, OverLimit, WaitReason
-from berth.engine.sharing.kept_room import release_own_room, waiting_since
+from berth.engine.sharing.kept_room import pass_other_lines, release_own_room, waiting_since
 from berth.engine.sharing.limits import over_limit
 from berth.engine.sharing.shares import ask_of, expect_gang
 from berth.model.gangs.gang import Gang
@@ -143,8 +143,12 @@ class GangTurns:
     def _await_the_count(self, entry: Entry, waiting: Waiting) -> None:
         """If its peers have succeeded, the member needs no others. It keeps its turn until that is known."""
         cluster, pod, profile = self._cluster, waiting.pod, waiting.profile
-        if profile and not (cluster.reservations.get(pod.uid) or over_limit([pod], cluster, now=True)):
-            for node in cluster.nodes.at(assess(pod, profile, cluster).feasible.nonzero()[0][:1]):
+        is_nominated = cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
+        if profile and not (is_nominated or over_limit([pod], cluster, now=True)):
+            with Transaction(cluster):
+                pass_other_lines([pod], cluster)
+                feasible = assess(pod, profile, cluster).feasible
+            for node in cluster.nodes.at(feasible.nonzero()[0][:1]):
                 terms = Terms(entry.gang, waiting_since([pod]), ask_of(pod, cluster).amounts)
                 self._core.ledger.hold(pod, node.name, Purpose.WAITING, terms)
         group = self._queue.park(waiting, self.roster.waiting_for_members(entry))

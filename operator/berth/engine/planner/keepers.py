@@ -9,7 +9,8 @@ from heapq import nsmallest
 from math import inf
 
 from berth.engine.mechanisms import Core
-from berth.engine.pending.waiting import Waiting
+from berth.engine.pending.pods import FIRST
+from berth.engine.pending.waiting import PodState, Waiting
 from berth.engine.planner.request import Request
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
@@ -147,10 +148,14 @@ class Keepers:
         quotas, table = self._cluster.quotas, self._cluster.reservations
         if pod.uid in self._turns or pod.gang in self._turns:
             self.review_soon()
-        elif is_lasting(pod):
+        if is_lasting(pod):
             there = {holder.gang or holder.uid for holder in table.kept_on(pod.node_name)}
             there.update(holder.uid for holder in table.kept_on(pod.node_name))
             queue = quotas.queue_of(pod)
             for key, waiting in list(self._turns.items()):
-                if key in there or (queue.limit and quotas.queue_of(waiting.pod) is queue):
+                is_affected = key in there or (queue.limit and quotas.queue_of(waiting.pod) is queue)
+                if is_affected and key not in (pod.uid, pod.gang):
                     self._wake(waiting)
+                    if waiting.state is PodState.READY and waiting.search is None:
+                        # The jobs behind it must not slip into the room that it will keep instead.
+                        self._queue.move(waiting, PodState.READY, rank=FIRST)

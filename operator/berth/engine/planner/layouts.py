@@ -193,7 +193,8 @@ class Layouts:
         best = yield from self._try(members, nodes, tightly=self._only_waits)
         if len(best.placements) >= self.need or self._only_waits or len(members) == 1:
             return best
-        for order in (self._beginning_with_the_roomiest(members), self._weakest_first(members)):
+        others = self._beginning_with_the_roomiest(members), self._weakest_first(members)
+        for order in chain(others, self._all_on_one_node(members)):
             layout = (yield from self._try(order, nodes, tightly=False)) if order else best
             if len(layout.placements) >= self.need:
                 return layout
@@ -226,6 +227,17 @@ class Layouts:
             return []
         row = int(np.where(feasible, room.slack(pod, cluster), -np.inf).argmax())
         return [members[0]._replace(promised=cluster.nodes[row].name), *members[1:]]
+
+    def _all_on_one_node(self, members: list[Member]) -> Iterator[list[Member]]:
+        """For members that share a claim. A node that could be cleared for all may have room for none."""
+        pod, profile, _ = members[0]
+        if self.search is None or not any(use.name and not use.template for use in pod.device_claims):
+            return
+        demands, nodes = profile.fit.demands(pod, self.cluster), self.cluster.nodes
+        slots = np.minimum.reduce([self.search.reach(name) // amount for name, amount in demands])
+        rows = ((slots >= self.need) & room.suitable(pod, profile, self.cluster)).nonzero()[0]
+        for name in [node.name for node in nodes.at(rows[:_SEARCH_WIDTH])]:
+            yield filtered_by(On(name), members)
 
     def _by_fussiness(self, members: list[Member]) -> Steps[list[Member]]:
         """Those with the fewest nodes or devices first. Empty if the members are all alike."""

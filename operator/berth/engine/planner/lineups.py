@@ -115,7 +115,7 @@ class Lineups:
 
     def _has_yet_to_join(self, pod: Pod, job: Job) -> bool:
         """A member whose Binding is held back can be called off alone, if its peers really run."""
-        unsent = self._core.removals.unsent
+        unsent = self._core.held_back.bindings
         return pod.uid in unsent and any(peer.uid not in unsent for peer in job.pods)
 
     def _started(self, pod: Pod) -> float:
@@ -132,7 +132,9 @@ class Lineups:
                 continue
             if (way.takes_whole_jobs or not victim.is_whole_gang) and way.candidate(victim, site):
                 self._way_of.setdefault(victim.fate, way)
-                if way.takes_whole_jobs and all(pod.uid in removals.unsent for pod in victim.pods):
+                if way.takes_whole_jobs and all(
+                    pod.uid in self._core.held_back.bindings for pod in victim.pods
+                ):
                     victim.rank, victim.is_slow = COSTS_NOTHING, False
                 return victim
         return None

@@ -27,7 +27,7 @@ def without_needless_victims(layout: Layout, request: Request, core: Core) -> St
     sites = {
         (each.pod.uid, victim.pods[0].node_name) for each in layout.placements for victim in each.victims
     }
-    is_settled = len(sites) < 2 and not any(victim.is_whole_gang for victim in lineup)
+    is_settled = len(sites) < 2 and not any(each.is_whole_gang or each.is_for_the_limit for each in lineup)
     # An extender approves a member's victims on its node, so it must be shown the same ones again.
     is_judged = any(each.preempt_verb for member in request.members for each in member.profile.extenders)
     if is_settled or is_judged or not lineup or len(victims) < 2 or not request.suffices(layout):

@@ -13,6 +13,7 @@ from random import Random
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Transaction
 from berth.engine.mechanisms import Core
+from berth.engine.pending.held_back import RIVALS_RETRY_SECONDS
 from berth.engine.pending.waiting import Waiting
 from berth.engine.planner.foresight import nodes_others_would_take
 from berth.engine.planner.keepers import Keepers
@@ -45,7 +46,7 @@ _TRIES = 3
 _NODES_COMPARED, _MOST_NODES_FOR_A_MEMBER = 100, 200
 _NODES_COMPARED_AT_ONE_PRIORITY = 16
 """For a reclaim fewer will do, since the nodes of the Queue that is furthest over its share come first."""
-_MOST_NODES_AVOIDED, _RIVALS_RETRY_SECONDS = 8, 30.0
+_MOST_NODES_AVOIDED = 8
 _TO_MOVE = Effort(enough=8, most=200, keeps_promises=True)
 
 
@@ -81,7 +82,11 @@ class Planner:
             if plan := (yield from self._by_moving(request, leader)):
                 return plan
             if self._awaits_moves(request):
-                return Plan(Outcome.UNDECIDED, facts=(MakingRoom(),))
+                # Moves may yet do, once the nodes have been measured. It keeps its place meanwhile.
+                plan = Plan(Outcome.UNDECIDED, facts=(MakingRoom(),))
+                if self.keepers.has_turn(request.key) and not request.promised:
+                    yield from plan_to_wait(request, plan, self._core, self._random)
+                return plan
             plan = yield from self.by_removing(request.beside_its_peers())
             if standing and (plan.outcome is Outcome.NOTHING or plan.is_last_resort):
                 standing.look_again_at = min(standing.look_again_at, plan.look_again_at)
@@ -97,8 +102,8 @@ class Planner:
         yield from self._core.cover.catch_up()
         rights = self.rights_of(request)
         reclaim = rights.reclaim()
-        layout = yield from self._clear_one_way_or_another(request, rights, reclaim)
-        avoided: set[str] = set()
+        avoided = self._core.held_back.lost_to_rivals.get(request.key, set())
+        layout = yield from self._clear_one_way_or_another(request.avoiding(avoided), rights, reclaim)
         while taken := (yield from nodes_others_would_take(layout, request, self._others, self._core)):
             if len(avoided := avoided | taken) > _MOST_NODES_AVOIDED:
                 layout = Layout()
@@ -110,8 +115,7 @@ class Planner:
             return nominating(layout)
         plan = Plan(look_again_at=reclaim.next_of_age if reclaim else inf)
         if avoided:
-            # Nothing tells it when the job that would take its room stops waiting.
-            plan.look_again_at = min(plan.look_again_at, self._core.timers.now + _RIVALS_RETRY_SECONDS)
+            plan.look_again_at = min(plan.look_again_at, self._core.timers.now + RIVALS_RETRY_SECONDS)
         if not request.suffices(layout) and not over_limit(request.quorum, self._cluster, now=True):
             of_age = yield from self._once_of_age(request, reclaim)
             plan.facts = why_no_reclaim(request, rights, of_age, self._cluster)

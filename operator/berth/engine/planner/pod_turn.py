@@ -14,7 +14,6 @@ from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.cycle import OUTSIDE_RETRY, Cycle
 from berth.engine.placement.extenders import EXTENDERS, Advice
 from berth.engine.placement.room import Member
-from berth.engine.placement.unsent import LONGEST_HOLD_SECONDS
 from berth.engine.planner.carrying_out import Executor, Outdated
 from berth.engine.planner.diagnosis import Diagnoses
 from berth.engine.planner.layouts import Layout, MemberFailed
@@ -26,7 +25,6 @@ from berth.engine.planner.search import Effort
 from berth.engine.policies.profile import Profile, is_node_local
 from berth.engine.reasons import OVER_QUOTA, UNSCHEDULABLE, Stated, WaitReason
 from berth.engine.sharing.limits import over_limit
-from berth.engine.sharing.shares import ask_of, standing_of
 from berth.model.pods.pod import Pod
 from berth.plugins import Change, Cluster, Event
 from berth.plugins.api import Kept
@@ -41,15 +39,12 @@ class PodTurns:
     ) -> None:
         self._core, self._cluster, self._queue, self._cycle = core, core.cluster, core.queue, cycle
         self._planner, self._executor, self._diagnoses = planner, executor, diagnoses
-        self._put_off_until = -inf
         cycle.on_no_room = self._turn
 
     def _turn(self, waiting: Waiting, profile: Profile, verdict: Verdict, advice: Advice) -> Steps[None]:
         core, cluster, pod = self._core, self._cluster, waiting.pod
         member = Member(pod, profile, cluster.reservations.node_of(pod.uid, Purpose.NOMINATION))
-        request = Request([member], None, cluster, self._cycle.random)
-        if vetoed := _vetoed(verdict, cluster):
-            request = request.avoiding(vetoed)
+        request = Request([member], None, cluster, self._cycle.random).avoiding(_vetoed(verdict, cluster))
         gives_back, version = core.give_back(waiting), core.ledger.version
         alone = gives_back or bool(profile.extenders) or core.removals.spares_any()
         alone = alone or self._planner.keepers.has_turn(pod.uid)
@@ -131,28 +126,12 @@ class PodTurns:
         )
         if removes and self._cycle.giving_way.holds_back_preemption(waiting):
             return False
-        if removes and (due := self._rivals_tried_by(waiting)) > self._core.timers.now:
-            self._queue.move(waiting, PodState.BACKING_OFF, due)
-            self._put_off_until = max(self._put_off_until, due)
-            return False
         try:
             yield from self._executor.carry_out(plan, request, waiting, lambda: True)
-        except Outdated as outdated:
-            if outdated.pause:
-                self._queue.move(waiting, PodState.BACKING_OFF, self._core.timers.now + outdated.pause)
-            else:
-                self._queue.move(waiting, PodState.READY)
+        except Outdated:
+            self._queue.move(waiting, PodState.READY)
             return False
         return True
-
-    def _rivals_tried_by(self, waiting: Waiting) -> float:
-        """Jobs that came with it may take its room. A borrower's victims must not go before that is known."""
-        cluster, pod = self._cluster, waiting.pod
-        are_untried = self._queue.has_work or self._core.timers.now < self._put_off_until
-        if not (cluster.quotas.active and are_untried and self._queue.line.has_rival_of(pod)):
-            return -inf
-        is_covered = standing_of(ask_of(pod, cluster), cluster).is_covered
-        return -inf if is_covered else waiting.since + LONGEST_HOLD_SECONDS
 
     def _park(self, waiting: Waiting, profile: Profile, verdict: Verdict, plan: Plan, alone: bool) -> None:
         cluster, pod = self._cluster, waiting.pod

@@ -66,7 +66,7 @@ class Repairs:
 
     def _broken(self, gang: Gang) -> PodGroup | None:
         group = self._roster.pod_group(gang) if gang in self._core.jobs.members else None
-        members, unsent = self._core.jobs.members.get(gang, {}), self._core.removals.unsent
+        members, unsent = self._core.jobs.members.get(gang, {}), self._core.held_back.bindings
         running = len(members) - sum(uid in members for uid in unsent)
         return group if group and not group.basic and running + group.succeeded < group.min_member else None
 
@@ -112,7 +112,7 @@ class Repairs:
             for pod in running
         ):
             return
-        if any(pod.uid in core.removals.unsent for pod in running):
+        if any(pod.uid in core.held_back.bindings for pod in running):
             return
         # With no sign of a loss, the other members may have finished their work.
         if not (self._waiting.members_of(gang) or self._leaving(gang)):

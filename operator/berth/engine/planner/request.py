@@ -82,6 +82,8 @@ class Request:
 
     def avoiding(self, nodes: Collection[str]) -> "Request":
         """The same job, kept off these nodes."""
+        if not nodes:
+            return self
         other = copy(self)
         other.members = filtered_by(Avoiding(nodes), self.members, last=True)
         return other

@@ -53,6 +53,6 @@ class Rights:
             ways.append(Preempt(self._pod, entitlement.ask, entitlement.standing, self._core))
         if reclaim is not None:
             ways.append(reclaim)
-        if ways or self._is_nominated or (self.may_remove and entitlement.standing.is_covered):
+        if ways or (self._is_nominated and self._pod.spec.may_preempt) or entitlement.standing.is_covered:
             return [AwaitLeavingPods(self._core), *ways]
         return []

@@ -6,6 +6,7 @@ from random import Random
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Placement, Transaction
 from berth.engine.mechanisms import Core
+from berth.engine.planner.layouts import Layout
 from berth.engine.planner.limit import within_the_limit
 from berth.engine.planner.nominees import suppose_claims_freed
 from berth.engine.planner.plan import Outcome, Plan
@@ -16,6 +17,7 @@ from berth.engine.planner.ways.wait import WaitForPodsToEnd, starts_by
 from berth.engine.sharing.kept_room import pass_other_lines, waiting_since
 from berth.engine.sharing.limits import over_limit
 from berth.engine.sharing.shares import Standing
+from berth.model.pods.pod import Pod
 from berth.model.workloads.successor import is_lasting
 from berth.plugins import Cluster
 from berth.state.reservations import Purpose, Terms
@@ -43,21 +45,39 @@ def plan_to_wait(request: Request, plan: Plan, core: Core, random: Random) -> St
         may_reclaim=is_within and rights.may_remove and not request.has_begun,
         lacks_quota=lacks_quota,
     )
-    with Transaction(cluster) as transaction:
-        pass_other_lines(pods, cluster, terms.since)
-        for row in [row for row in cluster.reservations if row.purpose is Purpose.NOMINATION]:
-            if not is_lasting(row.pod):
-                transaction.release(row.uid)
-        suppose_claims_freed(request, transaction, core)
-        layout = yield from request.lay_out(search, after=earlier)
-        if request.suffices(layout):
-            layout = yield from within_the_limit(layout, request.members, search.lineups, core)
+
+    def lay_out(beside: list[Pod]) -> Steps[Layout]:
+        with Transaction(cluster) as transaction:
+            for service in beside:
+                transaction.release(service.uid)
+                transaction.put(service)
+            pass_other_lines(pods, cluster, terms.since)
+            for row in [row for row in cluster.reservations if row.purpose is Purpose.NOMINATION]:
+                if not is_lasting(row.pod):
+                    transaction.release(row.uid)
+            suppose_claims_freed(request, transaction, core)
+            layout = yield from request.lay_out(search, after=earlier)
+            if request.suffices(layout):
+                layout = yield from within_the_limit(layout, request.members, search.lineups, core)
+            return layout
+
+    layout = yield from lay_out(services := _services_ahead(request.strongest.pod, cluster))
+    if services and not request.suffices(layout):
+        # Those may yet start elsewhere.
+        layout = yield from lay_out([])
     if request.suffices(layout):
         plan.outcome, plan.terms = Outcome.KEEP_ROOM, terms._replace(starts_by=starts_by(layout.placements))
         plan.placements = _unswapped(layout.placements, request, cluster)
         if not (layout.victims or request.kept_on):
             # Only room that is kept for other Queues was in its way, and it may now rank before those.
             plan.look_again_at = core.timers.now
+
+
+def _services_ahead(pod: Pod, cluster: Cluster) -> list[Pod]:
+    """Other Queues' services that keep room, and go first. That room will not come free again."""
+    table, queue = cluster.reservations, cluster.quotas.queue_of(pod).name
+    ahead = {tier for tier in table.barring(pod) if tier.purpose is Purpose.WAITING and tier.queue != queue}
+    return [row.pod for row in table if is_lasting(row.pod) and table.tier_of(row.uid) in ahead]
 
 
 def _unswapped(planned: list[Placement], request: Request, cluster: Cluster) -> list[Placement]:

@@ -64,7 +64,9 @@ def _waits_for_drains(relocator: Relocator, name: str) -> bool:
 def _still_empties(plan: MovePlan, source: str) -> bool:
     core, going = plan.relocator.core, {move.pod.uid for move in plan.moves}
     staying = (pod for pod in _tenants(source, core.cluster) if pod.uid not in going)
-    return all(map(core.removals.is_leaving, staying)) and not core.cluster.reservations.kept_on(source)
+    return all(pod in core.cluster.leaving for pod in staying) and not core.cluster.reservations.kept_on(
+        source
+    )
 
 
 def _tenants(node: str, cluster: Cluster) -> list[Pod]:

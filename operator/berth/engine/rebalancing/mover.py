@@ -121,7 +121,7 @@ class Mover:
 
     def _take_turn(self, plan: MovePlan, move: Move) -> bool:
         pod, policy, now = self._cluster.get(move.pod.uid), move.rule.name, self._timers.now
-        if not isinstance(pod, Pod) or self._core.removals.is_leaving(pod):
+        if not isinstance(pod, Pod) or pod in self._core.cluster.leaving:
             # Its controller will replace it wherever there is room, perhaps on the very node.
             self._end(plan)
             return True
@@ -159,7 +159,7 @@ class Mover:
     def _awaits_departure(self, plan: MovePlan) -> bool:
         """Not of a preempted pod whose deletion was refused, which stays."""
         present = (self._cluster.get(each.uid) for each in plan.leaving)
-        return any(isinstance(pod, Pod) and self._core.removals.is_leaving(pod) for pod in present)
+        return any(isinstance(pod, Pod) and pod in self._core.cluster.leaving for pod in present)
 
     def _is_proven(self, plan: MovePlan, move: Move) -> bool:
         cluster, relocator = self._cluster, plan.relocator

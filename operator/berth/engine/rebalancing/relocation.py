@@ -83,7 +83,7 @@ class Relocator:
         if (
             not (labels or all(not each.choice.namespaces.requirements for each in self.rules))
             or not rule.nodes.matches(node.labels)
-            or removals.is_leaving(pod)
+            or pod in cluster.leaving
             or pod.uid.startswith(_MADE_UP)
             or cluster.reservations.get(pod.uid) is not None
             or (pod.owner is not None and pod.owner.uid in self.off_limits.resting)

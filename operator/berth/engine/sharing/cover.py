@@ -36,7 +36,7 @@ class Kind(NamedTuple):
     priority: int
     size: Resources
     spare_to: "InLine | None" = None
-    """For a gang's spare members, their quorum. They are covered only if it is."""
+    """A spare member's quorum, or the job that pays for a pod's shared claim. It must be covered first."""
 
 
 class InLine(NamedTuple):
@@ -139,6 +139,8 @@ class Cover:
         job, holding = self._job_of.get(pod.uid), self._quotas.holding(pod.uid)
         if job is None or holding is None or job.kind.spare_to is not None:
             return job and job.kind
+        if holding.gang is None:
+            return None
         kind = Kind(job.kind.queue, job.kind.priority, holding.charge.own, job)
         return kind if self.count(kind) else None
 
@@ -234,6 +236,10 @@ class Cover:
             together = 0 if job is None else job.quorum + (job.group.succeeded if job.group else 0)
         for _, of_one_queue in groupby(pods, key=lambda pod: pod[2].queue):
             own = list(of_one_queue)
+            if not isinstance(key, Gang):
+                # The oldest pod pays for a shared claim. Those that cost nothing else are one job with it.
+                own[1:] = sorted(own[1:], key=lambda pod: bool(pod[2].charge.own))
+                together = 1 + sum(not pod[2].charge.own for pod in own[1:])
             quorum = _in_line(own[:together]) if together else None
             spares = [_in_line([pod], quorum) for pod in own[together:]]
             yield from (job for job in (quorum, *spares) if job is not None and (job.kind.size or spares))
@@ -285,7 +291,9 @@ def _in_line(pods: list[tuple[Age, str, Holding]], spare_to: InLine | None = Non
     size = shared(sum_of(*(charge.own for charge in charges), *claims.values()))
     priority = spare_to.kind.priority if spare_to else max(holding.priority for _, _, holding in pods)
     return InLine(
-        pods[-1][0], Kind(pods[0][2].queue, priority, size, spare_to), tuple(pod[1] for pod in pods)
+        max(pod[0] for pod in pods),
+        Kind(pods[0][2].queue, priority, size, spare_to),
+        tuple(pod[1] for pod in pods),
     )
 
 

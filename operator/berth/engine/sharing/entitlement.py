@@ -120,6 +120,8 @@ def would_be_evened_out(job: Ask, other: Ask, cluster: Cluster) -> bool:
         Standing.BORROWING
     }:
         return False
+    if not owed(job, cluster).isdisjoint(other.amounts):
+        return False
     ours, theirs = cluster.quotas.tree.sides(job.queue.name, other.queue.name)
     is_far_ahead = share_with(ours, job.amounts, cluster) > LARGE_GAP * max(
         share_with(theirs, EMPTY, cluster), 0.0
