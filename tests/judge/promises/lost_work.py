@@ -119,8 +119,9 @@ def backoff_limit_spent(cluster: Cluster, pod: Pod) -> Findings:
 
 
 def _last_arrival(preemption: Preemption, cluster: Cluster) -> int:
-    """Of a pod that has taken room, and whose coming Berth could not know of and did not cause."""
+    """Of a pod that has room or is in the taker's line, and that Berth could not foresee."""
     lost = (pod for pod in cluster.every_pod if pod.was_removed_by(*_BERTHS_OWN))
     foreseen = {pod.work.name for pod in (*lost, *preemption.victims)}
     others = (pod for pod in cluster.pods.values() if pod.work.name not in foreseen)
-    return max((pod.number for pod in others if pod.node or pod.nominated), default=0)
+    queue = preemption.taker.queue
+    return max((p.number for p in others if p.node or p.nominated or (queue and p.queue == queue)), default=0)

@@ -9,9 +9,8 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from berth.engine.core.timers import Timers
-from berth.engine.pending.turns import Team, Turns
+from berth.engine.pending.turns import Lanes, Team, Turns
 from berth.engine.pending.waiting import Group, Waiting
-from berth.engine.sharing.shares import Turn
 from berth.plugins import Change, Event, Pod
 
 LONGEST_BACKOFF = 10.0
@@ -27,9 +26,7 @@ _FEW_GROUPS, _SECONDS_PER_GROUP = 100, 0.00005
 
 
 class Groups:
-    def __init__(
-        self, timers: Timers, turn_of: Callable[[Waiting], Turn], team_of: Callable[[Waiting], Team]
-    ) -> None:
+    def __init__(self, timers: Timers, lanes: Lanes, team_of: Callable[[Waiting], Team]) -> None:
         self._timers, self._team_of = timers, team_of
         self.bears_on_sharing: Callable[[Event], bool] = lambda _: False
         """Asked once for a change, so that most changes need no check of every Queue's groups."""
@@ -42,7 +39,7 @@ class Groups:
         """The kinds of change since the last round began."""
         self.opened: set[str] = set()
         """The nodes with changes that some group has yet to be checked against."""
-        self.to_check: Turns[Group] = Turns(lambda group: turn_of(group.first))
+        self.to_check: Turns[Group] = Turns(lambda group: group.first, lanes)
         self._next_round: float | None = 0.0
 
     @property

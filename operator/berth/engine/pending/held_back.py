@@ -5,7 +5,7 @@ cluster shows what is held back as done, and undoing it costs nothing: a pod tha
 its line, and the victims of a job that loses its room stay.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,6 +32,8 @@ class HeldPlan:
     removals: Sequence[Preempt]
     """Empty if it counts only on pods that are leaving, or that another held plan removes."""
     on_sent: Callable[[], None]
+    evens_out_for: str | None = None
+    """The job's Queue, if it reclaims only because that Queue borrows so little."""
     is_stale: bool = False
     """Whether something that it took for granted has been undone."""
 
@@ -53,6 +55,8 @@ class HeldBack:
         self.lost_to_rivals: dict[Hashable, set[str]] = {}
         """The nodes on which another job has lately taken the room that this one was about to make."""
         self._called_off: set[str] = set()
+        self._untold: list[Pod] = []
+        """Leaving pods that the parked jobs have yet to learn of, since no watch shows what is held."""
         self._revisions = 0
 
     @property
@@ -66,6 +70,8 @@ class HeldBack:
         self._queue.move(waiting, PodState.RESERVED)
         self._ledger.hold(waiting.pod, node, Purpose.BINDING)
         self.bindings[waiting.pod.uid] = send
+        for plan in self._plans.values():
+            plan.is_stale |= plan.evens_out_for == self._cluster.quotas.queue_of(waiting.pod).name
         self._send_in_time()
         if len(self.bindings) > _MOST_BINDINGS:
             self.bindings.pop(next(iter(self.bindings)))()
@@ -87,7 +93,9 @@ class HeldBack:
             self._send(plan)
         elif plan.removals or key not in self._plans:
             self._plans[key] = plan
-            self._tell_those_who_wait(Change.POD_TERMINATING, plan)
+            there = (pod for node in set(plan.places.values()) for pod in self._cluster.pods.on(node))
+            awaited = plan.victims or [pod for pod in there if pod in self._cluster.leaving][:1]
+            self._untold += awaited
             self._send_in_time()
 
     def take_back_unless_kept(self, key: Hashable, places: Mapping[str, str], has_victims: bool) -> bool:
@@ -100,6 +108,11 @@ class HeldBack:
 
     def send_next(self) -> None:
         """For when no job is left to try. Bindings go first, so that no pod is deleted for a guess."""
+        if self._untold:
+            going, self._untold = self._untold, []
+            self._tell_those_who_wait(Event(Change.POD_TERMINATING, pod, pod) for pod in going)
+            if self._queue.has_work:
+                return
         if self.bindings and not self._needs_revising():
             self._send_bindings()
         else:
@@ -108,6 +121,7 @@ class HeldBack:
     def _send_all(self) -> None:
         """If plans must first be made again, the rest is held a little longer."""
         self._timers.cancel(self)
+        self._untold = []
         lost = [key for key, plan in self._plans.items() if not self._is_unrivalled(plan)]
         if any(self._plans[key].removals for key in lost):
             for key in lost:
@@ -154,7 +168,7 @@ class HeldBack:
         plan, table = self._plans.pop(key), self._cluster.reservations
         for removal in plan.removals:
             self._removals.take_back(removal)
-        self._tell_those_who_wait(Change.POD_PLACED, plan)
+        self._tell_those_who_wait(Event(Change.POD_PLACED, None, pod) for pod in plan.victims)
         for uid in plan.places:
             self._queue.wake(uid)
             if table.node_of(uid, Purpose.NOMINATION):
@@ -171,10 +185,9 @@ class HeldBack:
         for plan in self._plans.values():
             plan.is_stale = True
 
-    def _tell_those_who_wait(self, change: Change, plan: HeldPlan) -> None:
-        """No watch will, since nothing has been written."""
-        for pod in plan.victims if self._queue.groups.by_key else ():
-            self._queue.groups.note(Event(change, None if change is Change.POD_PLACED else pod, pod))
+    def _tell_those_who_wait(self, events: Iterable[Event]) -> None:
+        for event in events if self._queue.groups.by_key else ():
+            self._queue.groups.note(event)
 
     def _give_back(self, uid: str) -> None:
         self._called_off.discard(uid)

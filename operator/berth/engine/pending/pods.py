@@ -8,7 +8,7 @@ from berth.engine.core.search import Search
 from berth.engine.core.timers import Timers
 from berth.engine.pending.groups import LONGEST_BACKOFF, Groups
 from berth.engine.pending.line import Line
-from berth.engine.pending.turns import Team, Turns
+from berth.engine.pending.turns import Lanes, Team, Turns
 from berth.engine.pending.waiting import Group, PodState, Rank, Waiting
 from berth.engine.sharing.shares import Turn, ask_of, is_above_queues, turn_of
 from berth.model.nodes.node import Node
@@ -32,10 +32,11 @@ class PendingPods:
         self._timers, self._arrivals = timers, count()
         self._waiting: dict[str, Waiting] = {}
         self.get = self._waiting.get
-        self._ready: Turns[Waiting] = Turns(self._turn_of)
-        self._if_idle: Turns[Waiting] = Turns(self._turn_of)
+        lanes = Lanes(self._turn_of)
+        self._ready: Turns[Waiting] = Turns(lambda waiting: waiting, lanes)
+        self._if_idle: Turns[Waiting] = Turns(lambda waiting: waiting, lanes)
         """Pods that are backing off, but may go sooner if none is ready."""
-        self.groups = Groups(timers, self._turn_of, self._team_of)
+        self.groups = Groups(timers, lanes, self._team_of)
         self.counts = [0] * len(PodState)
         self.searching: set[Waiting] = set()
         self._checks_ran_out = False
@@ -162,13 +163,13 @@ class PendingPods:
         return None
 
     def _next_line(self) -> Turns[Waiting]:
-        """A backoff lets only equals go first. A lesser pod would take the room, and be removed for it."""
+        """A backoff lets only new equals go first. A lesser pod would take the room, and then lose it."""
         if not (self._ready.entries and self._if_idle.entries):
             return self._ready if self._ready.entries else self._if_idle
-        (turn, (priority, _)), (its_turn, (its_priority, _)) = (
-            line.peek() or _NEVER for line in (self._ready, self._if_idle)
-        )
-        return self._if_idle if (its_turn, its_priority) < (turn, priority) else self._ready
+        (turn, rank), (its_turn, its_rank) = (line.peek() or _NEVER for line in (self._ready, self._if_idle))
+        if self._ready.first().rejections:
+            return self._if_idle if (its_turn, its_rank) < (turn, rank) else self._ready
+        return self._if_idle if (its_turn, its_rank[0]) < (turn, rank[0]) else self._ready
 
     def _turn_of(self, waiting: Waiting) -> Turn:
         return turn_of(ask_of(waiting.pod, self._cluster), self._cluster)

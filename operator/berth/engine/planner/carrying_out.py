@@ -17,6 +17,7 @@ from berth.engine.planner.nominees import first_overdue
 from berth.engine.planner.plan import Outcome, Plan
 from berth.engine.planner.request import Request
 from berth.engine.rebalancing.rebalancer import Rebalancer
+from berth.engine.sharing.shares import ask_of, standing_of
 from berth.model.pods.pod import Pod
 from berth.model.pods.stopping import overdue_at
 from berth.model.record import Record
@@ -82,7 +83,12 @@ class Executor:
         nodes = set(places.values())
         removals = [removal for each in plan.placements if (removal := self._removal(each, nodes))]
         note = partial(core.round_trips.note, taker, [pod for pod in removed if pod not in called_off])
-        core.held_back.remove_for(key, taker, HeldPlan(places, removals, note))
+        ask = ask_of(taker, self._cluster)
+        evens_out = (
+            any(each.lender for each in plan.victims) and not standing_of(ask, self._cluster).is_covered
+        )
+        held = HeldPlan(places, removals, note, ask.queue.name if evens_out else None)
+        core.held_back.remove_for(key, taker, held)
         for placement in plan.placements:
             self._wake_the_displaced(placement.pod, placement.node)
         awaited = pods_of(victim for victim in plan.victims if victim.fate is not Fate.MOVED)

@@ -18,11 +18,14 @@ from berth.engine.reasons import Remedy
 from berth.engine.rebalancing.rebalancer import Rebalancer
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
+from berth.plugins.api import Kept
 from berth.state.reservations import Purpose
 
 _KEPT_SECONDS = 60.0
 """A remedy is kept this long while the reasons stay the same, so that the event is not rewritten."""
 _FOR_ADVICE = Effort(enough=1, most=2)
+_MOST_TOLD_OF_KEPT_ROOM = 16
+"""Of alike pods. That soon stops being true, and a whole backlog must not be told anew each time."""
 _BUSY_GAP = 0.02
 """While other pods are ready, at most one remedy is worked out in this time."""
 
@@ -61,9 +64,10 @@ def move_that_would_help(
 class Diagnoses:
     def __init__(self, core: Core, rebalancer: Rebalancer) -> None:
         self._core, self._rebalancer, self._last = core, rebalancer, float("-inf")
-        self._known: WeakKeyDictionary[Group, tuple[Remedy | None, float]] = WeakKeyDictionary()
-        self._kept_out: dict[str, WeakSet[Group]] = {}
-        """By node, the groups that were told whose room it has."""
+        self._known: WeakKeyDictionary[Group, tuple[Remedy | None, float, bool]] = WeakKeyDictionary()
+        """Each remedy, when it was found, and whether kept room was in the way then."""
+        self._kept_out: dict[str, WeakSet[Waiting]] = {}
+        """By node, the pods that were told whose room it has."""
         core.ledger.listeners.append(self._changed)
 
     def remedy(self, waiting: Waiting, group: Group, profile: Profile, verdict: Verdict) -> Remedy | None:
@@ -71,8 +75,10 @@ class Diagnoses:
         core, cluster, now = self._core, self._core.cluster, self._core.timers.now
         if cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION):
             return None
-        remedy, since = self._known.get(group, (None, float("-inf")))
-        if now - since >= _KEPT_SECONDS or (remedy and remedy.node and not cluster.nodes.get(remedy.node)):
+        is_kept = any(isinstance(rejection, Kept) for _, rejection in verdict.reported)
+        remedy, since, was_kept = self._known.get(group, (None, float("-inf"), is_kept))
+        is_gone = remedy and remedy.node and not cluster.nodes.get(remedy.node)
+        if now - since >= _KEPT_SECONDS or is_gone or is_kept != was_kept:
             if core.queue.counts[PodState.READY] and now - self._last < _BUSY_GAP:
                 core.queue.revisit(waiting)
                 return None
@@ -80,9 +86,11 @@ class Diagnoses:
             remedy = _either(
                 remedy, move_that_would_help(Member(waiting.pod, profile), verdict, self._rebalancer)
             )
-            self._known[group], self._last = (remedy, now), now
-            if remedy and remedy.node and remedy.is_kept_room:
-                self._kept_out.setdefault(remedy.node, WeakSet()).add(group)
+            self._known[group], self._last = (remedy, now, is_kept), now
+        if remedy and remedy.node and remedy.is_kept_room:
+            if len(group.members) > _MOST_TOLD_OF_KEPT_ROOM and waiting is not group.first:
+                return None
+            self._kept_out.setdefault(remedy.node, WeakSet()).add(waiting)
         return remedy
 
     def _changed(self, old: Record | None, new: Record | None) -> None:
@@ -97,6 +105,7 @@ class Diagnoses:
             table.node_of(pod.uid, Purpose.PRE_BIND) for pod in cluster.pods.on(node)
         ):
             return
-        for group in self._kept_out.pop(node, ()):
-            for uid in list(group.members) if self._known.pop(group, None) else ():
-                self._core.queue.wake(uid)
+        for waiting in sorted(self._kept_out.pop(node, ()), key=lambda each: each.rank):
+            if waiting.group is not None:
+                self._known.pop(waiting.group, None)
+                self._core.queue.wake(waiting.pod.uid)

@@ -9,8 +9,7 @@ from heapq import nsmallest
 from math import inf
 
 from berth.engine.mechanisms import Core
-from berth.engine.pending.pods import FIRST
-from berth.engine.pending.waiting import PodState, Waiting
+from berth.engine.pending.waiting import Waiting
 from berth.engine.planner.request import Request
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
@@ -156,6 +155,3 @@ class Keepers:
                 is_affected = key in there or (queue.limit and quotas.queue_of(waiting.pod) is queue)
                 if is_affected and key not in (pod.uid, pod.gang):
                     self._wake(waiting)
-                    if waiting.state is PodState.READY and waiting.search is None:
-                        # The jobs behind it must not slip into the room that it will keep instead.
-                        self._queue.move(waiting, PodState.READY, rank=FIRST)

@@ -27,7 +27,6 @@ from berth.engine.reasons import OVER_QUOTA, UNSCHEDULABLE, Stated, WaitReason
 from berth.engine.sharing.limits import over_limit
 from berth.model.pods.pod import Pod
 from berth.plugins import Change, Cluster, Event
-from berth.plugins.api import Kept
 from berth.state.reservations import Purpose
 
 _EASES_A_LIMIT = Change.POD_REMOVED | Change.POD_SHRUNK | Change.POD_LABELS | Change.DEVICES | Change.NODES
@@ -170,7 +169,7 @@ class PodTurns:
             return self._cycle.group((pod.uid, blockers), blockers, SHARING)
         # Removing pods can turn a filter against a node too.
         signature = profile.signature(pod, cluster, None if makes_room else verdict.blockers(True))
-        reasons = frozenset((r.reason, isinstance(r, Kept)) for _, r in verdict.reported)
+        reasons = frozenset(rejection.reason for _, rejection in verdict.reported)
         return self._cycle.group(
             (signature, blockers, reasons, nominated), blockers, 0 if nominated else SHARING
         )
