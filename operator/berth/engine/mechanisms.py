@@ -83,7 +83,10 @@ class Core:
 
     def report(self, waiting: Waiting, why: WaitReason) -> None:
         is_nominated = bool(self.cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION))
-        waiting.lacks_room = why.code in (UNSCHEDULABLE, OVER_QUOTA) and not is_nominated
+        lacks_room = why.code in (UNSCHEDULABLE, OVER_QUOTA) and not is_nominated
+        if lacks_room and not waiting.lacks_room:
+            self.held_back.note_rival(waiting.pod)
+        waiting.lacks_room = lacks_room
         self._tell(waiting, self.autoscaling.worded(waiting, why, is_nominated))
 
     def give_back(self, waiting: Waiting) -> bool:

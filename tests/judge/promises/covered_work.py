@@ -1,6 +1,6 @@
 """Promise 2: covered work is safe from other Queues."""
 
-from itertools import groupby
+from itertools import groupby, product
 
 from tests.judge.promises.checks import KEPT, Findings, Occasion, check
 from tests.judge.promises.cluster import Cluster, Pod
@@ -40,17 +40,21 @@ def _losing_queues(preemption: Preemption) -> list[str]:
 
 
 def _verdict(queue: str, cluster: Cluster, preemption: Preemption) -> str:
-    lost = [_covered_pod_lost(queue, cluster, preemption, age) for age in AGES]
+    # Whether room was kept for others cannot be seen, and it decides what the taker lacked.
+    readings = product(AGES, (preemption.lacking, preemption.lacking_beside(())))
+    lost = [_covered_pod_lost(queue, cluster, preemption, *reading) for reading in readings]
     return f"{preemption}, though the guarantee of {queue} covered {lost[0]}" if all(lost) else KEPT
 
 
-def _covered_pod_lost(queue: str, cluster: Cluster, preemption: Preemption, age: Age) -> Pod | None:
+def _covered_pod_lost(
+    queue: str, cluster: Cluster, preemption: Preemption, age: Age, lacking: set[str]
+) -> Pod | None:
     victims, guaranteed = set(preemption.victims), cluster.queues[queue].guaranteed
     line = line_of(queue, cluster, age, taken=victims)
     _put_victims_last_among_equals(line, victims, sorted(cluster.rationed()))
     survivors = jobs_among([pod for pod in cluster.running(queue) if pod not in victims], cluster, age)
     for job in (each for each in line if victims.intersection(each.pods)):
-        contested = {name for name in preemption.lacking & cluster.rationed() if job.size[name]}
+        contested = {name for name in lacking & cluster.rationed() if job.size[name]}
         # A guarantee of one resource is no title to another that the taker lacks.
         at_stake = (job.covered_in if job.is_covered else contested) if contested <= job.covered_in else ()
         if not all(_can_cover_as_much(survivors, line, name, guaranteed[name]) for name in at_stake):

@@ -30,7 +30,8 @@ def one_borrower_has_everything(cluster: Cluster) -> Findings:
         first = [job for job in first_in_line(queue, cluster) if job.size[resource] and job.work.preempts]
         if first and first == first_in_line(queue, cluster) and over_its_share(queue, resource, cluster) <= 0:
             spared = [_what_could_be_spared(job, resource, cluster) for job in first]
-            yield f"{first[0]} waits, though {spared[0]} could go and leave no less" if all(spared) else KEPT
+            is_owed = all(spared) and not _would_lose_it(first[0], spared[0], cluster)
+            yield f"{first[0]} waits, though {spared[0]} could go and leave no less" if is_owed else KEPT
 
 
 @check(3, Occasion.BEFORE_PREEMPTION)
@@ -136,3 +137,11 @@ def _what_could_be_spared(job: WaitingJob, resource: str, cluster: Cluster) -> s
         if spared := least_that_must_go([p for p in borrowers if p.queue == queue], cluster, 8, evens_out):
             return spared
     return None
+
+
+def _would_lose_it(job: WaitingJob, gone: set[Pod], cluster: Cluster) -> bool:
+    """Promise 6 forbids making room for a borrower that a waiting pod in no Queue would take by priority."""
+    outsiders = (each for each in waiting_jobs(cluster) if not each.queue and each.work.preempts)
+    return any(
+        each.work.priority > job.work.priority and can_start(each, cluster, gone) for each in outsiders
+    )

@@ -26,6 +26,8 @@ def too_much_unschedulable(cluster: Cluster) -> Findings:
     """More pods ask autoscalers for nodes than the limit would let in."""
     for queue in (each for each in cluster.valid_queues() if each.limit):
         own = (pod for pod in cluster.waiting() if pod.queue == queue.name and not pod.nominated)
+        # Only a device can show that two classes select the same ones.
+        own = (pod for pod in own if pod.work.claim != "other class" or cluster.nodes)
         if marked := [pod for pod in own if pod.reason == "Unschedulable"]:
             running = cluster.running(queue.name)
             before, after = held_by(running), held_by([*running, *marked])

@@ -121,7 +121,7 @@ def backoff_limit_spent(cluster: Cluster, pod: Pod) -> Findings:
 def _last_arrival(preemption: Preemption, cluster: Cluster) -> int:
     """Of a pod that has room or is in the taker's line, and that Berth could not foresee."""
     lost = (pod for pod in cluster.every_pod if pod.was_removed_by(*_BERTHS_OWN))
-    foreseen = {pod.work.name for pod in (*lost, *preemption.victims)}
+    foreseen = {pod.work.name for pod in lost}
     others = (pod for pod in cluster.pods.values() if pod.work.name not in foreseen)
     queue = preemption.taker.queue
     return max((p.number for p in others if p.node or p.nominated or (queue and p.queue == queue)), default=0)

@@ -1,5 +1,6 @@
 """One job's preemption or reclaim, with all its victims."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,10 +30,13 @@ class Preemption:
     @cached_property
     def lacking(self) -> set[str]:
         """The resources that the victims had to give up."""
+        return self.lacking_beside(self.kept_nodes)
+
+    def lacking_beside(self, kept_nodes: Collection[str]) -> set[str]:
         return {
             name
             for name in RESOURCES
-            if not fits(self.taker, self.cluster, self.victims, set(RESOURCES) - {name}, self.kept_nodes)
+            if not fits(self.taker, self.cluster, self.victims, set(RESOURCES) - {name}, kept_nodes)
             and self.taker.size[name]
         }
 

@@ -5,7 +5,7 @@ from tests.judge.promises.cluster import GANG_WAIT_SECONDS, PATIENCE_SECONDS, Cl
 from tests.judge.promises.cover import AGES, reclaimable_for
 from tests.judge.promises.guarantees import has_a_rival
 from tests.judge.promises.preemption import Preemption
-from tests.judge.promises.room import can_start, fits, nodes_kept_from
+from tests.judge.promises.room import can_start, fits, keepers, nodes_kept_from
 from tests.judge.promises.waiting import (
     WaitingJob,
     first_in_line,
@@ -69,6 +69,10 @@ def greater_job_goes_first(cluster: Cluster, preemption: Preemption) -> Findings
     """A pod is preempted in its own Queue, though that Queue's pods of lower priority would have done."""
     taker, victims = preemption.taker, preemption.victims
     if any(pod.queue != taker.queue for pod in victims) or preemption.would_do(set()):
+        return
+    # Room that is made where a job ahead in line keeps it would go to that job.
+    ahead = (job for job in keepers(cluster, but=taker) if job.queue == taker.queue and not job.is_nominated)
+    if any((-job.work.priority, job.since) < (-taker.work.priority, taker.since) for job in ahead):
         return
     top = max(pod.work.priority for pod in victims)
     # A budget, or a gang that would be broken, is a fair reason to spare a pod.

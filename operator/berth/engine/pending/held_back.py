@@ -32,8 +32,9 @@ class HeldPlan:
     removals: Sequence[Preempt]
     """Empty if it counts only on pods that are leaving, or that another held plan removes."""
     on_sent: Callable[[], None]
-    evens_out_for: str | None = None
-    """The job's Queue, if it reclaims only because that Queue borrows so little."""
+    queue: str
+    is_covered: bool
+    """If not, its right to the room depends on what its own Queue uses, and on who else waits."""
     is_stale: bool = False
     """Whether something that it took for granted has been undone."""
 
@@ -71,11 +72,18 @@ class HeldBack:
         self._ledger.hold(waiting.pod, node, Purpose.BINDING)
         self.bindings[waiting.pod.uid] = send
         for plan in self._plans.values():
-            plan.is_stale |= plan.evens_out_for == self._cluster.quotas.queue_of(waiting.pod).name
+            plan.is_stale |= (
+                not plan.is_covered and plan.queue == self._cluster.quotas.queue_of(waiting.pod).name
+            )
         self._send_in_time()
         if len(self.bindings) > _MOST_BINDINGS:
             self.bindings.pop(next(iter(self.bindings)))()
         return True
+
+    def note_rival(self, pod: Pod) -> None:
+        """For a pod that has just been found to lack room. The plans so far did not reckon with it."""
+        for plan in self._plans.values():
+            plan.is_stale |= not plan.is_covered and plan.queue != self._cluster.quotas.queue_of(pod).name
 
     def call_off(self, uid: str) -> bool:
         """Whether its Binding was held. It gives its room back once its taker has had its turn."""

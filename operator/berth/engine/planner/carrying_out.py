@@ -84,10 +84,7 @@ class Executor:
         removals = [removal for each in plan.placements if (removal := self._removal(each, nodes))]
         note = partial(core.round_trips.note, taker, [pod for pod in removed if pod not in called_off])
         ask = ask_of(taker, self._cluster)
-        evens_out = (
-            any(each.lender for each in plan.victims) and not standing_of(ask, self._cluster).is_covered
-        )
-        held = HeldPlan(places, removals, note, ask.queue.name if evens_out else None)
+        held = HeldPlan(places, removals, note, ask.queue.name, standing_of(ask, self._cluster).is_covered)
         core.held_back.remove_for(key, taker, held)
         for placement in plan.placements:
             self._wake_the_displaced(placement.pod, placement.node)
@@ -97,12 +94,12 @@ class Executor:
             core.timers.no_later((self, node), plan.look_again_at, partial(self._start_afresh_if_hung, node))
 
     def _start_afresh_if_hung(self, node: str) -> None:
-        """Nominees that shared a hung pod's room all let go, or the first would make room for them all."""
+        """Its nominees let go, or the next job to plan there would make room for them too."""
         cluster, now = self._cluster, self._core.timers.now
         table, leaving = cluster.reservations, filter(cluster.leaving.__contains__, cluster.pods.on(node))
         own = filter(cluster.quotas.serves, table.kept_on(node))
         nominees = [pod for pod in own if table.node_of(pod.uid, Purpose.NOMINATION)]
-        if len({pod.gang or pod.uid for pod in nominees}) > 1 and any(overdue_at(p) <= now for p in leaving):
+        if any(0 <= now - overdue_at(pod) < 1 for pod in leaving):
             for pod in nominees:
                 self._core.queue.wake(pod.uid)
                 self._core.ledger.release(pod.uid)

@@ -227,6 +227,7 @@ class GangTurns:
     def _place(self, entry: Entry, leader: Waiting, request: Request) -> Steps[None]:
         cluster, version, plan = self._cluster, self._core.ledger.version, Plan()
         is_large = len(request.members) > _PLAIN_AT_ONCE
+        self._planner.keepers.follow(request)
         with Transaction(cluster):
             release_own_room(request.job.pods, cluster)
             expect_gang(request.quorum, cluster)

@@ -9,7 +9,7 @@ from heapq import nsmallest
 from math import inf
 
 from berth.engine.mechanisms import Core
-from berth.engine.pending.waiting import Waiting
+from berth.engine.pending.waiting import Group, Waiting
 from berth.engine.planner.request import Request
 from berth.model.pods.pod import Pod
 from berth.model.record import Record
@@ -38,6 +38,13 @@ class Keepers:
 
     def has_turn(self, key: Hashable) -> bool:
         return key in self._turns
+
+    def follow(self, request: Request) -> None:
+        """A spare member's turn becomes its gang's when that loses its quorum."""
+        for pod in request.job.pods if request.job.group and self._turns else ():
+            if (waiting := self._turns.pop(pod.uid, None)) is not None:
+                self._turns.setdefault(request.key, waiting)
+                self._rows.setdefault(request.key, []).extend(self._rows.pop(pod.uid, ()))
 
     def may_keep_room(self, request: Request, leader: Waiting) -> bool:
         """A job that has just lost its nomination cannot wait for a review, or others would slip in."""
@@ -115,10 +122,10 @@ class Keepers:
         """Alike pods wait as one group, so only the first of those could have its turn."""
         for key, waiting in self._turns.items():
             if self._queue.get(waiting.pod.uid) is waiting and waiting.lacks_room and not waiting.has_node:
-                yield key, waiting
+                yield key if waiting.group is None else _key_of(waiting.group, waiting), waiting
         for group in self._queue.groups.by_key.values():
             if (first := group.first).lacks_room and not first.has_node:
-                yield group.key if group.key == first.pod.gang else first.pod.uid, first
+                yield _key_of(group, first), first
 
     def _wake(self, waiting: Waiting) -> None:
         """A lone pod leaves its group, since those behind it have nothing to learn from its turn."""
@@ -155,3 +162,7 @@ class Keepers:
                 is_affected = key in there or (queue.limit and quotas.queue_of(waiting.pod) is queue)
                 if is_affected and key not in (pod.uid, pod.gang):
                     self._wake(waiting)
+
+
+def _key_of(group: Group, waiting: Waiting) -> Hashable:
+    return group.key if group.key == waiting.pod.gang else waiting.pod.uid

@@ -151,6 +151,9 @@ class Lineups:
             if (victim := self._offered(self._lone(pod, gang), site))
         ]
         yield from singly
+        if site.node and len(members) <= spare:
+            # The quorum is not in the way, even if its spare members may not go yet.
+            return
         taken = {victim.pods[0].uid for victim in singly}
         if (rest := tuple(pod for pod in members if pod.uid not in taken)) and (
             whole := self._whole(job, gang, site)

@@ -7,7 +7,7 @@ from random import Random
 from berth.engine.gangs.roster import Roster
 from berth.engine.jobs import still_needed
 from berth.engine.mechanisms import Core
-from berth.engine.pending.waiting import Waiting
+from berth.engine.pending.waiting import Group, Waiting
 from berth.engine.placement.room import Member
 from berth.engine.planner.request import Request
 from berth.engine.policies.profile import Profile
@@ -25,7 +25,7 @@ class WaitingJobs:
 
     def first(self, concerns: Callable[[Pod], bool], with_slow_nominees: bool = False) -> Iterator[Request]:
         """The first few of these that lack room or quota. Of alike pods, one stands for all."""
-        firsts = (group.first for group in self._core.queue.groups.by_key.values())
+        firsts = map(self._standing_for, self._core.queue.groups.by_key.values())
         stuck = (w for w in firsts if w.lacks_room or (with_slow_nominees and self._awaits_a_slow_pod(w.pod)))
         concerned = (each for each in stuck if concerns(each.pod))
         for waiting in nsmallest(_MOST_ASKED, concerned, key=lambda each: each.rank):
@@ -39,6 +39,17 @@ class WaitingJobs:
     def as_members(self, pods: list[Pod]) -> list[Member]:
         return [Member(pod, profile) for pod in pods if (profile := self._profile_of(pod))]
 
+    def _standing_for(self, group: Group) -> Waiting:
+        """A gang that room is being made for may have a spare member that still lacks it."""
+        last = next(reversed(group.members.values()))
+        return last if self._is_spare_to_nominees(last) else group.first
+
+    def _is_spare_to_nominees(self, waiting: Waiting) -> bool:
+        group, table = waiting.group, self._cluster.reservations
+        if group is None or group.key != waiting.pod.gang or not waiting.lacks_room:
+            return False
+        return bool(table.node_of(group.first.pod.uid, Purpose.NOMINATION))
+
     def _awaits_a_slow_pod(self, pod: Pod) -> bool:
         cluster = self._cluster
         node = cluster.reservations.node_of(pod.uid, Purpose.NOMINATION)
@@ -47,7 +58,7 @@ class WaitingJobs:
         )
 
     def _request_of(self, waiting: Waiting) -> Request | None:
-        gang = waiting.pod.gang
+        gang = None if self._is_spare_to_nominees(waiting) else waiting.pod.gang
         group = self._roster.pod_group(gang) if gang else None
         if gang is None or group is None or not still_needed(group, self._cluster):
             group, members = None, self.as_members([waiting.pod])

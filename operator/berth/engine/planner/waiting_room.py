@@ -67,9 +67,9 @@ def plan_to_wait(request: Request, plan: Plan, core: Core, random: Random) -> St
         layout = yield from lay_out([])
     if request.suffices(layout):
         plan.outcome, plan.terms = Outcome.KEEP_ROOM, terms._replace(starts_by=starts_by(layout.placements))
-        plan.placements = _unswapped(layout.placements, request, cluster)
-        if not (layout.victims or request.kept_on):
-            # Only room that is kept for other Queues was in its way, and it may now rank before those.
+        plan.placements = _unswapped(layout.placements, request)
+        if (services or not layout.victims) and not request.kept_on:
+            # Room that is kept for other Queues was in its way, and it may now rank before those.
             plan.look_again_at = core.timers.now
 
 
@@ -80,7 +80,7 @@ def _services_ahead(pod: Pod, cluster: Cluster) -> list[Pod]:
     return [row.pod for row in table if is_lasting(row.pod) and table.tier_of(row.uid) in ahead]
 
 
-def _unswapped(planned: list[Placement], request: Request, cluster: Cluster) -> list[Placement]:
+def _unswapped(planned: list[Placement], request: Request) -> list[Placement]:
     """The earlier places, if alike members would only trade them.
 
     Each move wakes the other jobs that keep room on the node, so two could wake each other for ever.
@@ -89,7 +89,7 @@ def _unswapped(planned: list[Placement], request: Request, cluster: Cluster) -> 
         request.kept_on
     ):
         return planned
-    kinds = {pod.uid: profile.signature(pod, cluster) for pod, profile, _ in request.members}
+    kinds = {pod.uid: pod.spec for pod in request.job.pods}
     earlier = [
         Placement(pod, request.kept_on[pod.uid]) for pod in request.job.pods if pod.uid in request.kept_on
     ]

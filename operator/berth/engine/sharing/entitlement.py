@@ -107,25 +107,28 @@ class Entitlement:
 
     def _is_far_ahead(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
-        return self.share_left(lender, EMPTY) > LARGE_GAP * max(self._shares[ours.name][0], 0.0)
+        return _is_large_gap(self.share_left(lender, EMPTY), self._shares[ours.name][0])
 
     def _can_lose_anything(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
         return self.share_left(lender, EMPTY) > self._shares[ours.name][1]
 
 
-def would_be_evened_out(job: Ask, other: Ask, cluster: Cluster) -> bool:
+def would_be_reclaimed(job: Ask, other: Ask, cluster: Cluster) -> bool:
     """Whether one waiting borrower could reclaim another's room, as soon as that one had started."""
-    if job.queue is other.queue or {standing_of(job, cluster), standing_of(other, cluster)} != {
-        Standing.BORROWING
-    }:
+    standings = {standing_of(job, cluster), standing_of(other, cluster)}
+    if job.queue is other.queue or job.queue.min_runtime or standings != {Standing.BORROWING}:
         return False
-    if not owed(job, cluster).isdisjoint(other.amounts):
+    its_own = owed(job, cluster)
+    if owed(other, cluster) & (job.amounts.keys() - its_own):
+        return True
+    if not its_own.isdisjoint(other.amounts):
         return False
     ours, theirs = cluster.quotas.tree.sides(job.queue.name, other.queue.name)
-    is_far_ahead = share_with(ours, job.amounts, cluster) > LARGE_GAP * max(
-        share_with(theirs, EMPTY, cluster), 0.0
-    )
-    return is_far_ahead and share_with(ours, EMPTY, cluster) >= max(
-        share_with(theirs, other.amounts, cluster), 0.0
-    )
+    before, after = share_with(theirs, EMPTY, cluster), share_with(theirs, other.amounts, cluster)
+    with_job, without = share_with(ours, job.amounts, cluster), share_with(ours, EMPTY, cluster)
+    return _is_large_gap(with_job, before) and without >= max(after, 0.0)
+
+
+def _is_large_gap(lenders_share: float, takers_share: float) -> bool:
+    return lenders_share > LARGE_GAP * max(takers_share, 0.0)

@@ -59,7 +59,7 @@ class Preempt(WayToMakeRoom):
         if not quotas.serves(other) or (queue := quotas.queue_of(other)).name == self._ask.queue.name:
             return True
         if queue is NO_QUEUE:
-            return self._standing is not Standing.BORROWING or not self._outranks_a_queued_pod(other)
+            return self._standing is not Standing.BORROWING or not outranks_a_queued_pod(other, self._core)
         # A borrower's victim could preempt a covered job in its own Queue, which would reclaim from the
         # borrower, and the three would take turns for ever.
         if queue.problem or self._standing is Standing.BORROWING:
@@ -67,11 +67,12 @@ class Preempt(WayToMakeRoom):
         job = self._core.cover.job_of(other)
         return job is None or quotas.tree.lent.isdisjoint(job.kind.size)
 
-    def _outranks_a_queued_pod(self, pod: Pod) -> bool:
-        """Its replacement could preempt that pod, which could reclaim from the borrower, and so on."""
-        accounts = map(self._quotas.account, self._quotas.tree.by_name)
-        running = (priority for account in accounts for priority in account.by_priority)
-        return any(each < pod.priority for each in (*running, *self._core.queue.line.lowest_priorities()))
+
+def outranks_a_queued_pod(pod: Pod, core: Core) -> bool:
+    """Its replacement could preempt that pod, which could reclaim from a borrower, and so on."""
+    quotas = core.cluster.quotas
+    running = (priority for name in quotas.tree.by_name for priority in quotas.account(name).by_priority)
+    return any(each < pod.priority for each in (*running, *core.queue.line.lowest_priorities()))
 
 
 def is_outranked(victim: Victim, pod: Pod, cluster: Cluster) -> bool:

@@ -5,7 +5,7 @@
 - a job that is outside the sharing, by its priority.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from math import inf
 from typing import cast
@@ -20,6 +20,7 @@ from berth.engine.planner.ways.way import Level, Site, WayToMakeRoom
 from berth.engine.sharing.cover import Kind
 from berth.engine.sharing.entitlement import Entitlement
 from berth.engine.sharing.shares import Standing
+from berth.model.pods.pod import Pod
 from berth.model.values.quantity import PODS
 from berth.plugins import Ints
 from berth.state.accounts import add_to, sum_of
@@ -36,9 +37,12 @@ class Losses:
         self._jobs: dict[Hashable, set[Hashable]] = {}
 
     def add(self, victim: Victim) -> None:
-        add_to(self._amounts.setdefault(victim.lender, {}), self.news(victim))
+        self.add_amounts(victim.lender, self.news(victim))
         for kind, job in victim.borrowers:
             self._jobs.setdefault(kind, set()).add(job)
+
+    def add_amounts(self, lender: str, amounts: Mapping[str, int]) -> None:
+        add_to(self._amounts.setdefault(lender, {}), amounts)
 
     def news(self, victim: Victim) -> Mapping[str, int]:
         """What the victim adds. Pods that share a claim are one job, which is lost only once."""
@@ -61,7 +65,8 @@ class Reclaim(WayToMakeRoom):
         """With `swaps`, a covered job may go in the place of a borrower of the same size and priority."""
         self._entitlement, self._swaps, self._heeds_age = entitlement, swaps, heeds_age
         self._core, self._cluster, self._cover = core, core.cluster, core.cover
-        self._losses = Losses()
+        self._lost_already = Losses()
+        self._losses = Losses(self._lost_already)
         self.has_swapped = False
         self.next_of_age = inf
         """When the first borrower that was too young will have had its `minRuntimeSeconds`."""
@@ -107,7 +112,13 @@ class Reclaim(WayToMakeRoom):
             self._losses.add(victim)
 
     def forget(self) -> None:
-        self._losses = Losses()
+        self._losses = Losses(self._lost_already)
+
+    def suppose_lost(self, pods: Iterable[Pod]) -> None:
+        """Their Queues then have that much less to be evened out."""
+        quotas = self._cluster.quotas
+        for pod in pods:
+            self._lost_already.add_amounts(quotas.queue_of(pod).name, quotas.charge(pod, pod.node_name).own)
 
     def order(self, candidates: Sequence[Victim]) -> None:
         """Each victim comes from the Queue that is then furthest over its share."""
