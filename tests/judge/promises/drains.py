@@ -25,6 +25,9 @@ def replacement_left_waiting(cluster: Cluster) -> Findings:
     for pod in (each for each in drained if each.replacement and each.replacement.gone_since is None):
         if not any(each.created >= pod.removal.at and not each.replaces for each in cluster.every_pod):
             new = pod.replacement
+            if new.reason == "OverQuota" and pod.work.hangs:
+                # Promise 5 counts a hung pod toward the limit, and waiting would not have changed that.
+                continue
             yield KEPT if new.node else f"{pod} was evicted, and its replacement waits as {new.reason}"
 
 

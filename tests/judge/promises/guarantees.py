@@ -100,6 +100,9 @@ def _borrowers_in_the_way(job: WaitingJob, cluster: Cluster, set_aside: dict[str
     owed, unrationed = sorted(guaranteed_to(job, cluster)), set(RESOURCES) - cluster.rationed()
     choices = (each for count in range(1, len(owed) + 1) for each in combinations(owed, count))
     found = (_borrowers_that_free({*each, *unrationed}, job, cluster, set_aside) for each in choices)
+    if not is_within_guarantee(job, cluster):
+        # A job that borrows something has a claim only if it lacks something that it is owed.
+        found = (gone for gone in found if gone and not fits(job, cluster, gone, unrationed))
     return next((gone for gone in found if gone and not _would_be_reclaimed(job, cluster, gone)), None)
 
 

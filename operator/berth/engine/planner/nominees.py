@@ -101,8 +101,10 @@ def _release(
     """Releases Berth's rows of this purpose on these nodes, and in the job's Queue if that has a limit."""
     table, quotas = cluster.reservations, cluster.quotas
     holders = [holder for node in nodes for holder in table.kept_on(node)]
-    if is_limited(queue := quotas.queue_of(request.members[0].pod), cluster):
-        holders += (row.pod for row in table if quotas.queue_of(row.pod) is queue)
+    if is_limited(queue := quotas.queue_of(first := request.strongest.pod), cluster):
+        # The quota that comes free first is for the more important nominees.
+        rows = (row for row in table if purpose is Purpose.WAITING or row.pod.priority <= first.priority)
+        holders += (row.pod for row in rows if quotas.queue_of(row.pod) is queue)
     for holder in holders:
         if table.node_of(holder.uid, purpose) and quotas.serves(holder):
             transaction.release(holder.uid)

@@ -6,6 +6,7 @@ waits for their room. Their controller makes them again, and the gang then waits
 
 from collections.abc import Hashable
 from functools import partial
+from heapq import nlargest
 from random import Random
 
 from berth.engine.core.search import Search, Steps
@@ -36,9 +37,11 @@ class Repairs:
 
     def resume(self) -> None:
         """After a start. A gang has been broken since it lost the first pod whose loss still shows."""
-        for gang in [gang for gang in self._core.jobs.members if self._broken(gang)]:
+        for gang, group in [(g, group) for g in self._core.jobs.members if (group := self._broken(g))]:
             last_start = max((pod.started or 0 for pod in self._core.jobs.members[gang].values()), default=0)
-            made = (pod.created or 0 for pod in self._waiting.members_of(gang))
+            # Members that waited before that were spare.
+            births = (pod.created or 0 for pod in self._waiting.members_of(gang))
+            made = nlargest(still_needed(group, self._cluster), births)
             deleted = (
                 pod.deletion.deadline - pod.deletion.grace for pod in self._leaving(gang) if pod.deletion
             )
