@@ -97,6 +97,28 @@ def namespaces_are_made_while_a_queue_exists(size):
         assert bound(cluster.run()) == 1
 
 
+def a_start_with_many_queues(size):
+    teams = [each for number in range(size // 2) for each in team(f"t{number}", {"cpu": 1})]
+    running = (
+        pod(f"p{i}", cpu="10m", namespace=f"t{i % (size // 2)}", on=f"n{i % size}") for i in range(50 * size)
+    )
+    cluster = make_cluster(*hosts(size), *teams, *running)
+    yield
+    cluster.put(pod("first", cpu="10m", namespace="t0"))
+    assert bound(cluster.run()) == 1
+
+
+def pods_end_while_gangs_wait(size):
+    running = [job(f"r{i}", 1, on=f"n{i // 4}", status=started(0)) for i in range(4 * size)]
+    waiting = [each for number in range(size * 3 // 10) for each in gang(f"ag{number}-", 10)]
+    cluster = make_cluster(*hosts(size), *running, *waiting)
+    cluster.run()
+    yield
+    for each in running[: 4 * 20 : 4]:
+        cluster.delete(each)
+        assert not bound(cluster.run(after=1))
+
+
 CASES = [
     one_pod_reclaims_from_a_gang,
     a_gang_with_claims,
@@ -104,6 +126,8 @@ CASES = [
     policy_diff_with_waiting_gangs,
     members_disagree_and_come_one_by_one,
     namespaces_are_made_while_a_queue_exists,
+    a_start_with_many_queues,
+    pods_end_while_gangs_wait,
 ]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.judge.asserting import assert_no_breach
+from tests.judge.found import FOUND
 from tests.judge.generator import scene_of
 from tests.judge.known import KNOWN
 from tests.judge.player import play
@@ -32,8 +33,8 @@ def test_the_seeded_scenes_put_every_promise_to_the_test(verdicts):
     assert tested == set(PROMISES)
 
 
-@pytest.mark.parametrize("name", KNOWN)
+@pytest.mark.parametrize("name", KNOWN | FOUND)
 def test_a_known_scene_keeps_every_promise(name):
-    check, scene = KNOWN[name]
+    check, scene = (KNOWN | FOUND)[name]
     assert_no_breach(check, scene)
     assert not judge(play(scene)).breaches

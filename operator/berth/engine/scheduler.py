@@ -29,6 +29,7 @@ from berth.engine.placement.oversized import check_size
 from berth.engine.placement.resizes import check_resize
 from berth.engine.planner.carrying_out import Executor
 from berth.engine.planner.diagnosis import Diagnoses
+from berth.engine.planner.gang_placement import GangPlacement
 from berth.engine.planner.gang_turn import GangTurns
 from berth.engine.planner.planner import Planner
 from berth.engine.planner.pod_turn import PodTurns
@@ -78,9 +79,8 @@ class Scheduler:
         self.planner = planner = Planner(core, self.rebalancer, waiting_jobs, cycle.random)
         executor = Executor(core, self.rebalancer, planner.keepers, cycle.binder)
         PodTurns(core, cycle, planner, executor, Diagnoses(core, self.rebalancer))
-        self._gangs = GangTurns(
-            core, roster, cycle, planner, executor, lambda pod: self.policies.choose(pod, core.cluster)
-        )
+        placement = GangPlacement(core, roster, cycle, planner, executor, self._policy_of)
+        self._gangs = GangTurns(core, roster, cycle, placement, self._policy_of)
         self._repairs = Repairs(core, roster, waiting_jobs)
         self.evictor = Evictor(core, self._serves, self._profile_of)
         self._started = self._caught_up = False
@@ -304,6 +304,9 @@ class Scheduler:
         self.core.replacements.changed(old, new)
         if self.settings.evicts:
             self.evictor.changed(old, new)
+
+    def _policy_of(self, pod: Pod) -> Policy | None:
+        return self.policies.choose(pod, self.cluster)
 
     def _profile_of(self, pod: Pod) -> Profile | None:
         policy = self.policies.choose(pod, self.cluster) if self._serves(pod) else None

@@ -14,8 +14,8 @@ from berth.engine.hooks.scoring import choose
 from berth.engine.mechanisms import Core
 from berth.engine.pending.waiting import PodState, Waiting, asks_the_same
 from berth.engine.placement.binder import Binder, Wait
+from berth.engine.planner.blaming import MemberFailed, blaming
 from berth.engine.planner.carrying_out import Outdated
-from berth.engine.planner.layouts import MemberFailed, blaming
 from berth.engine.sharing.limits import over_limit
 from berth.model.nodes.node import Node
 from berth.state.reservations import Purpose, Reservation

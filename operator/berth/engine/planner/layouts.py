@@ -22,6 +22,8 @@ from berth.engine.hooks.scoring import choose
 from berth.engine.placement import room
 from berth.engine.placement.room import Levels, Member
 from berth.engine.placement.runs import Runs
+from berth.engine.planner import orders
+from berth.engine.planner.blaming import blaming
 from berth.engine.planner.confining import On, Within, filtered_by
 from berth.engine.planner.search import RoomSearch
 from berth.engine.reasons import Fact, Stated
@@ -38,27 +40,6 @@ _KINDS_COMPARED, _MEMBERS_COMPARED = 8, 128
 
 Admits = Callable[[Selector, list[Pod]], bool]
 """Whether these nodes have the gang's minResources, counting what these placed members hold."""
-
-
-class MemberFailed(Exception):
-    """A plugin failed for one member, or refused it. The gang goes on without that one."""
-
-    def __init__(self, pod: Pod, cause: str | Exception) -> None:
-        self.pod, self.cause = pod, cause
-
-
-@dataclass(slots=True)
-class blaming:
-    """A context in which any error is this member's."""
-
-    pod: Pod
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Exception):
-            raise MemberFailed(self.pod, error) from error
 
 
 @dataclass
@@ -193,12 +174,11 @@ class Layouts:
         best = yield from self._try(members, nodes, tightly=self._only_waits)
         if len(best.placements) >= self.need or self._only_waits or len(members) == 1:
             return best
-        others = self._beginning_with_the_roomiest(members), self._weakest_first(members)
-        for order in chain(others, self._all_on_one_node(members)):
+        for order in self._other_orders(members):
             layout = (yield from self._try(order, nodes, tightly=False)) if order else best
             if len(layout.placements) >= self.need:
                 return layout
-        if not (fussiest_first := (yield from self._by_fussiness(members))):
+        if not (fussiest_first := (yield from orders.by_fussiness(members, self.cluster))):
             return best
         tries = [self._try(fussiest_first, nodes, tightly=True)]
         if self.need < len(members):
@@ -210,54 +190,11 @@ class Layouts:
                 best = max(best, (yield from steps), key=lambda each: len(each.placements))
         return best
 
-    def _weakest_first(self, members: list[Member]) -> list[Member]:
-        """The members that cannot preempt may need the free room that others took. Empty if none do."""
-        order = sorted(members, key=lambda m: (m.pod.spec.may_preempt, m.pod.priority))
-        differs = any(one is not other for one, other in zip(members, order, strict=True))
-        return order if differs and self.search is not None else []
-
-    def _beginning_with_the_roomiest(self, members: list[Member]) -> list[Member]:
-        """A claim that members share may tie them all to the first one's node. Empty if they have none."""
-        (pod, profile, _), cluster = members[0], self.cluster
-        if pod.claims_nothing:
-            return []
-        with blaming(pod):
-            feasible = assess(pod, profile, cluster).feasible
-        if not feasible.any():
-            return []
-        row = int(np.where(feasible, room.slack(pod, cluster), -np.inf).argmax())
-        return [members[0]._replace(promised=cluster.nodes[row].name), *members[1:]]
-
-    def _all_on_one_node(self, members: list[Member]) -> Iterator[list[Member]]:
-        """For members that share a claim. A node that could be cleared for all may have room for none."""
-        pod, profile, _ = members[0]
-        if self.search is None or not any(use.name and not use.template for use in pod.device_claims):
-            return
-        demands, nodes = profile.fit.demands(pod, self.cluster), self.cluster.nodes
-        slots = np.minimum.reduce([self.search.reach(name) // amount for name, amount in demands])
-        rows = ((slots >= self.need) & room.suitable(pod, profile, self.cluster)).nonzero()[0]
-        for name in [node.name for node in nodes.at(rows[:_SEARCH_WIDTH])]:
-            yield filtered_by(On(name), members)
-
-    def _by_fussiness(self, members: list[Member]) -> Steps[list[Member]]:
-        """Those with the fewest nodes or devices first. Empty if the members are all alike."""
-        kinds: dict[Hashable, list[Member]] = {}
-        for member in members:
-            pod, profile, _ = member
-            with blaming(pod):
-                kinds.setdefault((pod.spec, profile.signature(pod, self.cluster)), []).append(member)
-            yield False
-        if len(kinds) == 1:
-            return []
-        options: dict[str, tuple[int, float]] = {}
-        for alike in kinds.values():
-            pod, profile, _ = alike[0]
-            with blaming(pod):
-                nodes = int(np.count_nonzero(assess(pod, profile, self.cluster).feasible))
-                choices = min((p.choices(pod, self.cluster) for p in profile.takers(pod)), default=0)
-            options |= {member.pod.uid: (nodes, choices) for member in alike}
-            yield False
-        return sorted(members, key=lambda member: options[member.pod.uid])
+    def _other_orders(self, members: list[Member]) -> Iterator[list[Member]]:
+        yield orders.beginning_with_the_roomiest(members, self.cluster)
+        if self.search is not None:
+            yield orders.weakest_first(members)
+            yield from orders.all_on_one_node(members, self.need, self.search, self.cluster)
 
     def _try(
         self,

@@ -14,9 +14,10 @@ from berth.engine.pending.waiting import Group, PodState, Waiting
 from berth.engine.placement.cycle import OUTSIDE_RETRY, Cycle
 from berth.engine.placement.extenders import EXTENDERS, Advice
 from berth.engine.placement.room import Member
+from berth.engine.planner.blaming import MemberFailed
 from berth.engine.planner.carrying_out import Executor, Outdated
 from berth.engine.planner.diagnosis import Diagnoses
-from berth.engine.planner.layouts import Layout, MemberFailed
+from berth.engine.planner.layouts import Layout
 from berth.engine.planner.plan import Outcome, Plan
 from berth.engine.planner.planner import Planner, nominating
 from berth.engine.planner.request import Request
@@ -46,11 +47,13 @@ class PodTurns:
         request = Request([member], None, cluster, self._cycle.random).avoiding(_vetoed(verdict, cluster))
         gives_back, version = core.give_back(waiting), core.ledger.version
         alone = gives_back or bool(profile.extenders) or core.removals.spares_any()
-        alone = alone or self._planner.keepers.has_turn(pod.uid)
+        has_turn = self._planner.keepers.has_turn(pod.uid)
         plan = Plan()
         if gives_back:
             plan = Plan(Outcome.UNDECIDED)
-        elif self._planner.could_plan(request) and self._should_plan(waiting, profile, verdict, alone):
+        elif self._planner.could_plan(request) and self._should_plan(
+            waiting, profile, verdict, alone or has_turn
+        ):
             if (found := (yield from self._plan(waiting, request, verdict, advice))) is None:
                 return
             plan = found
@@ -67,7 +70,9 @@ class PodTurns:
             core.ledger.nominate(pod, "")
             self._planner.keepers.planned(pod.uid, waiting, [], is_nominated=False)
             plan.facts = waiting.group.facts if waiting.group else ()
-        self._park(waiting, profile, verdict, plan, alone or core.removals.spares_any())
+        # A pod that has passed its turn on goes back to those like it, which so need not try in turn.
+        alone = alone or core.removals.spares_any() or self._planner.keepers.has_turn(pod.uid)
+        self._park(waiting, profile, verdict, plan, alone)
         if waiting.group and (
             gives_back or advice.victims is not None or EXTENDERS in verdict.blockers(True)
         ):
