@@ -1,5 +1,8 @@
 """A gang that cannot get a lost member back gives up its room, and starts again whole."""
 
+import time
+
+from berth.model.values.text import timestamp
 from berth.testing import node, pod
 from tests.support.parts import workload
 
@@ -24,3 +27,22 @@ def test_a_gang_that_must_keep_to_a_rack_loses_a_node_and_restarts_whole_in_anot
         lambda: sorted(cluster.placements().values()) == ["b1", "b2"], "the gang to be in rack b"
     )
     assert operator.metric("berth_gang_restarts_total") == 1
+
+
+def test_a_gang_that_the_last_leader_had_begun_to_remove_goes_whole_at_once(cluster, berth):
+    member = pod("member", cpu=1, annotations={"berth.dev/gang-size": "3"})
+    cluster.add(node("n1"))
+    first = berth()
+    cluster.add(workload("StatefulSet", "train", 3, member, podManagementPolicy="Parallel"))
+    cluster.wait_for(lambda: len(cluster.list("Pod", fields="status.phase=Running")) == 3, "the gang to run")
+    first.stop()
+
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    mark["message"] = "berth: preempting to reclaim for Queue b what Queue a borrowed"
+    # Kubernetes takes back a mark that is two minutes old.
+    mark["lastTransitionTime"] = timestamp(time.time())
+    cluster.patch_status("Pod", "train-1", {"conditions": [mark]})
+    cluster.delete("Pod", "train-0", grace=0)
+    berth()
+    for name in ("train-1", "train-2"):
+        cluster.wait_event(name, "GangRestarted")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from berth.cli.main import main
 from berth.engine.core import spared_losses
 from berth.engine.decisions import Bind, Evict, Fault, MoveOut, PreBind, Preempt, Report, RestartGang
-from berth.engine.pending.held_back import HeldBack
+from berth.engine.pending.unsent import Unsent
 from berth.engine.planner.lineups import Lineups
 from berth.engine.planner.sparing import ByArithmetic
 from berth.engine.scheduler import Scheduler
@@ -152,7 +152,7 @@ def trying_one_order_of_victims():
 
 
 def holding_no_binding_back():
-    return patch.object(HeldBack, "holds_binding", lambda *_: False)
+    return patch.object(Unsent, "holds_binding", lambda *_: False)
 
 
 def blaming_kubernetes_for_every_loss():

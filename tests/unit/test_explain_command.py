@@ -145,3 +145,18 @@ def test_why_a_reclaim_was_refused_comes_right_after_the_verdict(capsys):
         "readyAt": "2030-01-01T00:00:00Z",
         "message": str(refusal),
     }
+
+
+def test_no_preemption_is_offered_to_a_gang_that_is_larger_than_its_limit(explain):
+    group = pod_group("g", 2)
+    group["metadata"]["namespace"] = "t"
+    waiting = members("g", 1, 1, namespace="t", priority=10)
+    objects = [*team("t", limit={"cpu": 1}), pod("low", cpu=1, on="a", namespace="t"), group, *waiting]
+    said = explain(objects, "g0", "-n", "t").out
+    assert "That must be at least 2 cpu" in said
+    assert "Preemption would" not in said
+
+
+def test_a_nominee_is_said_to_be_one(explain):
+    objects = [pod("in-the-way", cpu=4, on="a"), pod("p", cpu=4, status={"nominatedNodeName": "a"})]
+    assert "It is nominated to a, where room is being made for it." in explain(objects, "p").out

@@ -63,6 +63,8 @@ def show(
         _show_verdict(page, explanation)
     if explanation.no_reclaim is not None:
         page.line(str(explanation.no_reclaim), "bold yellow")
+    if pod.nominated_node and not (pod.node_name or explanation.node):
+        page.line(f"It is nominated to {pod.nominated_node}, where room is being made for it.")
     policy = f"SchedulingPolicy {explanation.policy}" if explanation.policy else "none, so the defaults apply"
     foreign = "" if explanation.served else f" (its scheduler, {pod.spec.scheduler_name}, is not Berth)"
     page.line(f"Policy: {policy}{foreign}")
@@ -93,7 +95,9 @@ def show(
         )
     plan, shown = explanation.preemption, {victim.uid for victim, _ in reclaims}
     if plan and (others := [victim for victim in plan.victims if victim.uid not in shown]):
-        page.heading(f"Preemption would make room on {plan.node} by removing")
+        is_for_room = any(victim.node_name == plan.node for victim in others)
+        where = f"on {plan.node}" if is_for_room else "within its Queue's limit"
+        page.heading(f"Preemption would make room {where} by removing")
         page.some((f"{v.namespace}/{v.name} (priority {v.priority})" for v in others), most=4)
     if explanation.remedies:
         page.heading("Remedies, nearest first")

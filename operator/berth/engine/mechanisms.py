@@ -13,9 +13,10 @@ from berth.engine.disruption.pacing import Pacing
 from berth.engine.disruption.replacements import Replacements
 from berth.engine.jobs import RunningJobs
 from berth.engine.pending.autoscaling import Autoscaling
-from berth.engine.pending.held_back import HeldBack
 from berth.engine.pending.pods import PendingPods, backoff
 from berth.engine.pending.regrouping import Regrouping
+from berth.engine.pending.retelling import Retelling
+from berth.engine.pending.unsent import Unsent
 from berth.engine.pending.waiting import PodState, Waiting
 from berth.engine.reasons import OVER_QUOTA, SCHEDULER_ERROR, UNSCHEDULABLE, WaitReason, stated
 from berth.engine.settings import Settings
@@ -45,8 +46,9 @@ class Core:
         self.jobs = RunningJobs(cluster)
         self.cover = Cover(cluster, self.jobs, self._now)
         self.queue = PendingPods(self.timers, cluster)
-        self.held_back = HeldBack(cluster, self.ledger, self.timers, self.removals, self.queue)
+        self.unsent = Unsent(cluster, self.ledger, self.timers, self.removals, self.queue)
         self.autoscaling = Autoscaling(cluster, self.timers, self._tell)
+        self._retelling = Retelling(cluster, self.timers, self.queue)
         self.regrouping = Regrouping(cluster, self.queue, self.timers)
         self.removals.on_room_lost = self.queue.wake
         followers = (
@@ -55,6 +57,7 @@ class Core:
             self.removals.budgets,
             self.queue,
             self.autoscaling,
+            self._retelling,
             self.regrouping,
         )
         self.ledger.listeners += (each.changed for each in followers)
@@ -85,8 +88,9 @@ class Core:
         is_nominated = bool(self.cluster.reservations.node_of(waiting.pod.uid, Purpose.NOMINATION))
         lacks_room = why.code in (UNSCHEDULABLE, OVER_QUOTA) and not is_nominated
         if lacks_room and not waiting.lacks_room:
-            self.held_back.note_rival(waiting.pod)
+            self.unsent.note_rival(waiting.pod)
         waiting.lacks_room = lacks_room
+        self._retelling.told(waiting, why)
         self._tell(waiting, self.autoscaling.worded(waiting, why, is_nominated))
 
     def give_back(self, waiting: Waiting) -> bool:

@@ -105,7 +105,7 @@ class BeyondLimit(_Fact, frozen=True):
         return f"It asks for no new node, since the jobs ahead of it use up the limit of Queue {self.queue}."
 
 
-Obstacle = Literal["Never", "BeyondGuarantee", "MinRuntime", "NotBorrowed", "Scattered"]
+Obstacle = Literal["Never", "BeyondGuarantee", "MinRuntime", "NotBorrowed", "InvalidQueue", "Scattered"]
 
 
 class NoReclaim(_Fact, frozen=True):
@@ -126,12 +126,14 @@ class NoReclaim(_Fact, frozen=True):
             case "BeyondGuarantee":
                 why = (
                     f"it would take Queue {self.queue} {_listed(self.amounts)} beyond its guarantee, "
-                    "and no other Queue borrows so much more that it must give way"
+                    "and no Queue that borrows over twice as much could make room and still borrow no less"
                 )
             case "MinRuntime":
                 why = f"the borrowers in its way have minRuntimeSeconds, the first until {self.ready_at}"
             case "NotBorrowed":
                 why = "no other Queue borrows what it lacks"
+            case "InvalidQueue":
+                why = "a Queue that holds what it lacks is not valid, which keeps its pods safe"
             case "Scattered":
                 why = "it would not fit even with all borrowed work gone"
         return f"It cannot reclaim, since {why}."

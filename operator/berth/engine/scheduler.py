@@ -138,8 +138,8 @@ class Scheduler:
         if self._timers.fire() and not outbox:
             if (waiting := self.queue.pop()) is not None:
                 self._attempt(waiting)
-            if waiting is None and self.core.held_back.holds_any and not self.queue.has_work:
-                self.core.held_back.send_next()
+            if waiting is None and self.core.unsent.holds_any and not self.queue.has_work:
+                self.core.unsent.send_next()
             idle = waiting is None and not self.queue.has_work and not outbox
             self._caught_up = self._caught_up or idle
             evicted = self.evictor.step(self._caught_up)

@@ -92,8 +92,10 @@ def explain(pod: Pod, stage: Stage, about: str | None, now: float) -> Explanatio
     elif not pod.node_name and (refusal := policy.profile.refusal(pod, cluster)):
         explanation.message = refusal[1]
     elif not pod.node_name and (over := over_limit([pod], cluster, now=True)):
-        explanation.message = str(over)
-        _plan(explanation, Request([Member(pod, policy.profile)], None, cluster, Random(0)), scheduler)
+        explanation.message, group = str(over), pod.gang and present_group(pod.gang, cluster)
+        # What one member could remove says nothing of its gang.
+        if not (group and still_needed(group, cluster)):
+            _plan(explanation, Request([Member(pod, policy.profile)], None, cluster, Random(0)), scheduler)
     else:
         with Transaction(cluster) as transaction:
             transaction.lift(pod.uid)

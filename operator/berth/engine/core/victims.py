@@ -47,6 +47,8 @@ class Victim:
     loss: Mapping[str, int] = field(default_factory=dict)
     borrowers: tuple[tuple[Hashable, Hashable], ...] = ()
     """The borrowing jobs that it stands for, each as its kind and something that tells it apart."""
+    is_stand_in: bool = False
+    """Whether it is covered, and goes in the place of a borrower of its size and priority."""
     is_for_the_limit: bool = False
     """Whether it was chosen for its part of the Queue's limit, and not for its room."""
     target: str = ""

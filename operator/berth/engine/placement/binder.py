@@ -79,9 +79,7 @@ class Binder:
     def begin(self, wait: Wait) -> None:
         if wait.refusal:
             self._core.fail(wait.waiting, wait.refusal)
-        elif not self._core.held_back.holds_binding(
-            wait.waiting, wait.bind.node, partial(self._let_go, wait)
-        ):
+        elif not self._core.unsent.holds_binding(wait.waiting, wait.bind.node, partial(self._let_go, wait)):
             self._let_go(wait)
 
     def _let_go(self, wait: Wait) -> None:
@@ -112,7 +110,7 @@ class Binder:
         return True
 
     def end(self, uid: str) -> None:
-        self._core.held_back.bindings.pop(uid, None)
+        self._core.unsent.bindings.pop(uid, None)
         if (wait := self._waits.pop(uid, None)) is not None:
             self._core.timers.cancel(wait)
             for reserved in {key_of(each) for taken in wait.reserved.values() for each in taken}:

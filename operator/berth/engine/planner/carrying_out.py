@@ -9,7 +9,7 @@ from berth.engine.core.transaction import Placement
 from berth.engine.core.victims import Fate, Victim, pods_of
 from berth.engine.decisions import Ground, Preempt
 from berth.engine.mechanisms import Core
-from berth.engine.pending.held_back import HeldPlan
+from berth.engine.pending.unsent import HeldPlan
 from berth.engine.pending.waiting import Waiting
 from berth.engine.placement.binder import Binder
 from berth.engine.planner.keepers import Keepers
@@ -49,7 +49,7 @@ class Executor:
             return
         is_nominated = plan.outcome is Outcome.NOMINATE
         removed = pods_of(each for each in plan.victims if each.fate in _REMOVED)
-        if self._core.held_back.take_back_unless_kept(
+        if self._core.unsent.take_back_unless_kept(
             request.key, places if is_nominated else {}, bool(removed)
         ):
             raise Outdated
@@ -75,7 +75,7 @@ class Executor:
     def _nominate(self, plan: Plan, key: Hashable, removed: tuple[Pod, ...]) -> None:
         core, table, taker = self._core, self._cluster.reservations, plan.placements[0].pod
         places = {each.pod.uid: each.node for each in plan.placements}
-        called_off = [pod for pod in removed if core.held_back.call_off(pod.uid)]
+        called_off = [pod for pod in removed if core.unsent.call_off(pod.uid)]
         core.round_trips.note(taker, called_off)
         for placement in plan.placements:
             if table.node_of(placement.pod.uid, Purpose.NOMINATION) != placement.node:
@@ -85,7 +85,7 @@ class Executor:
         note = partial(core.round_trips.note, taker, [pod for pod in removed if pod not in called_off])
         ask = ask_of(taker, self._cluster)
         held = HeldPlan(places, removals, note, ask.queue.name, standing_of(ask, self._cluster).is_covered)
-        core.held_back.remove_for(key, taker, held)
+        core.unsent.remove_for(key, taker, held)
         for placement in plan.placements:
             self._wake_the_displaced(placement.pod, placement.node)
         awaited = pods_of(victim for victim in plan.victims if victim.fate is not Fate.MOVED)

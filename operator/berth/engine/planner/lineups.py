@@ -108,6 +108,7 @@ class Lineups:
             sum(way.cost(costly) for way in self.ways),
             top.priority,
             sum(n / (quotas.capacity(name) or 1) for victim in costly for name, n in victim.loss.items()),
+            any(victim.is_stand_in for victim in costly),
             sum((victim.priority + _EVERY_VICTIM) * len(victim.pods) for victim in costly),
             sum(len(victim.pods) for victim in costly),
             -top.started,
@@ -115,7 +116,7 @@ class Lineups:
 
     def _has_yet_to_join(self, pod: Pod, job: Job) -> bool:
         """A member whose Binding is held back can be called off alone, if its peers really run."""
-        unsent = self._core.held_back.bindings
+        unsent = self._core.unsent.bindings
         return pod.uid in unsent and any(peer.uid not in unsent for peer in job.pods)
 
     def _started(self, pod: Pod) -> float:
@@ -132,9 +133,7 @@ class Lineups:
                 continue
             if (way.takes_whole_jobs or not victim.is_whole_gang) and way.candidate(victim, site):
                 self._way_of.setdefault(victim.fate, way)
-                if way.takes_whole_jobs and all(
-                    pod.uid in self._core.held_back.bindings for pod in victim.pods
-                ):
+                if way.takes_whole_jobs and all(pod.uid in self._core.unsent.bindings for pod in victim.pods):
                     victim.rank, victim.is_slow = COSTS_NOTHING, False
                 return victim
         return None
@@ -191,6 +190,7 @@ def order_to_go(victim: Victim) -> tuple[float, ...]:
         *victim.rank,
         victim.order,
         victim.priority,
+        victim.is_stand_in,
         len(victim.pods),
         -victim.started,
     )

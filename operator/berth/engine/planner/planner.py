@@ -13,7 +13,7 @@ from random import Random
 from berth.engine.core.search import Steps
 from berth.engine.core.transaction import Transaction
 from berth.engine.mechanisms import Core
-from berth.engine.pending.held_back import RIVALS_RETRY_SECONDS
+from berth.engine.pending.unsent import RIVALS_RETRY_SECONDS
 from berth.engine.pending.waiting import Waiting
 from berth.engine.planner.foresight import nodes_others_would_take
 from berth.engine.planner.keepers import Keepers
@@ -102,7 +102,7 @@ class Planner:
         yield from self._core.cover.catch_up()
         rights = self.rights_of(request)
         reclaim = rights.reclaim()
-        avoided = self._core.held_back.lost_to_rivals.get(request.key, set())
+        avoided = self._core.unsent.lost_to_rivals.get(request.key, set())
         layout = yield from self._clear_one_way_or_another(request.avoiding(avoided), rights, reclaim)
         while taken := (yield from nodes_others_would_take(layout, request, self._others, self._core)):
             if len(avoided := avoided | taken) > _MOST_NODES_AVOIDED:

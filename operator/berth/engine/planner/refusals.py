@@ -19,6 +19,11 @@ def why_no_reclaim(request: Request, rights: Rights, of_age: float, cluster: Clu
         return ()
     if of_age < inf:
         return (NoReclaim("MinRuntime", queue.name, ready_at=timestamp(ceil(of_age))),)
+    invalid = (name for name, each in cluster.quotas.tree.by_name.items() if each.problem)
+    if rights.may_remove and any(
+        not amounts.keys().isdisjoint(cluster.quotas.used(name)) for name in invalid
+    ):
+        return (NoReclaim("InvalidQueue", queue.name),)
     if not entitlement.has_borrowers:
         return (NoReclaim("NotBorrowed", queue.name),)
     if not rights.may_remove:

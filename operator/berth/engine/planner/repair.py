@@ -11,7 +11,7 @@ from random import Random
 
 from berth.engine.core.search import Search, Steps
 from berth.engine.core.transaction import Transaction
-from berth.engine.decisions import Fault, RestartGang
+from berth.engine.decisions import PREEMPTED, Fault, RestartGang
 from berth.engine.gangs.roster import Roster
 from berth.engine.jobs import still_needed
 from berth.engine.mechanisms import Core
@@ -38,6 +38,8 @@ class Repairs:
     def resume(self) -> None:
         """After a start. A gang has been broken since it lost the first pod whose loss still shows."""
         for gang, group in [(g, group) for g in self._core.jobs.members if (group := self._broken(g))]:
+            if self._finish_removal(gang):
+                continue
             last_start = max((pod.started or 0 for pod in self._core.jobs.members[gang].values()), default=0)
             # Members that waited before that were spare.
             births = (pod.created or 0 for pod in self._waiting.members_of(gang))
@@ -50,6 +52,23 @@ class Repairs:
                 self._timers.now, max(last_start, min(signs, default=self._timers.now))
             )
             self.look_at(gang)
+
+    def _finish_removal(self, gang: Gang) -> bool:
+        """The last leader may have stopped halfway through removing the gang. Its marks show that."""
+        running = tuple(self._core.jobs.members[gang].values())
+        was_begun = any(map(_is_marked_by_berth, running)) or (
+            any(map(_is_marked_by_berth, self._leaving(gang))) and all(pod.owner for pod in running)
+        )
+        if not (was_begun and self._may_remove(running)):
+            return False
+        message = f"{gang.title} was being removed whole when Berth stopped, so the rest of it goes too."
+        self._core.removals.request(RestartGang(running, message))
+        return True
+
+    def _may_remove(self, pods: tuple[Pod, ...]) -> bool:
+        return all(
+            self._cluster.quotas.serves(pod) and not self._core.removals.exemption(pod) for pod in pods
+        )
 
     def look_at(self, gang: Gang) -> None:
         if gang in self._core.jobs.members or gang in self._broken_since:
@@ -69,7 +88,7 @@ class Repairs:
 
     def _broken(self, gang: Gang) -> PodGroup | None:
         group = self._roster.pod_group(gang) if gang in self._core.jobs.members else None
-        members, unsent = self._core.jobs.members.get(gang, {}), self._core.held_back.bindings
+        members, unsent = self._core.jobs.members.get(gang, {}), self._core.unsent.bindings
         running = len(members) - sum(uid in members for uid in unsent)
         return group if group and not group.basic and running + group.succeeded < group.min_member else None
 
@@ -110,12 +129,9 @@ class Repairs:
     def _restart_if_it_helps(self, group: PodGroup) -> Steps[None]:
         core, gang = self._core, group.gang
         running = tuple(core.jobs.members[gang].values())
-        if not all(
-            pod.owner and self._cluster.quotas.serves(pod) and not core.removals.exemption(pod)
-            for pod in running
-        ):
+        if not (all(pod.owner for pod in running) and self._may_remove(running)):
             return
-        if any(pod.uid in core.held_back.bindings for pod in running):
+        if any(pod.uid in core.unsent.bindings for pod in running):
             return
         # With no sign of a loss, the other members may have finished their work.
         if not (self._waiting.members_of(gang) or self._leaving(gang)):
@@ -164,3 +180,12 @@ class Repairs:
 
     def _leaving(self, gang: Gang) -> list[Pod]:
         return [pod for pod in self._cluster.leaving.by_uid.values() if pod.gang == gang]
+
+
+def _is_marked_by_berth(pod: Pod) -> bool:
+    """kube-scheduler gives the same reason, and begins its message with its own name."""
+    mark = pod.condition("DisruptionTarget")
+    if mark is None or mark.status != "True" or mark.reason != PREEMPTED:
+        return False
+    scheduler, is_named, _ = mark.message.partition(": preempting ")
+    return not is_named or scheduler == pod.spec.scheduler_name

@@ -130,6 +130,10 @@ class Cover:
     def count(self, kind: Kind) -> int:
         return len(self._lines.get(kind.queue, {}).get(kind, ()))
 
+    def last_start(self, kind: Kind) -> float:
+        """That of the youngest job of this kind."""
+        return self._lines[kind.queue][kind][-1].age[0]
+
     def job_of(self, pod: Pod) -> InLine | None:
         """None if the pod is charged nothing, and neither is the rest of its job."""
         return self._job_of.get(pod.uid)

@@ -97,11 +97,10 @@ class Reclaim(WayToMakeRoom):
             return False
         if not self._fill_in_borrowers(victim, site):
             return False
-        if lender.min_runtime and self._heeds_age:
-            of_age = min(map(self._cover.running_since, victim.pods)) + lender.min_runtime
-            if of_age > self._core.timers.now:
-                self.next_of_age = min(self.next_of_age, of_age)
-                return False
+        if lender.min_runtime and not self._is_of_age(
+            min(map(self._cover.running_since, victim.pods)), lender.name
+        ):
+            return False
         victim.lender = lender.name
         victim.fate = Fate.PREEMPTED if is_outside else Fate.RECLAIMED
         victim.rank = (PREEMPTION, victim.priority) if is_outside else self._rank
@@ -161,6 +160,11 @@ class Reclaim(WayToMakeRoom):
         return frozenset(self._entitlement.lenders)
 
     def _borrowing(self, kind: Kind, site: Site) -> int:
+        if self._entitlement.standing.is_covered:
+            # The victim's replacement could not take the room back, so one borrowed resource is enough.
+            contested = self._cluster.quotas.tree.lent.intersection(site.lacking, kind.size)
+            each = (self._cover.borrowing(kind, [name]) for name in contested)
+            return max(each, default=0) if contested else self._cover.borrowing(kind)
         return self._cover.borrowing(kind, self._entitlement.at_stake(site.lacking))
 
     def _most(self, lenders: list[str], resource: str) -> Ints:
@@ -197,9 +201,21 @@ class Reclaim(WayToMakeRoom):
             return False
         if not all(self._borrowing(cast(Kind, kind), site) for kind, _ in victim.borrowers):
             return False
-        is_swap = not all(map(cover.is_among_the_borrowers, jobs))
-        self.has_swapped = self.has_swapped or is_swap
-        return self._swaps or not is_swap
+        covered = [job for job in jobs if not cover.is_among_the_borrowers(job)]
+        victim.is_stand_in = bool(covered)
+        self.has_swapped = self.has_swapped or victim.is_stand_in
+        # No covered job goes in the place of a borrower that may not go yet.
+        return not covered or (
+            self._swaps
+            and all(self._is_of_age(cover.last_start(job.kind), job.kind.queue) for job in covered)
+        )
+
+    def _is_of_age(self, since: float, lender: str) -> bool:
+        least = self._cluster.quotas.tree.by_name[lender].min_runtime
+        if least and self._heeds_age and since + least > self._core.timers.now:
+            self.next_of_age = min(self.next_of_age, since + least)
+            return False
+        return True
 
     def _spans_queues(self, victim: Victim, site: Site) -> bool:
         """A gang with members in several Queues goes only if every part of it borrows, in a lender."""

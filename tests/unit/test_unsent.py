@@ -20,7 +20,7 @@ def test_victims_stay_if_their_taker_is_deleted_while_it_is_held():
     cluster.run()
     cluster.put(taker := job("b0", 4), job("a9", 8))
     engine = cluster.scheduler
-    while not engine.core.held_back.holds_any:
+    while not engine.core.unsent.holds_any:
         assert not victims(engine.step(cluster.now))
     cluster.delete(taker)
     assert not victims(cluster.run(after=1))

@@ -43,7 +43,7 @@ class HeldPlan:
         return [pod for removal in self.removals for pod in removal.victims]
 
 
-class HeldBack:
+class Unsent:
     def __init__(
         self, cluster: Cluster, ledger: Ledger, timers: Timers, removals: Removals, queue: PendingPods
     ) -> None:
