@@ -31,6 +31,7 @@ from berth.state.reservations import Purpose, Terms
 
 _PREPARED_AT_ONCE, _PLAIN_AT_ONCE = 64, 256
 _MANY_MEMBERS = 1024
+_WATCH_LAGS_SECONDS = 0.5
 _COUNT_LAGS_SECONDS = 3.0
 """A Job's controller takes about a second to count a pod that has succeeded."""
 
@@ -76,6 +77,9 @@ class GangTurns:
         elif self._is_anothers_turn(entry, waiting):
             self._parking.stand_by(entry, waiting)
             entry.outdated = True
+        elif self._cluster.pods.holders(entry.gang) and entry.gang not in self._core.jobs.members:
+            # Its running members are being removed, and count toward the quorum until the watch shows that.
+            self._queue.move(waiting, PodState.BACKING_OFF, self._core.timers.now + _WATCH_LAGS_SECONDS)
         elif group is None:
             self._parking.stop_short(entry, waiting, why_missing(entry.gang, self._cluster))
         elif refusal := objection(group, waiting.pod):

@@ -160,11 +160,12 @@ class Reclaim(WayToMakeRoom):
         return frozenset(self._entitlement.lenders)
 
     def _borrowing(self, kind: Kind, site: Site) -> int:
-        if self._entitlement.standing.is_covered:
-            # The victim's replacement could not take the room back, so one borrowed resource is enough.
+        entitlement = self._entitlement
+        if entitlement.standing is Standing.WITHIN and len(entitlement.owed) > 1:
             contested = self._cluster.quotas.tree.lent.intersection(site.lacking, kind.size)
-            each = (self._cover.borrowing(kind, [name]) for name in contested)
-            return max(each, default=0) if contested else self._cover.borrowing(kind)
+            if contested and contested <= entitlement.owed:
+                # The victim's replacement could not take the room back, so one borrowed resource is enough.
+                return max(self._cover.borrowing(kind, [name]) for name in contested)
         return self._cover.borrowing(kind, self._entitlement.at_stake(site.lacking))
 
     def _most(self, lenders: list[str], resource: str) -> Ints:
