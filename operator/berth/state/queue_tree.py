@@ -23,6 +23,7 @@ class QueueTree:
         self.lent = frozenset(guaranteed or self.rationed)
         """Those that can be borrowed. One team's limit on a resource makes no borrowers of the others."""
         self._paths = {name: self._walk_up(queue) for name, queue in self.by_name.items()}
+        self.is_flat = all(len(path) == 1 for path in self._paths.values())
         self._below: dict[str, list[str]] = {}
         for name, path in self._paths.items():
             self._below.setdefault(path[-1].name, []).append(name)

@@ -20,7 +20,7 @@ from berth.model.pods.rank import is_system, outranks
 from berth.model.values.frozen import EMPTY
 from berth.model.values.quantity import PODS, Resources
 from berth.state.quotas import Quotas
-from berth.state.table import Ints, Table
+from berth.state.table import Ints, Mask, Table
 from berth.state.tallies import Tallies
 
 
@@ -50,6 +50,7 @@ class Purpose(Enum):
     __hash__ = object.__hash__
 
 
+_FEW = 8
 PLACED = (Purpose.BINDING, Purpose.PRE_BIND)
 USING_QUOTA = (Purpose.NOMINATION, Purpose.REPLACEMENT)
 _KEPT = (Purpose.NOMINATION, Purpose.WAITING, Purpose.REPLACEMENT, Purpose.MOVE)
@@ -122,7 +123,7 @@ def _by_priority(pod: Pod) -> Callable[[Tier], bool]:
 
 class Reservations:
     def __init__(self, table: Table, quotas: Quotas) -> None:
-        self._quotas = quotas
+        self._table, self._quotas = table, quotas
         self.yielding_to: Callable[[Pod], Callable[[Tier], bool]] = _by_priority
         """Gives a test of whether a tier's room is open to this pod. The engine puts its own rule here."""
         self._last_barring: tuple[Callable[[Tier], bool], tuple[Tier, ...]] | None = None
@@ -183,6 +184,13 @@ class Reservations:
             self._last_barring = yields, tuple(filterfalse(yields, self._tiers))
         return self._last_barring[1]
 
+    def barring_on(self, pod: Pod, nodes: Mask) -> tuple[Tier, ...]:
+        """It may leave out those with no room on these nodes, since each Queue can have a tier."""
+        if len(self._tiers) <= _FEW or np.count_nonzero(nodes) > _FEW:
+            return self.barring(pod)
+        holders = (each for row in nodes.nonzero()[0] for each in self.kept_on(self._table.names[row]))
+        return tuple(filterfalse(self.yielding_to(pod), {self._tier_of[each.uid]: 0 for each in holders}))
+
     def within(self, tiers: Collection[Tier], node: str) -> list[Pod]:
         return [holder for holder in self.kept_on(node) if self._tier_of[holder.uid] in tiers]
 
@@ -193,9 +201,9 @@ class Reservations:
         yields = self.yielding_to(pod)
         return [h for h in self.kept_on(node) if h.uid != pod.uid and not yields(self._tier_of[h.uid])]
 
-    def kept_from(self, pod: Pod, resource: str) -> Ints | None:
-        """The sum of those pods' requests on each node. None is all zeros."""
-        tiers = self.barring(pod)
+    def kept_from(self, pod: Pod, resource: str, nodes: Mask | None = None) -> Ints | None:
+        """The sum of those pods' requests on each node, or at least on these. None is all zeros."""
+        tiers = self.barring(pod) if nodes is None else self.barring_on(pod, nodes)
         total = self.kept_in(tiers, resource)
         if total is not None and self._tier_of.get(pod.uid) in tiers:
             own = self._rows[pod.uid]
@@ -203,6 +211,10 @@ class Reservations:
             if row is not None:
                 total[row] -= own.pod.takes(resource)
         return total
+
+    def kept_in_all(self, resource: str) -> Ints:
+        """What is kept on each node, for anyone."""
+        return self._amounts.column((None, resource))
 
     def kept_in(self, tiers: Collection[Tier], resource: str) -> Ints | None:
         """What these tiers keep on each node. None is all zeros."""
@@ -237,7 +249,9 @@ class Reservations:
 
     def _tally(self, pod: Pod, tier: Tier, sign: int) -> None:
         held = *pod.held.items(), (PODS, 1)
-        self._amounts.add_all((((tier, name), amount) for name, amount in held), pod.node_name, sign)
+        self._amounts.add_all(
+            (((key, name), n) for name, n in held for key in (tier, None)), pod.node_name, sign
+        )
         self._tiers[tier] += sign
         if not self._tiers[tier]:
             del self._tiers[tier]

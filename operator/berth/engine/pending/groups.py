@@ -30,6 +30,8 @@ class Groups:
         self._timers, self._team_of = timers, team_of
         self.bears_on_sharing: Callable[[Event], bool] = lambda _: False
         """Asked once for a change, so that most changes need no check of every Queue's groups."""
+        self.could_gain_by_sharing: Callable[[Waiting], bool] = lambda _: False
+        """A quick look, which is false for most Queues of a busy cluster."""
         self.helps_through_sharing: Callable[[Event, Waiting], bool] = lambda *_: False
         self.by_key: dict[Hashable, Group] = {}
         self.changes = self.checks = 0
@@ -120,7 +122,8 @@ class Groups:
         rested = self._next_round is not None and self._timers.now >= self._next_round
         if self._unchecked and (rested or at_once):
             for group in self.by_key.values():
-                if group.wakes_on & self._unchecked:
+                bits = group.wakes_on & self._unchecked
+                if bits and (bits != SHARING or self.could_gain_by_sharing(group.first)):
                     self.check(group)
             self._unchecked, self._next_round = 0, None
 

@@ -42,6 +42,8 @@ def ranked_nodes(
     random: Random | None,
 ) -> Iterator[tuple[Rank, str]]:
     """Each node's name, after the lowest rank that the worst of its victims could have."""
+    if not levels:
+        return iter(())
     tiers = cluster.reservations.barring(pod)
     spare = {name: within_reach(name, tiers, (), cluster) - amount for name, amount in demands.items()}
     lack = np.maximum.reduce([-spare[name] / amount for name, amount in demands.items()]).clip(min=0)

@@ -110,9 +110,11 @@ class RoomSearch:
                 options = []
             options += yield from finder.on(node)
             yield False
-        if any(tier.purpose is Purpose.WAITING for tier in self._cluster.reservations.barring(member.pod)):
+        quick = [each for each in options if not any(v.is_slow and v.is_costly for v in each.victims)]
+        barring = self._cluster.reservations.barring(member.pod) if len(quick) < len(options) else ()
+        if any(tier.purpose is Purpose.WAITING for tier in barring):
             # Quicker victims may be had once the job that is ahead in line has started.
-            options = [each for each in options if not any(v.is_slow and v.is_costly for v in each.victims)]
+            options = quick
         return (yield from self._first_that_holds(options, transaction))
 
     def options(self, member: Member, verdict: Verdict) -> Steps[list[Option]]:

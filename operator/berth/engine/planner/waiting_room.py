@@ -76,8 +76,9 @@ def plan_to_wait(request: Request, plan: Plan, core: Core, random: Random) -> St
 def _services_ahead(pod: Pod, cluster: Cluster) -> list[Pod]:
     """Other Queues' services that keep room, and go first. That room will not come free again."""
     table, queue = cluster.reservations, cluster.quotas.queue_of(pod).name
-    ahead = {tier for tier in table.barring(pod) if tier.purpose is Purpose.WAITING and tier.queue != queue}
-    return [row.pod for row in table if is_lasting(row.pod) and table.tier_of(row.uid) in ahead]
+    rows = (row for row in table if row.purpose is Purpose.WAITING and is_lasting(row.pod))
+    tiers = ((row.pod, table.tier_of(row.uid)) for row in rows)
+    return [each for each, tier in tiers if tier and tier.queue != queue and not table.yielding_to(pod)(tier)]
 
 
 def _unswapped(planned: list[Placement], request: Request) -> list[Placement]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import takewhile
 
 from berth.engine.sharing.charges import depends_on_the_node
 from berth.engine.sharing.cover import Cover
@@ -42,7 +43,9 @@ class Entitlement:
         others = (name for name in self._borrowers if name != self.ask.queue.name)
         if self.standing is not Standing.BORROWING or self.owed or self._pod is not None:
             return list(others)
-        return [name for name in others if self._is_far_ahead(name) and self._can_lose_anything(name)]
+        # With no parents, all are compared by their own shares, which is the order that they come in.
+        far_ahead = (takewhile if self._tree.is_flat else filter)(self._is_far_ahead, others)
+        return list(filter(self._can_lose_anything, far_ahead))
 
     @property
     def has_borrowers(self) -> bool:
@@ -107,7 +110,7 @@ class Entitlement:
 
     def _is_far_ahead(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
-        return _is_large_gap(self.share_left(lender, EMPTY), self._shares[ours.name][0])
+        return is_large_gap(self.share_left(lender, EMPTY), self._shares[ours.name][0])
 
     def _can_lose_anything(self, lender: str) -> bool:
         ours, _ = self._tree.sides(self.ask.queue.name, lender)
@@ -127,8 +130,8 @@ def would_be_reclaimed(job: Ask, other: Ask, cluster: Cluster) -> bool:
     ours, theirs = cluster.quotas.tree.sides(job.queue.name, other.queue.name)
     before, after = share_with(theirs, EMPTY, cluster), share_with(theirs, other.amounts, cluster)
     with_job, without = share_with(ours, job.amounts, cluster), share_with(ours, EMPTY, cluster)
-    return _is_large_gap(with_job, before) and without >= max(after, 0.0)
+    return is_large_gap(with_job, before) and without >= max(after, 0.0)
 
 
-def _is_large_gap(lenders_share: float, takers_share: float) -> bool:
+def is_large_gap(lenders_share: float, takers_share: float) -> bool:
     return lenders_share > LARGE_GAP * max(takers_share, 0.0)

@@ -126,13 +126,15 @@ class NodeResourcesFit(Fixable):
         for resource, amount in self.demands(pod, cluster):
             allocatable = cluster.nodes.allocatable(resource)
             free = allocatable - cluster.pods.requested(resource)
-            kept = None if reserved is None else reserved.kept_from(pod, resource)
-            if not len(free) or (kept is None and free[free.argmin()] >= amount):
+            unkept = free if reserved is None else free - reserved.kept_in_all(resource)
+            if not len(free) or unkept[unkept.argmin()] >= amount:
                 continue
             short, reason = free < amount, "Too many pods" if resource == PODS else f"Insufficient {resource}"
             yield Rejection(short, reason, preemption_helps=resource == PODS or allocatable >= amount)
-            if kept is not None:
-                yield Kept(~short & (free - kept < amount), reason, preemption_helps=True)
+            if reserved is None or not np.count_nonzero(in_doubt := ~short & (unkept < amount)):
+                continue
+            if (kept := reserved.kept_from(pod, resource, in_doubt)) is not None:
+                yield Kept(in_doubt & (free - kept < amount), reason, preemption_helps=True)
 
     def has_room(self, pod: Pod, row: int, cluster: Cluster) -> bool:
         """On one node, leaving aside what is reserved there."""
