@@ -49,13 +49,20 @@ class Judge:
         """Waits until Berth owes nothing. Gangs that cannot run are deleted, since they may keep room."""
         while not self.problems:
             progress = self._wait(patience)
-            self.problems += progress.problems
+            self.problems += map(self._with_its_last_word, progress.problems)
             if not progress.stuck:
                 break
             for gang in progress.stuck:
                 self._record.retire_gang(gang.name)
                 self.counts["gangs given up"] += 1
         return not self.problems
+
+    def _with_its_last_word(self, problem: Problem) -> Problem:
+        """Only an event says why a pod is not drained."""
+        if problem.check is not Check.NOT_DRAINED:
+            return problem
+        notes = [each.get("note") for each in self._cluster.events(problem.subject, "EvictionBlocked")]
+        return problem._replace(detail=f"{problem.detail} It was told: {notes}")
 
     def _wait(self, patience: float) -> Progress:
         deadline, before = time.monotonic() + patience, None

@@ -114,9 +114,10 @@ class Progress:
             return False
         if not spec["requireReplacement"]:
             return True
-        safe = [
-            node for node in view.every("Node") if all(t["key"] in LASTING_TAINTS for t in f.taints(node))
-        ]
+        # A drain counts on no room that is kept for a waiting pod, whatever that pod's priority.
+        kept = {node for _, node in self._keepers}
+        lasting = (n for n in view.every("Node") if all(t["key"] in LASTING_TAINTS for t in f.taints(n)))
+        safe = [node for node in lasting if f.name(node) not in kept]
         # Room goes to important pods first, also while they must wait. Each could take this pod's.
         places = 1 + sum(
             f.cpu(other) for other in self._ahead_of(pod) if surely_fits(view, alone(other), safe)
