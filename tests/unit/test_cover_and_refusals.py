@@ -61,3 +61,10 @@ def test_a_job_at_the_limit_is_told_again_when_the_amount_and_its_place_change()
     told = messages(cluster.run(after=31))["aw"]
     assert "must free 4 " in told
     assert "number 2 in the line" in told
+
+
+def test_a_small_job_looks_beyond_a_large_gangs_nodes_for_a_small_victim():
+    large = gang("ag", 40, on=[f"n{i}" for i in range(40)], status=started(0))
+    small = (job(f"c{i}", on="n40", status=started(i)) for i in range(4))
+    queues = *team("a", {GPU: 0}), *team("b", {GPU: 1}), *team("c", {GPU: 0})
+    assert victims(make_cluster(*hosts(41), *queues, *large, *small, job("b0")).run()) == ["c3"]

@@ -195,7 +195,7 @@ def _effort(request: Request, ways: Sequence[WayToMakeRoom], keeps_promises: boo
     """A gang gets one pod's share of nodes between its members."""
     most = _NODES_COMPARED_AT_ONE_PRIORITY if all(way.has_one_priority for way in ways) else _NODES_COMPARED
     if request.job.group is None:
-        return Effort(most, None, keeps_promises)
+        return Effort(most, None, keeps_promises, to_spare_a_gang=_NODES_COMPARED)
     share = max(2, min(most, _NODES_COMPARED // request.need))
     return Effort(share, _MOST_NODES_FOR_A_MEMBER, keeps_promises)
 

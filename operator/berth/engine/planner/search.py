@@ -51,6 +51,8 @@ class Effort:
     """Whether any option will do on the node that a member was promised."""
     only_waits: bool = False
     """Whether no victim will be removed, so that one try at a layout is enough."""
+    to_spare_a_gang: int = 0
+    """It goes on to so many options while the best takes a whole gang."""
 
 
 class RoomSearch:
@@ -156,7 +158,9 @@ class RoomSearch:
         """Whether no later node could do better than the best clean option, or enough have been compared."""
         if best is None:
             return self.effort.only_waits
-        if compared >= self.effort.enough or not any(victim.is_costly for victim in best.victims):
+        loses_a_gang = any(victim.is_whole_gang for victim in best.victims)
+        enough = max(self.effort.enough, self.effort.to_spare_a_gang * loses_a_gang)
+        if compared >= enough or not any(victim.is_costly for victim in best.victims):
             return True
         return next_rank > max(victim.rank for victim in best.victims)
 
