@@ -16,6 +16,18 @@ from tests.judge.scenes import (
 )
 
 FOUND: dict[str, Case] = {
+    "a service and a hopeless job hand the turn to and fro": Case(
+        "never_comes_to_rest",
+        [
+            Devices(),
+            *(Node(f"n{number}", gpus=2, cpus=16, memory=32) for number in range(3)),
+            Queue("a", guaranteed={"gpu": 0}),
+            Work("w0", kind="Deployment", pods=3, gpus=2, claim="other class"),
+            Work("w1", "a", kind="Job", pods=5, gpus=1, cpus=16, quorum=2, claim="other class"),
+            Work("w2", "a", kind="StatefulSet", gpus=1, cpus=16, claim="shared"),
+            Delete("w0", at=500),
+        ],
+    ),
     "a pod is bound while its remover waits for rivals": Case(
         "bound_only_to_be_removed",
         [

@@ -96,7 +96,12 @@ class Keepers:
         if any(key not in waiting_jobs for key in self._rows):
             # The room that it kept may be all that stood in another job's way.
             self._easings += 1
-        self._hopeless = {key: when for key, when in self._hopeless.items() if key in waiting_jobs}
+        # A pod that stands behind another like it for a moment is no less hopeless afterwards.
+        self._hopeless = {
+            key: when
+            for key, when in self._hopeless.items()
+            if key in waiting_jobs or (isinstance(key, str) and self._queue.get(key))
+        }
         rest = max(0, len(self._hopeless) - _FEW_HOPELESS) * _SECONDS_PER_HOPELESS
         for key, waiting in waiting_jobs.items():
             easings, passed_at = self._hopeless.get(key, (-1, -inf))
@@ -109,11 +114,14 @@ class Keepers:
         most = 1 if quotas.active else _KEEPERS_WITH_NO_QUEUES
         firsts = (nsmallest(most, line, key=lambda pair: pair[1].rank) for line in lines.values())
         before, self._turns = self._turns, {key: waiting for line in firsts for key, waiting in line}
+        easings = self._easings
         for key in [key for key in before if key not in self._turns]:
             for uid in self._rows.pop(key, ()):
                 if self._cluster.reservations.node_of(uid, Purpose.WAITING):
                     self._core.ledger.release(uid)
             self._wake(before[key])
+        # Room that only changes hands eases nothing. Otherwise two jobs could hand it to and fro for ever.
+        self._easings = easings
         for key, waiting in self._turns.items():
             if key not in before:
                 self._wake(waiting)
