@@ -220,7 +220,7 @@ class Scheduler:
             elif not self._serves(pod):
                 self._disown(waiting)
             else:
-                waiting.tried, waiting.policy = True, self.policies.choose(pod, self.cluster)
+                waiting.tried, waiting.policy = True, self._policy_of(pod)
                 if not self._gangs.attempt(waiting):
                     self._cycle.attempt(waiting)
         except Exception as error:  # One pod or plugin fails alone.
@@ -286,7 +286,7 @@ class Scheduler:
         pod = waiting.pod
         if waiting.has_node or pod.gated:
             return
-        if not self._serves(pod) or self.policies.choose(pod, self.cluster) is not waiting.policy:
+        if not self._serves(pod) or self._policy_of(pod) is not waiting.policy:
             self._cycle.consultations.finish(pod.uid)
             self.queue.move(waiting, PodState.READY)
 
@@ -309,7 +309,7 @@ class Scheduler:
         return self.policies.choose(pod, self.cluster)
 
     def _profile_of(self, pod: Pod) -> Profile | None:
-        policy = self.policies.choose(pod, self.cluster) if self._serves(pod) else None
+        policy = self._policy_of(pod) if self._serves(pod) else None
         return policy.profile if policy else None
 
     def _own_profile_of(self, pod: Pod) -> Profile | None:

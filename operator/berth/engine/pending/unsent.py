@@ -71,10 +71,9 @@ class Unsent:
         self._queue.move(waiting, PodState.RESERVED)
         self._ledger.hold(waiting.pod, node, Purpose.BINDING)
         self.bindings[waiting.pod.uid] = send
+        queue = self._cluster.quotas.queue_of(waiting.pod).name
         for plan in self._plans.values():
-            plan.is_stale |= (
-                not plan.is_covered and plan.queue == self._cluster.quotas.queue_of(waiting.pod).name
-            )
+            plan.is_stale |= not plan.is_covered and plan.queue == queue
         self._send_in_time()
         if len(self.bindings) > _MOST_BINDINGS:
             self.bindings.pop(next(iter(self.bindings)))()

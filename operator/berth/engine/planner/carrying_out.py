@@ -58,7 +58,7 @@ class Executor:
                 ledger.nominate(member.pod, "")
         self._keepers.planned(request.key, leader, [] if is_nominated else list(places), is_nominated)
         if is_nominated:
-            self._nominate(plan, request.key, removed)
+            self._nominate(plan, request.key, places, removed)
             return
         for done, (pod, node, _) in enumerate(plan.placements, 1):
             # Not a nomination, which would stop autoscalers.
@@ -72,9 +72,8 @@ class Executor:
         waiting = self._core.queue.get(pod.uid)
         return waiting.pod if waiting else pod
 
-    def _nominate(self, plan: Plan, key: Hashable, removed: tuple[Pod, ...]) -> None:
+    def _nominate(self, plan: Plan, key: Hashable, places: dict[str, str], removed: tuple[Pod, ...]) -> None:
         core, table, taker = self._core, self._cluster.reservations, plan.placements[0].pod
-        places = {each.pod.uid: each.node for each in plan.placements}
         called_off = [pod for pod in removed if core.unsent.call_off(pod.uid)]
         core.round_trips.note(taker, called_off)
         for placement in plan.placements:

@@ -163,8 +163,7 @@ class Keepers:
         if pod.uid in self._turns or pod.gang in self._turns:
             self.review_soon()
         if is_lasting(pod):
-            there = {holder.gang or holder.uid for holder in table.kept_on(pod.node_name)}
-            there.update(holder.uid for holder in table.kept_on(pod.node_name))
+            there = {key for each in table.kept_on(pod.node_name) for key in (each.gang, each.uid) if key}
             queue = quotas.queue_of(pod)
             for key, waiting in list(self._turns.items()):
                 is_affected = key in there or (queue.limit and quotas.queue_of(waiting.pod) is queue)
